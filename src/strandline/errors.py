@@ -1,0 +1,34 @@
+"""Every error that Strandline explains. Each says what, where and what to do."""
+
+
+class StrandlineError(Exception):
+    """The base of our errors, which the command line prints without a traceback."""
+
+
+class ProjectError(StrandlineError):
+    """The project file, or the way a command was called, is wrong."""
+
+
+class SourceError(StrandlineError):
+    """A source could not be listed or fetched."""
+
+
+class GranuleError(StrandlineError):
+    """A granule's content cannot be used."""
+
+
+class StoreError(StrandlineError):
+    """The destination could not be read or written."""
+
+
+class ShrinkError(StrandlineError):
+    """Going on would replace good data with less."""
+
+
+def explain(error: BaseException) -> str:
+    """One line on an error, for a report."""
+    if isinstance(error, StrandlineError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return f"unexpected {type(error).__name__}: {error}"

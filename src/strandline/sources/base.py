@@ -1,0 +1,55 @@
+"""The contracts that sources meet."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from strandline.settings import Registry, Settings
+from strandline.sources.granule import Asset, Granule, Period
+
+
+class Source(Settings):
+    """Somewhere that data come from."""
+
+    type: str
+
+
+SOURCES: Registry[Source] = Registry(
+    "strandline.sources",
+    files="strandline.sources.files:Files",
+)
+AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(SOURCES.parse)]
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """A granule that a source holds and cannot offer, such as one with no date."""
+
+    assets: tuple[Asset, ...]
+    reason: str
+    """Names the granule, the cause and what to declare."""
+    day: date | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    granules: list[Granule]
+    refusals: list[Refusal] = field(default_factory=list)
+
+
+class GranuleSource(Source):
+    """A source of dated raster files."""
+
+    @abstractmethod
+    def find(self, period: Period) -> Listing:
+        """Every granule that starts in the period. A partial listing is a SourceError."""
+
+    @abstractmethod
+    def fetch(self, asset: Asset, target: Path) -> Path:
+        """Return the asset as a local file: downloaded to `target`, or where it already lies."""
