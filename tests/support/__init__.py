@@ -1,0 +1,1 @@
+"""Generated inputs and independent truth, for the tests and the benchmarks."""
