@@ -1,0 +1,40 @@
+"""Working folders that do not outlive their process, even one that was killed."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def scratch_folder(root: Path) -> Iterator[Path]:
+    """A private folder below `root`, marked as in use by a lock that dies with this process."""
+    from filelock import FileLock
+
+    folder = root / f"scratch-{uuid.uuid4().hex}"
+    mark = folder.with_suffix(".lock")
+    try:
+        with FileLock(mark):
+            try:
+                folder.mkdir(mode=0o700)
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        with suppress(OSError):
+            mark.unlink()
+
+
+def sweep(root: Path) -> None:
+    """Remove the scratch folders whose process is gone."""
+    for folder in {path.with_suffix("") for path in root.glob("scratch-*")}:
+        from filelock import FileLock
+
+        mark = folder.with_suffix(".lock")
+        with suppress(OSError):  # In use, which times out, or another user's.
+            with FileLock(mark, blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
+            mark.unlink()

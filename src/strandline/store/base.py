@@ -1,0 +1,120 @@
+"""The interface that every store meets."""
+
+from __future__ import annotations
+
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    version: str
+    """Changes whenever the content does."""
+    modified: float
+
+
+class Extent(NamedTuple):
+    """A run of bytes in a local file."""
+
+    path: Path
+    offset: int
+    size: int
+
+
+class Store(ABC):
+    """Files by key. A write is seen whole or not at all."""
+
+    requests_at_once = 1
+
+    @abstractmethod
+    def href(self, key: str) -> str:
+        """The path or URL at which other programs find a key."""
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether the store's own location is there."""
+
+    @abstractmethod
+    def list(self, prefix: str = "") -> list[Entry]:
+        """Every file below a folder, sorted by key, without the hidden ones."""
+
+    @abstractmethod
+    def get(self, key: str) -> bytes | None:
+        """A file's content, or None if it is not there."""
+
+    @abstractmethod
+    def read(self, key: str, offset: int, size: int) -> bytes:
+        """Part of a file; less than `size` at its end."""
+
+    @abstractmethod
+    def write(self, key: str, parts: Sequence[bytes | Extent]) -> None:
+        """Replace a file with the parts, end to end."""
+
+    @abstractmethod
+    def delete(self, keys: Iterable[str]) -> None:
+        """Remove files. Those that are not there are passed over."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Wait to be the only holder of a name, among all the runs that use this store."""
+
+    @abstractmethod
+    def scratch_root(self) -> Path:
+        """The best local folder for work that ends up in this store."""
+
+    def put(self, key: str, content: bytes) -> None:
+        self.write(key, [content])
+
+    def get_json(self, key: str) -> dict[str, Any] | None:
+        """A JSON document of ours, or None if it is missing or damaged and must be written anew."""
+        try:
+            document = json.loads(self.get(key) or b"")
+        except ValueError:
+            return None
+        return document if isinstance(document, dict) else None
+
+    def put_json(self, key: str, document: dict[str, Any]) -> None:
+        self.put(key, json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
+
+    def each(self, request: Callable[[T], R], items: Iterable[T]) -> Sequence[R]:
+        """Make many small requests, together where that hides latency."""
+        if self.requests_at_once == 1:
+            return [request(item) for item in items]
+        with ThreadPoolExecutor(self.requests_at_once) as pool:
+            return [*pool.map(request, items)]
+
+    def open(self, key: str, size: int) -> io.BufferedReader:
+        """A seekable view of a file that fetches only what is read."""
+        return io.BufferedReader(_Ranges(self, key, size), 1 << 16)
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, store: Store, key: str, size: int) -> None:
+        self.store, self.name, self.size, self.position = store, key, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = min(len(buffer), self.size - self.position)
+        data = self.store.read(self.name, self.position, wanted) if wanted > 0 else b""
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
