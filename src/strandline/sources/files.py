@@ -1,0 +1,292 @@
+"""The `files` source: files in a folder, or under a bucket prefix."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from strandline.errors import GranuleError, SourceError
+from strandline.settings import Location, invalid, is_url
+from strandline.sources import dating, metadata, naming
+from strandline.sources.base import GranuleSource, Listing, Refusal
+from strandline.sources.bundles import Bundle, bundle
+from strandline.sources.globs import compile_globs
+from strandline.sources.granule import Asset, Granule, Period
+from strandline.store import Entry, Store, open_store
+
+# What GIS programs, browsers, archivers and file managers leave behind.
+_LITTER = re.compile(
+    r"(?:\.(?:aux\.xml|aux|ovr|msk|rrd|part|partial|crdownload|download|filepart|aria2|tmp|temp"
+    r"|bak|lock|swp)|~|(?:^|/)(?:thumbs\.db|desktop\.ini|~\$[^/]*))$"
+    r"|(?:^|/)(?:__MACOSX|@eaDir|\$RECYCLE\.BIN|[^/]*\.download)/",
+    re.IGNORECASE,
+)
+_TAGGED = (".tif", ".tiff", ".jp2", ".nc", ".nc4", ".h5", ".grib", ".grib2", ".grb", ".grb2")
+
+
+@dataclass(frozen=True)
+class _Folder:
+    """A listed folder."""
+
+    location: str
+    store: Store
+    entries: list[Entry]
+
+    @cached_property
+    def name(self) -> str:
+        return self.tail.rpartition("/")[2]
+
+    @cached_property
+    def tail(self) -> str:
+        """The end of its own path: as much as a date can span, as in 2024/01/31."""
+        return "/".join(re.split(r"[/\\]", self.location.rstrip("/"))[-4:])
+
+    def assets(self, found: Bundle) -> tuple[Asset, ...]:
+        return tuple(
+            Asset(name, self.store.href(entry.key), entry.size, entry.version)
+            for name, entry in sorted(found.files.items())
+        )
+
+    def manifest(self, found: Bundle) -> metadata.Manifest | None:
+        if found.kind == "folder" and (entry := found.files.get(metadata.MANIFEST)):
+            return metadata.parse_manifest(self.store.get(entry.key) or b"")
+        if found.kind == "archive" and found.path.lower().endswith(".zip"):
+            [entry] = found.files.values()
+            return metadata.zipped_manifest(self.store.open(entry.key, entry.size))
+        return None
+
+
+class Files(GranuleSource):
+    """Files in a folder or under a bucket prefix."""
+
+    type: Literal["files"] = Field(description="The kind of source.")
+    path: Location = Field(description="A folder, searched at any depth, or a single file.")
+    match: str | tuple[str, ...] | None = Field(
+        default=None,
+        description="A glob, or a list of them, in any letter case. With no slash it matches the "
+        "name of a file or product folder; with slashes, the relative path. Default: every file.",
+    )
+    regex: str | None = Field(
+        default=None,
+        description="In place of `match`: a regular expression, searched for in the relative path "
+        "and in the name.",
+    )
+    time: str | None = Field(
+        default=None,
+        description="How the acquisition time is spelled in the relative path, in strptime codes "
+        "such as `%d%m%Y`. Default: read it from the usual spellings, or from the metadata.",
+    )
+    forecast: bool = Field(default=False, description="Accept files dated after today.")
+
+    @model_validator(mode="after")
+    def _check_patterns(self) -> Self:
+        if self.match is not None and self.regex is not None:
+            raise invalid("takes 'match' or 'regex', not both.", "regex")
+        if self.match is not None and not (self.match and all(self.match)):
+            raise invalid("is empty. Leave it out to take every file.", "match")
+        try:
+            self._matcher()
+        except re.error as error:
+            if self.regex is None:
+                raise invalid(f"is not a glob: {error.msg}.", "match") from error
+            message = f"is not a regular expression: {error}. For a glob, use 'match'."
+            raise invalid(message, "regex") from error
+        if self.time is not None:
+            try:
+                dating.compile_pattern(self.time)
+            except ValueError as error:
+                raise invalid(str(error), "time") from error
+        return self
+
+    def entries(self) -> list[tuple[Entry, Asset]]:
+        """Every matching file, in order of relative path, neither grouped nor dated."""
+        folder, matches = self._list(), self._matcher()
+        return [
+            (entry, Asset(entry.key, folder.store.href(entry.key), entry.size, entry.version))
+            for entry in folder.entries
+            if matches(entry.key)
+        ]
+
+    def find(self, period: Period) -> Listing:
+        folder, matches = self._list(), self._matcher()
+        bundles = bundle(folder.entries, folder.name, matches)
+        today = datetime.now(UTC).date()
+        dated, refusals = [], []
+        for found in bundles:
+            try:
+                granule = self._granule(folder, found)
+            except GranuleError as error:
+                refusals.append(Refusal(folder.assets(found), f"{_label(folder, found)}: {error}"))
+                continue
+            if granule.day not in period:
+                continue
+            if granule.day > today and not self.forecast:
+                reason = (
+                    f"{_label(folder, found)}: its date, {granule.day}, is in the future. Declare "
+                    "forecast: true if it is a forecast, or a time pattern if that is not its date."
+                )
+                refusals.append(Refusal(granule.assets, reason, granule.day))
+            else:
+                dated.append((found, granule))
+        granules = sorted(_once_each(folder, dated), key=lambda one: (one.start, one.id))
+        return Listing(granules, refusals)
+
+    def fetch(self, asset: Asset, target: Path) -> Path:
+        if is_url(asset.href):
+            raise SourceError(f"{asset.href}: only local files can be read. Copy it to a folder.")
+        if not Path(asset.href).is_file():
+            raise SourceError(f"{asset.href} has gone since it was listed. Run again.")
+        return Path(asset.href)
+
+    def _matcher(self) -> Callable[[str], object]:
+        if self.match:
+            return compile_globs(self.match).match
+        search = re.compile(self.regex or "").search
+        return lambda path: search(path) or search(path.rpartition("/")[2])
+
+    def _list(self) -> _Folder:
+        location = self.path
+        if not is_url(location) and (file := Path(location)).is_file():
+            stat = file.stat()
+            entry = Entry(
+                file.name, stat.st_size, f"{stat.st_size}-{stat.st_mtime_ns}", stat.st_mtime
+            )
+            return _Folder(str(file.parent), open_store(str(file.parent)), [entry])
+        store = open_store(location)
+        entries = store.list()
+        if not entries and not store.exists():
+            wild = re.search(r"[*?]", location)
+            remedy = "Give the folder as 'path' and the glob as 'match'" if wild else "Check 'path'"
+            raise SourceError(f"{location} does not exist. {remedy}.")
+        # aria2 downloads under the final name, with a control file beside it until it is done.
+        busy = {e.key.removesuffix(".aria2") for e in entries if e.key.endswith(".aria2")}
+        # Firefox holds the final name with an empty file.
+        parts = {e.key.removesuffix(".part") for e in entries if e.key.endswith(".part")}
+        whole = [e for e in entries if e.key not in busy and (e.size or e.key not in parts)]
+        return _Folder(location, store, [e for e in whole if not _LITTER.search(e.key)])
+
+    def _granule(self, folder: _Folder, found: Bundle) -> Granule:
+        product, known, trouble = found.product, None, ""
+        if product is None:
+            # A renamed product's manifest outranks its name, which may give the day of download.
+            try:
+                if manifest := folder.manifest(found):
+                    product, known = naming.parse_name(manifest.folder), manifest.span
+            except GranuleError as error:
+                trouble = str(error)
+        else:
+            known = product.start, product.end
+        start, end = self._time(folder, found, known, trouble)
+        assets = folder.assets(found)
+        if product:
+            return Granule(product.id, product.name, start, end, assets, product.version)
+        return Granule(found.path or folder.name, found.path or folder.name, start, end, assets)
+
+    def _time(
+        self, folder: _Folder, found: Bundle, known: dating.Span | None, trouble: str
+    ) -> dating.Span:
+        """When a granule was acquired. GranuleError, with what to declare, if nothing says."""
+        path = _label(folder, found)
+        longer = f"{folder.tail}/{path}" if found.path or found.kind == "bands" else folder.tail
+        name = path.rpartition("/")[2]
+        if self.time:
+            span = (
+                dating.declared_time(self.time, path)
+                or known
+                or naming.times_in_name(name)
+                or dating.declared_time(self.time, longer, beyond=_outside(folder))
+            )
+            if span is None:
+                message = f"it does not fit time: \"{self.time}\". Leave it out with 'match'"
+                raise GranuleError(f"{message}, or change the pattern. {dating.advice(path)}")
+            return span
+        span = (
+            known
+            or naming.times_in_name(name)
+            or dating.spelled_time(path)
+            or dating.spelled_time(longer, beyond=_outside(folder))
+        )
+        if span is None and name.lower().endswith(_TAGGED) and not is_url(folder.location):
+            try:
+                span = metadata.tagged_time(folder.store.href(found.path))
+            except GranuleError as error:
+                trouble = str(error)
+        if span is None:
+            where = f"its name, and {trouble}" if trouble else "its name, folders or metadata"
+            raise GranuleError(f"no acquisition time in {where}. {dating.advice(path)}")
+        return span
+
+
+def _outside(folder: _Folder) -> int:
+    """How much of a folder's tail lies above the folder. A date wholly up there dates nothing."""
+    return len(folder.tail) - len(folder.name)
+
+
+def _label(folder: _Folder, found: Bundle) -> str:
+    if found.kind == "bands":
+        return next(iter(found.files.values())).key
+    return found.path or folder.name
+
+
+def _once_each(folder: _Folder, dated: list[tuple[Bundle, Granule]]) -> list[Granule]:
+    """Leave out older reprocessings, and second copies such as a zip's unzipped folder."""
+    zipped = {_stem(found) for found, _ in dated if found.kind == "archive"}
+    dated = [
+        (found, granule)
+        for found, granule in dated
+        if found.kind != "folder" or found.product or _stem(found) not in zipped
+    ]
+    names = Counter(id_ for id_, _ in {(granule.id, granule.name) for _, granule in dated})
+
+    def preference(pair: tuple[Bundle, Granule]) -> tuple[str, bool]:
+        found, granule = pair
+        if not granule.id.startswith("S1"):
+            return "", found.kind != "archive"
+        manifest = None
+        # Sentinel-1 names do not say which twin is the newer; the manifests do.
+        if names[granule.id] > 1:
+            with suppress(GranuleError):
+                manifest = folder.manifest(found)
+        # A zip beats its folder, which may be half unzipped.
+        return manifest.processed if manifest else "", found.kind == "archive"
+
+    ranked = sorted(dated, key=preference, reverse=True)
+    kept = naming.newest(granule for _, granule in ranked)
+    # Bands keep their product's name when they are cropped, so two of a name may be two places.
+    by_name = {granule.name: granule for granule in kept}
+    for found, granule in ranked:
+        first = by_name.get(granule.name)
+        if first and first.assets is not granule.assets and _differ(first, granule):
+            kept.append(replace(granule, id=f"{found.path}/{granule.id}"))
+    return kept
+
+
+def _differ(one: Granule, other: Granule) -> bool:
+    """Whether two granules of one product hold different rasters under the same name."""
+    by_name = {asset.name: asset for asset in one.assets if asset.name.lower().endswith(_TAGGED)}
+    return not one.id.startswith("S1") and any(
+        _sample(asset) != _sample(by_name[asset.name])
+        for asset in other.assets
+        if asset.name in by_name
+    )
+
+
+def _sample(asset: Asset) -> tuple[int | None, bytes]:
+    """The size and the header, which holds the position: uncompressed crops may be of one size."""
+    if is_url(asset.href):
+        return asset.size, b""
+    with Path(asset.href).open("rb") as file:
+        return asset.size, file.read(16384)
+
+
+def _stem(found: Bundle) -> str:
+    return re.sub(r"(?i)(?:\.safe)?(?:\.zip)?$", "", found.path)

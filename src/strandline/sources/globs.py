@@ -1,0 +1,35 @@
+"""Globs over relative paths, as a `match` key means them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def compile_globs(globs: str | Iterable[str]) -> re.Pattern[str]:
+    """A regex that matches the relative paths that any of the globs does, in any letter case.
+
+    A glob with no slash matches the last part of a path; one with slashes, the whole path.
+    """
+    patterns = [
+        _translate(glob.removeprefix("./").strip("/") if "/" in glob.rstrip("/") else f"**/{glob}")
+        for glob in ([globs] if isinstance(globs, str) else globs)
+    ]
+    return re.compile(rf"\A(?:{'|'.join(patterns)})\Z", re.IGNORECASE | re.DOTALL)
+
+
+def _translate(glob: str) -> str:
+    parts = []
+    for token in re.findall(r"\*\*/?|\[!?[^]/!][^]/]*]|\{[^{}]*,[^{}]*}|.", glob.rstrip("/"), re.S):
+        if token in _WILDCARDS:
+            parts.append(_WILDCARDS[token])
+        elif len(token) == 1:
+            parts.append(re.escape(token))
+        elif token[0] == "{":
+            parts.append(f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})")
+        else:
+            members = re.escape(token[1:-1].removeprefix("!")).replace(r"\-", "-")
+            parts.append(f"[^/{members}]" if token[1] == "!" else f"[{members}]")
+    return "".join(parts)

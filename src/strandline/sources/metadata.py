@@ -1,0 +1,94 @@
+"""The acquisition time that a file records inside itself."""
+
+from __future__ import annotations
+
+import re
+import warnings
+import zipfile
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import IO
+
+from strandline.errors import GranuleError
+from strandline.sources.dating import Span
+
+MANIFEST = "manifest.safe"
+
+# TIFFTAG_DATETIME is left out on purpose: it says when the file was written.
+_TAGS = (
+    ("ZERO_DOPPLER_START_TIME", "ZERO_DOPPLER_END_TIME"),
+    ("ACQUISITION_START_TIME", "ACQUISITION_STOP_TIME"),
+    ("ACQUISITIONDATETIME", ""),
+    ("ACQUISITION_DATETIME", ""),
+    ("ACQUISITION_DATE", ""),
+    ("PRODUCT_START_TIME", "PRODUCT_STOP_TIME"),
+    ("SENSING_TIME", ""),
+    ("TIME_COVERAGE_START", "TIME_COVERAGE_END"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """What a Sentinel-1 product's manifest says."""
+
+    span: Span
+    processed: str
+    """When, as ISO text; empty if it does not say."""
+    folder: str = ""
+    """The name of the folder that holds it in a zip."""
+
+
+def parse_manifest(content: bytes, folder: str = "") -> Manifest | None:
+    text = content.decode(errors="replace")
+
+    def first(pattern: str) -> str:
+        return found[1] if (found := re.search(pattern, text)) else ""
+
+    start, end = (_utc(first(rf"<(?:\w+:)?{edge}Time>([^<]+)")) for edge in ("start", "stop"))
+    processed = first(r'<(?:\w+:)?processing\s[^>]*?stop="([^"]+)"')
+    return Manifest((start, end or start), processed, folder) if start else None
+
+
+def zipped_manifest(file: IO[bytes]) -> Manifest | None:
+    """The manifest in a zip, or None if it has none. GranuleError if it cannot be read."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.namelist():
+                *folders, name = member.split("/")
+                if name == MANIFEST:
+                    return parse_manifest(archive.read(member), folders[-1] if folders else "")
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise GranuleError(f"it cannot be read as a zip ({error})") from error
+    return None
+
+
+def tagged_time(path: str) -> Span | None:
+    """The time in a local raster's tags, or None. GranuleError if it cannot be read."""
+    import rasterio
+
+    # Left to itself, GDAL lists the whole folder for every file that it opens.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        try:
+            with rasterio.open(path) as raster:
+                found = raster.tags() | raster.tags(ns="IMAGERY")
+                valid = [raster.tags(band).get("GRIB_VALID_TIME") for band in raster.indexes]
+        except rasterio.errors.RasterioError as error:
+            raise GranuleError("it cannot be read as a raster") from error
+    if times := [datetime.fromtimestamp(int(text.split()[0]), UTC) for text in valid if text]:
+        return min(times), max(times)
+    tags = {key.upper().removeprefix("NC_GLOBAL#"): value for key, value in found.items()}
+    for first, last in _TAGS:
+        if start := _utc(tags.get(first, "")):
+            return start, _utc(tags.get(last, "")) or start
+    return None
+
+
+def _utc(text: str) -> datetime | None:
+    try:
+        # HLS lists one sensing time for each scene that went into the tile.
+        moment = datetime.fromisoformat(text.split(";")[0].strip())
+    except ValueError:
+        return None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
