@@ -266,7 +266,7 @@ def _annotation(scene: Scene) -> str:
     points = [
         _xml(azimuthTime=scene.time(line), line=line, pixel=pixel)
         + _xml(latitude=lat[row, col], longitude=lon[row, col], height=0.0)
-        + _xml(incidenceAngle=scene.incidence(pixel))
+        + _xml(incidenceAngle=float(scene.incidence(pixel)))
         for row, line in enumerate(lines)
         for col, pixel in enumerate(pixels)
     ]
