@@ -9,8 +9,8 @@ import rasterio
 from pyproj import Geod, Transformer
 from scipy.interpolate import RBFInterpolator
 
-from strandline.demo.safe import Scene, write_product
-from strandline.demo.seaice import SeaIce
+from strandline.sample.safe import Scene, write_product
+from strandline.sample.seaice import SeaIce
 from tests.support.range_doppler import grid_points, locate, open_sea_pixels
 from tests.support.scenes import EW, IW, IW_LEGACY
 from tests.support.shared import needs_shared

@@ -14,7 +14,7 @@ def scratch_folder(root: Path) -> Iterator[Path]:
     """A private folder below `root`, marked as in use by a lock that dies with this process."""
     from filelock import FileLock
 
-    folder = root / f"scratch-{uuid.uuid4().hex}"
+    folder = root / f".strandline-{uuid.uuid4().hex}"
     mark = folder.with_suffix(".lock")
     try:
         with FileLock(mark):
@@ -30,7 +30,7 @@ def scratch_folder(root: Path) -> Iterator[Path]:
 
 def sweep(root: Path) -> None:
     """Remove the scratch folders whose process is gone."""
-    for folder in {path.with_suffix("") for path in root.glob("scratch-*")}:
+    for folder in {path.with_suffix("") for path in root.glob(".strandline-*")}:
         from filelock import FileLock
 
         mark = folder.with_suffix(".lock")

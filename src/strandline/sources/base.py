@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from strandline.settings import Registry, Settings
+from strandline.settings import Registry, Settings, fingerprint
 from strandline.sources.granule import Asset, Granule, Period
 
 
@@ -18,6 +18,10 @@ class Source(Settings):
     """Somewhere that data come from."""
 
     type: str
+
+    def identity(self) -> str:
+        """The same for sources that ask for the same things, whatever they are called."""
+        return fingerprint(self.model_dump(mode="json"))
 
 
 SOURCES: Registry[Source] = Registry(
@@ -45,6 +49,11 @@ class Listing:
 
 class GranuleSource(Source):
     """A source of dated raster files."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether fetching is free, so that every granule can be looked at before any is used."""
+        return False
 
     @abstractmethod
     def find(self, period: Period) -> Listing:

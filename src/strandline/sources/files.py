@@ -107,6 +107,10 @@ class Files(GranuleSource):
                 raise invalid(str(error), "time") from error
         return self
 
+    @property
+    def is_local(self) -> bool:
+        return not is_url(self.path)
+
     def entries(self) -> list[tuple[Entry, Asset]]:
         """Every matching file, in order of relative path, neither grouped nor dated."""
         folder, matches = self._list(), self._matcher()

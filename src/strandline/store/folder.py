@@ -12,9 +12,6 @@ from strandline.errors import StoreError
 from strandline.scratch import scratch_folder
 from strandline.store.base import Entry, Extent, Store
 
-WORK = ".strandline"
-"""Holds drafts and locks. It is inside the store so that a draft can be renamed into place."""
-
 
 class Folder(Store):
     def __init__(self, root: Path) -> None:
@@ -68,10 +65,10 @@ class Folder(Store):
     def lock(self, name: str) -> AbstractContextManager[object]:
         from filelock import FileLock
 
-        return FileLock(self.root / WORK / "locks" / name)
+        return FileLock(self.root / ".locks" / name)
 
     def scratch_root(self) -> Path:
-        return self.root / WORK
+        return self.root  # So that a draft can be renamed into place.
 
 
 def _walk(folder: str, lead: str, ancestors: tuple[str, ...]) -> Iterator[Entry]:

@@ -1,0 +1,18 @@
+"""The command line: parse, call the Python API, show."""
+
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    # Our own threads use the cores; idle BLAS threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes many objects and no garbage, so collecting by default only slows the start.
+    gc.set_threshold(200_000)
+    from strandline.cli.commands import app
+
+    try:
+        app(sys.argv[1:], prog_name="strandline")
+    finally:
+        gc.freeze()

@@ -1,0 +1,185 @@
+"""The commands."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import strandline
+from strandline.cli import options as opt
+from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
+
+app = typer.Typer(
+    help="Keep geospatial products up to date with their sources.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"strandline {strandline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None: ...
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("strandline-demo"),
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The project file to write, in place of DIR."),
+    ] = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Write a small offline project with generated inputs, and run it."""
+    from strandline.cli import show
+
+    with explained(as_json), show.observer() as observer:
+        report = strandline.demo(project or folder, observer=observer)
+    show.report(
+        report, as_json, f"Outputs and their catalogue: {report.plan.context.project.store}"
+    )
+
+
+@app.command()
+def init(
+    example: Annotated[str, typer.Argument(help="An unknown name lists them all.")] = "files",
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Write a commented project file."""
+    with explained(as_json):
+        path = strandline.init(example, project)
+    if as_json:
+        print_json({"ok": True, "project": str(path)})
+    else:
+        print(f"Wrote {path}. Edit it, then see what it would do with 'strandline plan'.")
+
+
+@app.command()
+def plan(
+    names: opt.Names = None,
+    only: opt.Only = False,
+    force: opt.Force = False,
+    allow_shrink: opt.AllowShrink = False,
+    replace_foreign: opt.ReplaceForeign = False,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """List what a run would do, and why. Nothing is written."""
+    from strandline.cli import show
+
+    with explained(as_json):
+        planned = strandline.plan(
+            strandline.load_project(project),
+            names or (),
+            only=only,
+            force=force,
+            allow_shrink=allow_shrink,
+            replace_foreign=replace_foreign,
+        )
+    show.plan(planned, as_json)
+
+
+@app.command()
+def run(
+    names: opt.Names = None,
+    only: opt.Only = False,
+    force: opt.Force = False,
+    allow_shrink: opt.AllowShrink = False,
+    replace_foreign: opt.ReplaceForeign = False,
+    threads: opt.Threads = None,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Do what is missing."""
+    from strandline.cli import show
+
+    with explained(as_json), show.observer() as observer:
+        report = strandline.run(
+            strandline.load_project(project),
+            names or (),
+            threads=threads,
+            observer=observer,
+            only=only,
+            force=force,
+            allow_shrink=allow_shrink,
+            replace_foreign=replace_foreign,
+        )
+    show.report(report, as_json)
+
+
+def _option(help: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=help, show_default=False, **more)
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+@app.command()
+def mosaic(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Granules, latest last.")],
+    output: Annotated[Path, _option("The COG to write.", "--output", "-o")],
+    crs: Annotated[str | None, _option("Default: the latest granule's.")] = None,
+    resolution: Annotated[float | None, _option("In the units of the CRS.")] = None,
+    bounds: Annotated[
+        tuple[float, float, float, float] | None,
+        _option("In the CRS. Default: the granules' extent.", metavar="W S E N"),
+    ] = None,
+    resampling: Annotated[str | None, _option("auto, nearest, bilinear, average or mode.")] = None,
+    overlap: Annotated[str | None, _option("latest, earliest, mean, min or max.")] = None,
+    compression: Annotated[str | None, _option("zstd or deflate.")] = None,
+    precision: Annotated[float | None, _option("Round to multiples of this.")] = None,
+    provenance: Annotated[bool | None, _option("Also map the granules.", "--provenance")] = None,
+    on_bad_granule: Annotated[str | None, _option("fail or skip.")] = None,
+    reader: Annotated[str | None, _option("Default: by the first file's name.")] = None,
+    band: Annotated[list[int] | None, _option("GeoTIFF: a band to read. Repeat for more.")] = None,
+    nodata: Annotated[float | None, _option("GeoTIFF: for files that have no tag.")] = None,
+    polarization: Annotated[str | None, _option("Sentinel-1: HH, HV, VV or VH.")] = None,
+    calibration: Annotated[str | None, _option("Sentinel-1: sigma0, beta0 or gamma0.")] = None,
+    denoise: Annotated[bool | None, _option("Sentinel-1: subtract noise.", "--denoise")] = None,
+    scale: Annotated[str | None, _option("db, or for Sentinel-1 also power.")] = None,
+    threads: opt.Threads = None,
+    project: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Mosaic files into one COG, with no project file."""
+    from strandline.cli import show
+
+    settings = _given(
+        read=_given(
+            type=reader,
+            bands=band,
+            nodata=nodata,
+            polarization=polarization,
+            calibration=calibration,
+            denoise=denoise,
+            scale=scale,
+        ),
+        grid=_given(crs=crs, resolution=resolution, bounds=bounds),
+        resampling=resampling,
+        overlap=overlap,
+        compression=compression,
+        precision=precision,
+        provenance=provenance,
+        on_bad_granule=on_bad_granule,
+    )
+    with explained(as_json), show.observer() as observer:
+        outcome = strandline.mosaic(files, output, threads=threads, observer=observer, **settings)
+    if as_json:
+        print_json({"ok": True, **asdict(outcome)})

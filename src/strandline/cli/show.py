@@ -1,0 +1,142 @@
+"""Plans, progress and reports for people. Results go to stdout, and progress to stderr."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from strandline.cli.options import print_json
+from strandline.tasks import Observer, Plan, Report, Result, Task, byte_size, counted
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def printable(text: str) -> str:
+    """File names come from outside, and must not be able to steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
+        print(printable("  ".join(cells).rstrip()))
+
+
+def plan(planned: Plan, as_json: bool) -> None:
+    if as_json:
+        print_json(planned.to_json())
+    else:
+        rows = [(", ".join(t.products), t.action, t.key, _amount(t), t.reason) for t in planned]
+        table(rows + [(name, "up to date", "", "", "") for name in planned.current()])
+        for line in _remarks(planned):
+            print(printable(line))
+    raise typer.Exit(0 if planned.ok else 1)
+
+
+def _amount(task: Task) -> str:
+    inputs = [counted(task.inputs, "input")] if task.inputs else []
+    return ", ".join(inputs + ([byte_size(task.size)] if task.size else []))
+
+
+def _remarks(planned: Plan) -> list[str]:
+    notes = [f"{note.product}: note: {note.message}" for note in planned.notes]
+    return notes + [f"{error.product}: error: {error.message}" for error in planned.errors]
+
+
+def report(result: Report, as_json: bool, advice: str = "") -> None:
+    if as_json:
+        print_json(result.to_json())
+    else:
+        counts: dict[str, Counter[str]] = {name: Counter() for name in result.plan.products}
+        for outcome in result.outcomes:
+            counts[outcome.product][outcome.status] += 1
+        for error in result.plan.errors:
+            counts[error.product]["failed"] += 1
+        table(
+            [
+                (name, ", ".join(f"{n} {status}" for status, n in each.items()) or "up to date")
+                for name, each in counts.items()
+            ]
+        )
+        if advice:
+            print(advice)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def _label(product: str, task: Task) -> str:
+    return " ".join(filter(None, (product, task.action, task.key)))
+
+
+class LogLines(Observer):
+    def say(self, line: str) -> None:
+        print(printable(line), file=sys.stderr, flush=True)
+
+    def planned(self, plan: Plan) -> None:
+        for line in _remarks(plan):
+            self.say(line)
+
+    def started(self, task: Task) -> None:
+        if task.inputs:
+            self.say(f"{_label(', '.join(task.products), task)}: {task.reason} ({_amount(task)})")
+
+    def finished(self, result: Result) -> None:
+        for outcome in result.outcomes:
+            label, took = _label(outcome.product, result.task), f"{result.seconds:.1f} s"
+            ending = f"done in {took}" if outcome.status == "done" else outcome.status
+            self.say(f"{label}: {ending}: {outcome.message}")
+            for note in outcome.notes:
+                self.say(f"{label}: note: {note}")
+
+
+class ProgressBars(LogLines):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._bars: dict[str, TaskID] = {}
+
+    def say(self, line: str) -> None:
+        self._progress.console.out(printable(line), highlight=False)
+
+    def planned(self, plan: Plan) -> None:
+        super().planned(plan)
+        if len(plan) > 1:
+            self._bars[""] = self._progress.add_task(counted(len(plan), "task"), total=len(plan))
+
+    def started(self, task: Task) -> None:
+        label = printable(_label(", ".join(task.products), task))
+        self._bars[task.id] = self._progress.add_task(label, total=None)
+
+    def advanced(self, task: Task, share: float) -> None:
+        self._progress.update(self._bars[task.id], completed=share, total=1)
+
+    def finished(self, result: Result) -> None:
+        self._progress.remove_task(self._bars.pop(result.task.id))
+        if "" in self._bars:
+            self._progress.advance(self._bars[""])
+        super().finished(result)
+
+
+@contextmanager
+def observer() -> Iterator[Observer]:
+    """Progress bars on a terminal, and plain log lines elsewhere."""
+    if not sys.stderr.isatty():
+        yield LogLines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bars:
+        yield ProgressBars(bars)

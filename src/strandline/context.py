@@ -1,0 +1,51 @@
+"""What planning and running share within one process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from strandline.sources.granule import Period
+from strandline.store import Store, open_store
+from strandline.tasks import Observer
+
+if TYPE_CHECKING:
+    from strandline.project import Project
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    force: bool = False
+    allow_shrink: bool = False
+    replace_foreign: bool = False
+    period: Period | None = None
+    """Days to build in place of those that the products declare."""
+
+
+@dataclass
+class Context:
+    project: Project
+    options: Options = field(default_factory=Options)
+    observer: Observer = field(default_factory=Observer)
+    threads: int | None = None
+    _answers: dict[Hashable, Any] = field(default_factory=dict)
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.project.store)
+
+    @property
+    def scratch_root(self) -> Path:
+        return Path(self.project.scratch or self.store.scratch_root())
+
+    def once(self, question: Hashable, ask: Callable[[], T]) -> T:
+        """Ask once a run, so that products share a listing and tasks see what the plan saw."""
+        if question not in self._answers:
+            self._answers[question] = ask()
+        answer: T = self._answers[question]
+        return answer

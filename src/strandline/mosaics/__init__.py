@@ -1,0 +1,1 @@
+"""The `mosaic` product: a COG and a STAC item a day."""

@@ -1,0 +1,137 @@
+"""What the tasks of a mosaic product do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING
+
+from strandline.context import Context
+from strandline.errors import ShrinkError, SourceError, explain
+from strandline.mosaics import collection
+from strandline.mosaics.holdings import DayKeys, StoredDay, stored_days, stored_files
+from strandline.mosaics.offer import granules_on, source_of
+from strandline.mosaics.planning import oldest_to_keep, why_build
+from strandline.mosaics.product import Mosaic
+from strandline.mosaics.record import as_receipt, read_inputs
+from strandline.scratch import scratch_folder
+from strandline.store import Store
+from strandline.tasks import Outcome, Task, counted, some_of
+
+if TYPE_CHECKING:
+    from strandline.mosaics.draft import Draft
+
+
+def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[Outcome]:
+    from strandline.mosaics.assembly import Supply, assemble
+    from strandline.mosaics.draft import Draft
+
+    day, store = date.fromisoformat(task.key), context.store
+    outcomes, drafts = {}, {}
+    for name, product in products.items():
+        granules = granules_on(day, product, context)
+        if not granules:
+            raise SourceError("the source no longer lists this day. Plan again.")
+        try:
+            if why_build(product, granules, _stored(store, name, day), context):
+                drafts[name] = Draft(product, granules)
+            else:
+                outcomes[name] = Outcome(name, "skipped", "already current")
+        except ShrinkError as error:
+            outcomes[name] = Outcome(name, "skipped", str(error))
+    source = source_of(products[task.products[0]], context)
+    with scratch_folder(context.scratch_root) as scratch:
+        progress = partial(context.observer.advanced, task)
+        supply = Supply(source.fetch, source.is_local)
+        assemble(list(drafts.values()), supply, scratch, context.threads, progress)
+        for name, draft in drafts.items():
+            try:
+                outcomes[name] = _publish(draft, DayKeys(name, day), context)
+            except Exception as error:
+                outcomes[name] = Outcome(name, "failed", explain(error))
+    return [outcomes[name] for name in products]
+
+
+def _stored(store: Store, name: str, day: date) -> StoredDay | None:
+    return stored_days(store, name, day).get(day)
+
+
+def _publish(draft: Draft, keys: DayKeys, context: Context) -> Outcome:
+    from strandline.mosaics.item import write_item
+
+    engine, metadata = draft.outcome()
+    store, name = context.store, keys.product
+    if not context.options.allow_shrink:
+        _refuse_to_shrink(draft, _stored(store, name, keys.day), store)
+    if draft.is_empty:
+        store.put(keys.receipt, as_receipt(metadata))
+        store.delete(key for key in keys.all() if key != keys.receipt)
+        message = "nothing published: no granule has a pixel on the grid"
+        return Outcome(name, "done", message, draft.notes())
+    if draft.recipe.provenance:
+        store.write(keys.provenance, engine.provenance_cog(metadata))
+    store.write(keys.cog, engine.cog(metadata))
+    stored = stored_days(store, name, keys.day)[keys.day]
+    write_item(store, stored)
+    stale = {keys.receipt} if draft.recipe.provenance else {keys.receipt, keys.provenance}
+    store.delete(stale & stored.files.keys())
+    message = draft.summary(stored.files[keys.cog].size)
+    return Outcome(name, "done", message, draft.notes(), store.href(keys.cog))
+
+
+def _refuse_to_shrink(draft: Draft, stored: StoredDay | None, store: Store) -> None:
+    if stored is None or not stored.has_cog:
+        return
+    advice = "The old COG stays; --allow-shrink replaces it."
+    if draft.is_empty:
+        raise ShrinkError(f"no granule has a pixel on the grid any more. {advice}")
+    before = read_inputs(store, stored.keys.cog) if draft.skipped else []
+    spoiled = [
+        f"{each.name}: {draft.skipped[each.id]}"
+        for each in before
+        if each.status == "used" and each.id in draft.skipped
+    ]
+    if spoiled:
+        raise ShrinkError(f"{some_of(spoiled, 1)} It was readable before. {advice}")
+
+
+def describe(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[Outcome]:
+    from strandline.mosaics.item import write_item
+
+    [name] = products
+    stored = _stored(context.store, name, date.fromisoformat(task.key))
+    if not (stored and stored.stamp):
+        return [Outcome(name, "skipped", "its COG is gone")]
+    write_item(context.store, stored)
+    return [Outcome(name, "done", "STAC item written", output=context.store.href(stored.keys.item))]
+
+
+def prune(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[Outcome]:
+    [(name, product)] = products.items()
+    store, keys = context.store, DayKeys(name, date.fromisoformat(task.key))
+    files = stored_files(store, name)
+    landed = {day for day in files if DayKeys(name, day).cog in files[day]}
+    if keys.day >= oldest_to_keep(landed, product.keep):
+        return [Outcome(name, "skipped", "kept, because a newer day has not landed")]
+    stored = _stored(store, name, keys.day)
+    if stored and not stored.record and not context.options.replace_foreign:
+        return [Outcome(name, "skipped", "kept, because Strandline did not write it")]
+    for key in keys.all():
+        if key in files.get(keys.day, ()):
+            store.delete([key])
+    return [Outcome(name, "done", "deleted")]
+
+
+def catalog(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[Outcome]:
+    [(name, product)] = products.items()
+    days = collection.rewrite(context.store, name, product)
+    if days is None:
+        return [Outcome(name, "skipped", "no days to list")]
+    output = context.store.href(collection.key_of(name))
+    return [Outcome(name, "done", counted(days, "day"), output=output)]
+
+
+ACTIONS: dict[str, Callable[[Mapping[str, Mosaic], Task, Context], list[Outcome]]] = {
+    action.__name__: action for action in (build, describe, prune, catalog)
+}

@@ -1,0 +1,167 @@
+"""Streams a day's granules through the drafts that want them: fetch once, use, delete."""
+
+from __future__ import annotations
+
+import errno
+import shutil
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from strandline.errors import GranuleError, StoreError
+from strandline.mosaics.draft import Draft, StartOver
+from strandline.raster.scene import Scene
+from strandline.raster.shelf import Shelf
+from strandline.raster.workers import Workers, when_all_done, workers
+from strandline.sources.granule import Asset, Granule
+
+Fetch = Callable[[Asset, Path], Path]
+
+AHEAD = 2
+"""Granules being fetched or unpacked while another is painted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    fetch: Fetch
+    is_local: bool
+
+
+def assemble(
+    drafts: Sequence[Draft],
+    supply: Supply,
+    scratch: Path,
+    threads: int | None,
+    progress: Callable[[float], None],
+) -> None:
+    """Paint and encode each draft, or leave in its `error` what stopped it."""
+    with workers(threads) as pool:
+        pending, attempt = list(drafts), 0
+        while pending:
+            attempt += 1
+            folder = scratch / f"pass-{attempt}"
+            folder.mkdir()
+            _Pass(pending, supply, pool, folder).run(progress)
+            pending = [draft for draft in pending if isinstance(draft.error, StartOver)]
+
+
+class _Pass:
+    def __init__(self, drafts: list[Draft], supply: Supply, pool: Workers, scratch: Path) -> None:
+        self._drafts, self._supply, self._scratch = drafts, supply, scratch
+        self._surveyed: dict[tuple[str, str], Scene] = {}
+        # The winning granules go first, so that tiles they cover cost nothing afterwards.
+        newest_first = any(draft.recipe.overlap != "earliest" for draft in drafts)
+        granules = {id: granule for draft in drafts for id, granule in draft.granules.items()}
+        self._order = sorted(granules.values(), key=lambda g: (g.start, g.id), reverse=newest_first)
+        shelf = Shelf(scratch)
+        for number, draft in enumerate(drafts):
+            draft.begin(pool, shelf, scratch / f"draft-{number}", newest_first)
+
+    def run(self, progress: Callable[[float], None]) -> None:
+        for draft in self._drafts:
+            if self._supply.is_local and not draft.recipe.grid.bounds:
+                self._survey(draft)
+        with closing(self._staged()) as staged:
+            for number, (granule, folder, scenes) in enumerate(staged, 1):
+                jobs: list[Future[None]] = []
+                for draft, scene in scenes.items():
+                    with self._blaming(draft, granule):
+                        if isinstance(scene, Exception):
+                            raise scene
+                        if draft.wants(granule.id):
+                            jobs += draft.paint(granule.id, scene).jobs
+                    with self._blaming(draft):
+                        draft.check()
+                when_all_done(jobs, partial(shutil.rmtree, folder, ignore_errors=True))
+                progress(number / (len(self._order) + 1))
+                if all(draft.error for draft in self._drafts):
+                    break
+        for draft in self._drafts:
+            if not draft.error:
+                with self._blaming(draft):
+                    draft.finish()
+
+    def _survey(self, draft: Draft) -> None:
+        for granule in self._order:
+            if draft.wants(granule.id):
+                with self._blaming(draft, granule):
+                    key = _scene_key(draft, granule)
+                    if key not in self._surveyed:
+                        self._surveyed[key] = self._open(draft, granule, self._scratch, {})
+                    draft.survey(self._surveyed[key])
+
+    def _staged(self) -> Generator[tuple[Granule, Path, dict[Draft, Scene | Exception]]]:
+        stagers = ThreadPoolExecutor(AHEAD, "stage")
+        queue: deque[tuple[Granule, Path, Future[dict[Draft, Scene | Exception]]]] = deque()
+        upcoming = enumerate(self._order)
+        try:
+            while True:
+                for number, granule in islice(upcoming, AHEAD + 1 - len(queue)):
+                    folder = self._scratch / f"granule-{number}"
+                    queue.append((granule, folder, stagers.submit(self._stage, granule, folder)))
+                if not queue:
+                    return
+                granule, folder, scenes = queue.popleft()
+                yield granule, folder, scenes.result()
+        finally:
+            stagers.shutdown(cancel_futures=True)
+
+    def _stage(self, granule: Granule, folder: Path) -> dict[Draft, Scene | Exception]:
+        """Fetch and prepare a granule, once for each file and for each way of reading it."""
+        files: dict[str, Path] = {}
+        scenes: dict[tuple[str, str], Scene | Exception] = {}
+        keys = {d: _scene_key(d, granule) for d in self._drafts if d.wants(granule.id)}
+        for draft, key in keys.items():
+            if key not in scenes:
+                try:
+                    own_folder = folder / f"scene-{len(scenes)}"
+                    own_folder.mkdir(parents=True)
+                    scene = self._surveyed.pop(key, None) or self._open(
+                        draft, granule, folder, files
+                    )
+                    scene.prepare(own_folder)
+                    scenes[key] = scene
+                except Exception as error:
+                    scenes[key] = error
+        return {draft: scenes[key] for draft, key in keys.items()}
+
+    def _open(self, draft: Draft, granule: Granule, folder: Path, files: dict[str, Path]) -> Scene:
+        assets = draft.granules[granule.id].assets
+        for asset in assets:
+            if asset.href not in files:
+                # Numbered, because a name from a catalogue is not to be trusted as a path.
+                files[asset.href] = self._supply.fetch(asset, folder / f"file-{len(files)}")
+        return draft.recipe.read.open({asset.name: files[asset.href] for asset in assets})
+
+    @contextmanager
+    def _blaming(self, draft: Draft, granule: Granule | None = None) -> Iterator[None]:
+        """Charge an error to the granule if it is at fault, and otherwise to this draft alone."""
+        try:
+            try:
+                yield
+            except GranuleError as error:
+                if granule is None:
+                    raise
+                draft.reject(granule.id, error)
+            except OSError as error:
+                raise self._explained(error, draft.in_hand() or granule) from error
+        except Exception as error:
+            draft.abandon(draft.error or error)
+
+    def _explained(self, error: OSError, granule: Granule | None) -> Exception:
+        subject = granule.name if granule else self._order[-1].name
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return GranuleError(f"{subject}: {error}.")
+        return StoreError(
+            f"{error.strerror} under {self._scratch.parents[1]}, while working on {subject}. "
+            "Free some space, or set 'scratch' to a larger disk."
+        )
+
+
+def _scene_key(draft: Draft, granule: Granule) -> tuple[str, str]:
+    return granule.id, draft.recipe.read.model_dump_json()

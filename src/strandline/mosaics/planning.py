@@ -1,0 +1,187 @@
+"""Compares the days on offer with the days in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from strandline.context import Context
+from strandline.errors import ShrinkError, SourceError
+from strandline.mosaics import collection
+from strandline.mosaics.holdings import StoredDay, stored_days
+from strandline.mosaics.offer import Offer, offer_to, source_of
+from strandline.mosaics.record import read_inputs, record_of, version_of
+from strandline.product import planning_for
+from strandline.sources.granule import Granule
+from strandline.tasks import Plan, Remark, Task, counted, some_of
+
+if TYPE_CHECKING:
+    from strandline.mosaics.product import Mosaic
+
+
+@dataclass(frozen=True, slots=True)
+class _Build:
+    product: str
+    reason: str
+    granules: Sequence[Granule]
+
+
+def plan_mosaics(products: Mapping[str, Mosaic], plan: Plan) -> None:
+    shared: dict[tuple[date, str], list[_Build]] = {}
+    upkeep: dict[str, list[Task]] = {}
+    for name, product in products.items():
+        with planning_for(name, plan):
+            builds, upkeep[name] = _plan_product(name, product, plan)
+            source = source_of(product, plan.context).identity()
+            for day, build in builds.items():
+                shared.setdefault((day, source), []).append(build)
+    plan.tasks += [_build_task(day, builds) for (day, _), builds in sorted(shared.items())]
+    for name, tasks in upkeep.items():
+        for task in tasks:
+            plan.tasks.append(task if task.action == "describe" else _last(task, name, plan))
+
+
+def _last(task: Task, name: str, plan: Plan) -> Task:
+    return replace(task, after=plan.ids_for(name))
+
+
+def _build_task(day: date, builds: Sequence[_Build]) -> Task:
+    granules = [granule for build in builds for granule in build.granules]
+    sizes = {asset.href: asset.size for granule in granules for asset in granule.assets}
+    reasons = {build.reason for build in builds}
+    return Task(
+        tuple(build.product for build in builds),
+        "build",
+        day.isoformat(),
+        "; ".join(f"{b.product}: {b.reason}" for b in builds)
+        if len(reasons) > 1
+        else reasons.pop(),
+        inputs=len({granule.id for granule in granules}),
+        size=None if None in sizes.values() else sum(size or 0 for size in sizes.values()),
+    )
+
+
+def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _Build], list[Task]]:
+    context = plan.context
+    offer, stored = offer_to(product, context), stored_days(context.store, name)
+    _remark_on_listing(name, offer, stored, plan)
+    wanted = _wanted(name, product, offer, stored, plan)
+    with_data = {day for day in {*wanted, *stored} if day not in stored or stored[day].has_cog}
+    oldest_kept = oldest_to_keep(with_data, product.keep)
+
+    def compare(day: date) -> str | ShrinkError | None:
+        try:
+            return why_build(product, wanted[day], stored.get(day), context)
+        except ShrinkError as error:
+            return error
+
+    builds, days = {}, sorted(day for day in wanted if day >= oldest_kept)
+    for day, reason in zip(days, context.store.each(compare, days), strict=True):
+        if isinstance(reason, ShrinkError):
+            plan.notes.append(Remark(name, f"{day} {reason}"))
+        elif reason:
+            builds[day] = _Build(name, reason, wanted[day])
+    _remark_on_store(name, {d: s for d, s in stored.items() if d not in builds}, plan)
+
+    expired = [
+        day
+        for day in stored
+        if day < oldest_kept and (stored[day].record or context.options.replace_foreign)
+    ]
+    staying = {day: each for day, each in stored.items() if day not in {*expired, *builds}}
+    tasks = [
+        Task((name,), "describe", day.isoformat(), reason)
+        for day, reason in collection.items_to_rewrite(context.store, name, staying).items()
+    ]
+    why_prune = f"older than the newest {counted(product.keep or 0, 'day')}"
+    tasks += [Task((name,), "prune", day.isoformat(), why_prune) for day in expired]
+    changed = "days change" if builds or tasks else None
+    if reason := changed or collection.why_rewrite(context.store, name, product, stored):
+        tasks.append(Task((name,), "catalog", "collection", reason))
+    return builds, tasks
+
+
+def oldest_to_keep(days_with_data: set[date], keep: int | None) -> date:
+    return sorted(days_with_data)[-keep] if keep and len(days_with_data) >= keep else date.min
+
+
+def _wanted(
+    name: str, product: Mosaic, offer: Offer, stored: Mapping[date, StoredDay], plan: Plan
+) -> dict[date, list[Granule]]:
+    counts = {day: len(granules) for day, granules in offer.days.items()}
+    newest = None if plan.context.options.period else max(counts, default=None)
+    held = {d: why for d, why in product.days.held_back(counts, newest).items() if d not in stored}
+    plan.notes += [Remark(name, f"{day} is held back: {why}.") for day, why in sorted(held.items())]
+    return {day: granules for day, granules in offer.days.items() if day not in held}
+
+
+def _remark_on_listing(
+    name: str, offer: Offer, stored: Mapping[date, StoredDay], plan: Plan
+) -> None:
+    plan.errors += [Remark(name, reason) for reason in offer.refusals]
+    if offer.unreadable and not offer.days and not offer.refusals:
+        raise SourceError(
+            f"the reader finds nothing to read in {some_of(offer.unreadable)}. "
+            "Check the 'type' and 'match' under 'read'."
+        )
+    gone = [str(d) for d in stored if d in offer.period and d not in offer.days and stored[d].stamp]
+    if gone:
+        plan.notes.append(Remark(name, f"the source no longer lists {some_of(gone)}: left as is."))
+    elif not offer.days and not offer.refusals:
+        plan.notes.append(Remark(name, "the source lists no granules. Check what it matches."))
+
+
+def _remark_on_store(name: str, stored: Mapping[date, StoredDay], plan: Plan) -> None:
+    foreign = [str(day) for day, each in stored.items() if not each.record]
+    if foreign and not plan.context.options.replace_foreign:
+        advice = "left as is. Use --replace-foreign to rebuild or prune"
+        plan.notes.append(Remark(name, f"Strandline did not write {some_of(foreign)}: {advice}."))
+    if empty := [str(day) for day, each in stored.items() if not each.has_cog]:
+        plan.notes.append(Remark(name, f"no granule has a pixel on the grid on {some_of(empty)}."))
+
+
+def why_build(
+    product: Mosaic, granules: Sequence[Granule], stored: StoredDay | None, context: Context
+) -> str | None:
+    """The reason to build a day, or None if it is current. Lost inputs are a ShrinkError."""
+    options = context.options
+    if stored is None:
+        return "new day"
+    if stored.record is None:
+        return "replacing a file that Strandline did not write" if options.replace_foreign else None
+    versions = {granule.id: version_of(granule) for granule in granules}
+    wanted = record_of(product.pixel_settings(), versions)
+    if wanted == stored.record:
+        if product.provenance and stored.has_cog and stored.keys.provenance not in stored.files:
+            return "its provenance file is missing"
+        return "forced" if options.force else None
+    before = {each.id: each for each in read_inputs(context.store, stored.record_key)}
+    gone = [each for each in before.values() if each.id not in versions]
+    # One that was skipped gave nothing; one with no pixels may have been hidden, and gave nothing.
+    if (lost := [each.name for each in gone if each.status == "used"]) and not options.allow_shrink:
+        raise ShrinkError(
+            f"is left as it is: the source no longer lists {some_of(lost)}. "
+            "Use --allow-shrink to rebuild without."
+        )
+    changes = {
+        "new granule": len(versions.keys() - before),
+        "changed granule": sum(
+            versions.get(id, e.version) != e.version for id, e in before.items()
+        ),
+        "removed granule": len(gone),
+    }
+    reasons = [counted(count, noun) for noun, count in changes.items() if count]
+    return ", ".join(reasons + _changed(stored.record.settings, wanted.settings))
+
+
+def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    def shown(value: Any) -> str:
+        return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+    return [
+        f"{key} changed from {shown(before.get(key, 'default'))} to {shown(after.get(key, 'default'))}"
+        for key in sorted({*before, *after})
+        if before.get(key) != after.get(key)
+    ]

@@ -1,0 +1,98 @@
+"""What a COG says about how it was made. It is the only state that a mosaic has."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from strandline.errors import StoreError
+from strandline.settings import fingerprint
+from strandline.sources.granule import Granule
+from strandline.store import Store
+
+FORMAT = 1
+_SUMMARY, _INPUTS = "STRANDLINE", "STRANDLINE_INPUTS"
+_FIRST_READ = 1 << 14
+
+Status = Literal["used", "no pixels", "skipped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    id: str
+    name: str
+    version: str
+    start: str
+    end: str
+    status: Status
+    reason: str = ""
+
+    @classmethod
+    def of(cls, granule: Granule, status: Status, reason: str = "") -> Input:
+        start, end = (t.isoformat().replace("+00:00", "Z") for t in (granule.start, granule.end))
+        return cls(granule.id, granule.name, version_of(granule), start, end, status, reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    fingerprint: str
+    settings: dict[str, Any]
+
+
+def version_of(granule: Granule) -> str:
+    versions = sorted(asset.version for asset in granule.assets if asset.version)
+    return fingerprint([granule.version, versions])[:12]
+
+
+def record_of(settings: dict[str, Any], versions: Mapping[str, str]) -> Record:
+    """The record of a mosaic made with these settings from granules of these ids and versions."""
+    return Record(fingerprint([settings, versions]), settings)
+
+
+def as_metadata(settings: dict[str, Any], inputs: Iterable[Input]) -> dict[str, str]:
+    """GDAL metadata items. The short one comes first, so that a small read finds it."""
+    rows = [asdict(each) for each in inputs]
+    record = record_of(settings, {row["id"]: row["version"] for row in rows})
+    return {_SUMMARY: _json({"format": FORMAT, **asdict(record)}), _INPUTS: _json(rows)}
+
+
+def as_receipt(metadata: Mapping[str, str]) -> bytes:
+    """The same items as a file of their own, for a day that has no pixels and so no COG."""
+    items = "".join(f'<Item name="{name}">{text}</Item>' for name, text in metadata.items())
+    return f"<GDALMetadata>{items}</GDALMetadata>".encode()
+
+
+def read_record(store: Store, key: str) -> Record | None:
+    """A file's record, or None if Strandline did not write it."""
+    summary = _read_item(store, key, _SUMMARY)
+    if summary is None:
+        return None
+    if summary["format"] > FORMAT:
+        raise StoreError(f"{store.href(key)} was written by a newer Strandline. Upgrade this one.")
+    return Record(summary["fingerprint"], summary["settings"])
+
+
+def read_inputs(store: Store, key: str) -> list[Input]:
+    return [Input(**row) for row in _read_item(store, key, _INPUTS) or []]
+
+
+def _json(value: object) -> str:
+    """JSON with nothing in it that XML would escape."""
+    text = json.dumps(value, separators=(",", ":"))
+    return re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _read_item(store: Store, key: str, name: str) -> Any:
+    size = _FIRST_READ
+    while True:
+        head = store.read(key, 0, size)
+        if f'<GDALMetadata><Item name="{_SUMMARY}">'.encode() not in head:
+            return None
+        if found := re.search(f'<Item name="{name}">([^<]*)</Item>'.encode(), head):
+            return json.loads(found[1])
+        if len(head) < size:
+            return None
+        size *= 8

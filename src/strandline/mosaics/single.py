@@ -1,0 +1,114 @@
+"""One mosaic from a list of files, with no project."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from strandline.errors import GranuleError, ProjectError
+from strandline.mosaics.recipe import Recipe
+from strandline.project.loading import problems
+from strandline.scratch import scratch_folder, sweep
+from strandline.sources import dating, naming
+from strandline.sources.granule import Asset, Granule
+from strandline.store.folder import Folder
+from strandline.tasks import Observer, Outcome, Result, Task
+
+PathLike = str | os.PathLike[str]
+_UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def mosaic(
+    files: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    threads: int | None = None,
+    observer: Observer | None = None,
+    **settings: Any,
+) -> Outcome:
+    """Mosaic files into one COG. `settings` are a mosaic product's: `read`, `grid` and so on.
+
+    "Latest" goes by the dates in the names if all have one, and otherwise by the order given.
+    """
+    from strandline.mosaics.assembly import Supply, assemble
+    from strandline.mosaics.draft import Draft
+
+    began, target = time.perf_counter(), Path(output).absolute()
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(f) for f in files]
+    _check_paths(paths, target)
+    recipe = _recipe(settings, paths)
+    draft = Draft(recipe, _granules(paths, recipe))
+    task = Task((target.name,), "build", "", "asked for", len(paths))
+    observer = observer or Observer()
+    observer.started(task)
+    folder = Folder(target.parent)
+    sweep(folder.scratch_root())
+    with scratch_folder(folder.scratch_root()) as scratch:
+        supply = Supply(lambda asset, _: Path(asset.href), is_local=True)
+        assemble([draft], supply, scratch, threads, partial(observer.advanced, task))
+        engine, metadata = draft.outcome()
+        if draft.is_empty:
+            raise GranuleError(f"nothing was written, because {' '.join(draft.notes())}")
+        if recipe.provenance:
+            folder.write(f"{target.stem}_provenance.tif", engine.provenance_cog(metadata))
+        folder.write(target.name, engine.cog(metadata))
+    message = draft.summary(target.stat().st_size)
+    outcome = Outcome(target.name, "done", message, draft.notes(), str(target))
+    observer.finished(Result(task, (outcome,), round(time.perf_counter() - began, 3)))
+    return outcome
+
+
+def _check_paths(paths: list[Path], target: Path) -> None:
+    if not paths:
+        raise ProjectError("There are no files to mosaic.")
+    if target.is_dir():
+        raise ProjectError(f"{target} is a folder. Give the output's file name.")
+    for path in paths:
+        if not path.exists():
+            raise ProjectError(f"{path} does not exist.")
+        if target.exists() and path.samefile(target):
+            raise ProjectError(f"{path} is both an input and the output. Write to another file.")
+
+
+def _recipe(settings: dict[str, Any], paths: list[Path]) -> Recipe:
+    read = settings.get("read") or {}
+    if isinstance(read, dict) and "type" not in read:
+        is_sentinel1 = paths[0].suffix.lower() == ".zip" or (paths[0] / "annotation").is_dir()
+        read = {"type": "sentinel1" if is_sentinel1 else "geotiff"} | read
+    try:
+        return Recipe.model_validate(settings | {"read": read})
+    except ValidationError as error:
+        lines = (f"{'.'.join(map(str, keys))}: {what}" for keys, what in problems(error))
+        raise ProjectError("\n".join(lines)) from None
+
+
+def _granules(paths: list[Path], recipe: Recipe) -> list[Granule]:
+    granules, spans = [], []
+    for number, path in enumerate(dict.fromkeys(paths)):
+        folder = Folder(path.absolute())
+        assets = [Asset(each.key, folder.href(each.key)) for each in folder.list()]
+        whole = () if path.is_dir() else (Asset(path.name, folder.href("")),)
+        chosen = recipe.read.select(whole or assets) or whole
+        if not chosen:
+            raise ProjectError(f"{path} holds nothing that the reader can read. Name the files.")
+        place = _UNDATED + timedelta(seconds=number)
+        granules.append(Granule(f"{number:09d}", path.name, place, place, chosen))
+        spans.append(_span(path))
+    if not all(spans):
+        return granules
+    return [replace(g, start=s[0], end=s[1]) for g, s in zip(granules, spans, strict=True) if s]
+
+
+def _span(path: Path) -> dating.Span | None:
+    try:
+        return naming.times_in_name(path.name) or dating.spelled_time(path.name)
+    except GranuleError:
+        return None

@@ -1,0 +1,64 @@
+"""A plan is what the sources offer, less what the destinations hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+
+from strandline.context import Context, Options
+from strandline.errors import ProjectError
+from strandline.product import Product
+from strandline.project import Project
+from strandline.settings import suggest
+from strandline.tasks import Plan
+
+
+def plan(
+    project: Project,
+    names: str | Iterable[str] = (),
+    *,
+    only: bool = False,
+    force: bool = False,
+    allow_shrink: bool = False,
+    replace_foreign: bool = False,
+) -> Plan:
+    """List what would bring products up to date. Nothing is written.
+
+    `names` are products or sources; with none, the whole project. What they read is included,
+    unless `only`. `force` rebuilds what is current, `allow_shrink` accepts lost inputs, and
+    `replace_foreign` lets files that Strandline did not write be replaced or pruned.
+    """
+    options = Options(force, allow_shrink, replace_foreign)
+    return make_plan(Context(project, options), names, only)
+
+
+def make_plan(context: Context, names: str | Iterable[str], only: bool) -> Plan:
+    project = context.project
+    chosen = _choose(project, [names] if isinstance(names, str) else list(names), only)
+    result = Plan(context, list(chosen))
+    reads: dict[type[Product], set[type[Product]]] = {type(p): set() for p in chosen.values()}
+    for product in chosen.values():
+        upstream = {type(chosen[name]) for name in product.upstream() if name in chosen}
+        reads[type(product)] |= upstream - {type(product)}
+    for kind in TopologicalSorter(reads).static_order():
+        kind.plan({name: each for name, each in chosen.items() if type(each) is kind}, result)
+    return result
+
+
+def _choose(project: Project, names: list[str], only: bool) -> dict[str, Product]:
+    products = project.products
+    wanted = set() if names else set(products)
+    for name in names:
+        if name in products:
+            wanted.add(name)
+        elif name in project.sources:
+            wanted |= {each for each in products if name in products[each].upstream()}
+        else:
+            hint = suggest(name, [*products, *project.sources])
+            raise ProjectError(f"There is no product or source '{name}'. {hint}")
+    pending = [] if only else list(wanted)
+    while pending:
+        upstream = (set(products[pending.pop()].upstream()) & set(products)) - wanted
+        wanted |= upstream
+        pending += upstream
+    return {name: product for name, product in products.items() if name in wanted}

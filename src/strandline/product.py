@@ -1,0 +1,71 @@
+"""The contract that every kind of product meets."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo
+
+from strandline.errors import ProjectError, explain
+from strandline.settings import Registry, Settings
+from strandline.sources.base import SOURCES, Source
+from strandline.tasks import Outcome, Plan, Remark, Task
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.project import Project
+
+
+class Product(Settings):
+    """Something that Strandline keeps up to date. Planning imports it, so keep imports light."""
+
+    type: str
+    description: str | None = Field(None, description="Shown in the product's metadata.")
+    schedule: str | None = Field(
+        None, pattern=r"^\S+( +\S+){4}$", description="A cron line, for schedulers."
+    )
+
+    def upstream(self) -> tuple[str, ...]:
+        """The names of the sources and products that it reads."""
+        return ()
+
+    def check(self, name: str, project: Project) -> None:
+        """Raise `invalid(...)` if it does not fit the rest of the project."""
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:
+        """Add the tasks for these products, which come together so that they can share work."""
+
+    @classmethod
+    @abstractmethod
+    def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
+        """Do a task, looking at the destination first: it may have changed since the plan."""
+
+
+PRODUCTS: Registry[Product] = Registry(
+    "strandline.products",
+    mosaic="strandline.mosaics.product:Mosaic",
+)
+AnyProduct = Annotated[SerializeAsAny[Product], BeforeValidator(PRODUCTS.parse)]
+
+
+def _named_or_in_place(value: Any, info: ValidationInfo) -> Any:
+    return value if isinstance(value, str) else SOURCES.parse(value, info)
+
+
+SourceReference = Annotated[str | Source, PlainValidator(_named_or_in_place)]
+
+
+@contextmanager
+def planning_for(product: str, plan: Plan) -> Iterator[None]:
+    """Keep one product's trouble from stopping the plans of the others."""
+    try:
+        yield
+    except ProjectError:
+        raise
+    except Exception as error:
+        plan.errors.append(Remark(product, explain(error)))

@@ -1,0 +1,110 @@
+"""YAML that remembers its lines, with `${NAME}` read from the environment."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, TypeAlias
+
+import yaml
+
+from strandline.errors import ProjectError
+
+Keys: TypeAlias = tuple[str | int, ...]
+
+MAX_BYTES = 2 << 20
+MAX_VALUES = 200_000
+MAX_DEPTH = 40
+
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+_TAG = "tag:yaml.org,2002:"
+
+
+class Document:
+    """Scalars stay text, as typed, for the settings to parse: `0123` and `NO` keep their form."""
+
+    def __init__(self, source: bytes, name: str) -> None:
+        self._name = name
+        self._lines: dict[Keys, int] = {(): 1}
+        self._values = 0
+        if len(source) > MAX_BYTES:
+            raise ProjectError(f"{name} is past the limit of {MAX_BYTES >> 20} MB for a project.")
+        try:
+            root = yaml.compose(source, yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            raise ProjectError(self._syntax_complaint(error)) from None
+        except yaml.YAMLError:
+            raise ProjectError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise ProjectError(f"{name} is nested more than {MAX_DEPTH} deep.") from None
+        if root is None:
+            raise ProjectError(f"{name} is empty. Declare 'products', or run 'strandline init'.")
+        self.content = self._build(root, ())
+
+    def complaint(self, keys: Keys, message: str) -> str:
+        """A message that starts with the file, the line and the path of keys."""
+        known = next(keys[:n] for n in range(len(keys), -1, -1) if keys[:n] in self._lines)
+        shown = keys[:-1] if message.startswith("unknown key") else keys
+        path = f" {'.'.join(map(str, shown))}:" if shown else ""
+        return f"{self._name}:{self._lines[known]}:{path} {message}"
+
+    def _syntax_complaint(self, error: yaml.MarkedYAMLError) -> str:
+        mark, problem = error.problem_mark, error.problem or ""
+        if "alias" in f"{error.context} {problem}":
+            advice = "Put quotes around a value that starts with *."
+        elif "'\\t'" in problem:
+            advice = "Indent with spaces, not tabs."
+        elif "double-quoted" in (error.context or "") and "escape" in problem:
+            advice = "Put single quotes around a value with backslashes."
+        elif "flow" in (error.context or ""):
+            advice = "Close each bracket, and put quotes around a ${NAME} inside one."
+        else:
+            advice = "Check the indentation, and put quotes around values with : # % or *."
+        return f"{self._name}:{mark.line + 1 if mark else 1}: {problem}. {advice}"
+
+    def _build(self, node: yaml.Node, keys: Keys) -> Any:
+        self._lines.setdefault(keys, node.start_mark.line + 1)
+        self._values += 1
+        if self._values > MAX_VALUES or len(keys) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise self._error(keys[:1], f"with its aliases, the file is past {limits}.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._build(item, (*keys, i)) for i, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, keys)
+        if node.tag == f"{_TAG}null":
+            return None
+        return _VARIABLE.sub(lambda found: self._variable(found, keys), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(keys, "has a key that is not a name. Put quotes around it.")
+            place = (*keys, key.value)
+            self._lines[place] = key.start_mark.line + 1
+            if key.value in own:
+                raise self._error(place, "appears twice. Remove or rename one.")
+            built = self._build(value, place)
+            if key.tag == f"{_TAG}merge":
+                for block in built if isinstance(built, list) else [built]:
+                    if not isinstance(block, dict):
+                        raise self._error(place, "can merge only blocks of keys.")
+                    merged = block | merged
+            elif keys or not key.value.startswith("x-"):  # Top-level x- keys hold anchors.
+                own[key.value] = built
+        return merged | own
+
+    def _variable(self, found: re.Match[str], keys: Keys) -> str:
+        escaped, name, default = found.groups()
+        if escaped:
+            return found[0][1:]
+        value = os.environ.get(name) or default
+        if value is None:
+            advice = f"Set it, or give a default as ${{{name}:-value}}."
+            raise self._error(keys, f"the environment variable {name} is not set. {advice}")
+        return value
+
+    def _error(self, keys: Keys, message: str) -> ProjectError:
+        return ProjectError(self.complaint(keys, message))

@@ -1,0 +1,65 @@
+"""A project: where outputs go, its sources and its products."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from strandline.product import AnyProduct
+from strandline.settings import Location, Settings, invalid, is_url, suggest
+from strandline.sources.base import AnySource, Source
+
+S = TypeVar("S", bound=Source)
+
+
+class Project(Settings):
+    """The top level of `strandline.yaml`."""
+
+    store: Location = Field("out", validate_default=True, description="Where files are published.")
+    scratch: Location | None = Field(
+        None, description="A local folder for work in progress. Default: inside a folder store."
+    )
+    sources: dict[str, AnySource] = Field({}, description="Sources by name.")
+    products: dict[str, AnyProduct] = Field({}, description="Products by name.")
+
+    @field_validator("scratch")
+    @classmethod
+    def _is_local(cls, scratch: str | None) -> str | None:
+        if scratch and is_url(scratch):
+            raise invalid("must be a local folder.")
+        return scratch
+
+    @field_validator("sources", "products", mode="before")
+    @classmethod
+    def _check_names(cls, blocks: Any) -> Any:
+        seen: dict[str, str] = {}
+        for name in blocks if isinstance(blocks, dict) else ():
+            if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", str(name), re.ASCII):
+                rule = "Names become paths: start with a letter or digit, and use those and - _ ."
+                raise invalid(f"'{name}' cannot be a name. {rule}", name)
+            if (other := seen.setdefault(str(name).lower(), name)) != name:
+                raise invalid(f"differs from '{other}' only in letter case. Rename one.", name)
+        return blocks or {}
+
+    @model_validator(mode="after")
+    def _check_products(self) -> Self:
+        for name, product in self.products.items():
+            try:
+                product.check(name, self)
+            except PydanticCustomError as error:
+                keys = (error.context or {})["keys"]
+                raise invalid(error.message(), "products", name, *keys) from None
+        return self
+
+    def source(self, reference: str | Source, kind: type[S], key: str = "source") -> S:
+        """The source that a product names, or has written in place under `key`."""
+        if isinstance(reference, str) and reference not in self.sources:
+            hint = suggest(reference, self.sources)
+            raise invalid(f"there is no source '{reference}'. {hint}", key)
+        source = self.sources[reference] if isinstance(reference, str) else reference
+        if not isinstance(source, kind):
+            raise invalid(f"a source of type '{source.type}' cannot feed this product.", key)
+        return source

@@ -1,0 +1,114 @@
+"""The tiles of a mosaic while scenes are painted on them."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager
+from functools import partial
+
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE, Window
+from strandline.raster.kernels import sample
+from strandline.raster.scene import Layout
+from strandline.raster.shelf import Shelf
+from strandline.raster.warp import Patch
+
+Position = tuple[int, int]
+Sink = Callable[[int, int, Array], None]
+"""Takes a finished tile's row, column and planes."""
+
+
+class Canvas:
+    """Given a sink, a tile that no later scene can change goes to it at once."""
+
+    def __init__(
+        self,
+        window: Window,
+        layout: Layout,
+        rule: int,
+        marked: bool,
+        shelf: Shelf,
+        sink: Sink | None,
+    ) -> None:
+        self._window, self._rule, self._shelf, self._sink = window, rule, shelf, sink
+        self._bands, self._dtype = len(layout.bands), layout.work_dtype
+        self._planes = self._bands * (2 if rule == sample.MEAN else 1) + marked
+        self._filled: Counter[Position] = Counter()
+        self._painters: Counter[Position] = Counter()
+        self._covered: set[Position] = set()
+        self._lock = threading.Lock()
+
+    def is_covered(self, position: Position) -> bool:
+        return position in self._covered
+
+    def _hold(self, position: Position) -> AbstractContextManager[Array]:
+        return self._shelf.hold((self, position), self._planes, self._dtype)
+
+    def paint(self, patch: Patch, values: Array, by_area: bool, blend: bool, mark: int) -> int:
+        """Resample values onto a patch, and return how many changed.
+
+        Several threads may paint one scene's patches of a tile, but the scenes must take turns.
+        """
+        position = patch.tile
+        with self._lock:
+            if position in self._covered:
+                return 0
+            self._painters[position] += 1
+        whole = Window.of_tile(*position)
+        top, left, bottom, right = patch.target.shifted(-whole.top, -whole.left)
+        kernel = sample.paint_areas if by_area else sample.paint_points
+        with self._hold(position) as tile:
+            filled, changed = kernel(
+                values, patch.mesh, tile, (top, left, bottom, right), blend, self._rule, float(mark)
+            )
+        size = whole.intersection(self._window).area * self._bands
+        with self._lock:
+            self._filled[position] += filled
+            self._painters[position] -= 1
+            if self._rule == sample.FILL and self._filled[position] == size:
+                self._covered.add(position)
+            is_finished = position in self._covered and not self._painters[position]
+        if is_finished and self._sink:
+            self._hand_over(position, self._sink)
+        return changed
+
+    def _hand_over(self, position: Position, sink: Sink) -> None:
+        with self._lock:
+            filled = self._filled.pop(position)
+        with self._hold(position) as tile:
+            self._shelf.discard((self, position))
+            if filled:
+                sink(*position, tile)
+
+    def flush(self, sink: Sink, pool: Executor) -> None:
+        """Pass on every tile that is left."""
+        list(pool.map(partial(self._hand_over, sink=sink), sorted(self._filled)))
+
+    def crop(self, window: Window, sink: Sink, pool: Executor) -> None:
+        """Pass on what lies in a window, cut into tiles that start at its corner."""
+        wanted = {
+            tile
+            for position in +self._filled
+            for tile in Window.of_tile(*position)
+            .intersection(window)
+            .shifted(-window.top, -window.left)
+            .tiles()
+        }
+        list(pool.map(partial(self._cut, window, sink), sorted(wanted)))
+
+    def _cut(self, window: Window, sink: Sink, position: Position) -> None:
+        place = Window.of_tile(*position).shifted(window.top, window.left)
+        tile = np.full((self._planes, TILE, TILE), np.nan, self._dtype)
+        for piece in place.intersection(window).tiles():
+            if self._filled[piece]:
+                held = Window.of_tile(*piece)
+                shared = held.intersection(place).intersection(window)
+                with self._hold(piece) as values:
+                    tile[:, *shared.within(place)] = values[:, *shared.within(held)]
+        if not np.isnan(tile).all():
+            sink(*position, tile)

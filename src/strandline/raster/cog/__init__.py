@@ -1,0 +1,1 @@
+"""The Cloud Optimized GeoTIFF format, at the level of encoded tiles."""

@@ -1,0 +1,117 @@
+"""Reads a tiled GeoTIFF in any store, a tile at a time."""
+
+from __future__ import annotations
+
+import io
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import rasterio
+import tifffile
+
+from strandline.errors import StoreError
+from strandline.raster.crs import Array
+from strandline.raster.grid import Grid, Window
+from strandline.raster.readers.gdal import crs_text, layout_of
+from strandline.raster.scene import Layout
+from strandline.store import Store
+
+
+@dataclass(frozen=True)
+class Level:
+    """The full image or an overview."""
+
+    page: Any
+    mask: Any | None
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.page.imagelength, self.page.imagewidth)
+
+    @property
+    def tile_shape(self) -> tuple[int, int]:
+        return self.page.tilelength, self.page.tilewidth
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The encoded size of each tile, by row and column; 0 where it is empty."""
+        across = -(-self.page.imagewidth // self.page.tilewidth)
+        return np.reshape(self.page.databytecounts, (-1, across))
+
+    def occupied(self) -> Window:
+        """The pixels of the tiles that are stored, as one rectangle."""
+        rows, cols = np.nonzero(self.sizes)
+        if not len(rows):
+            return Window(0, 0, 0, 0)
+        height, width = self.tile_shape
+        box = (
+            rows.min() * height,
+            cols.min() * width,
+            (rows.max() + 1) * height,
+            (cols.max() + 1) * width,
+        )
+        return Window(*map(int, box)).intersection(self.window)
+
+
+class Cog:
+    def __init__(self, store: Store, key: str, size: int) -> None:
+        self.store, self.key, self.size = store, key, size
+        with store.open(key, size) as file:
+            try:
+                pages: list[Any] = list(tifffile.TiffFile(file).pages)
+                self._describe()
+            except (ValueError, IndexError, rasterio.errors.RasterioError) as error:
+                raise StoreError(
+                    f"{store.href(key)} is not a readable GeoTIFF: {error}."
+                ) from error
+        masks = {(page.imagelength, page.imagewidth): page for page in pages if page.is_mask}
+        self.levels = [
+            Level(page, masks.get((page.imagelength, page.imagewidth)))
+            for page in pages
+            if not page.is_mask
+        ]
+
+    def _describe(self) -> None:
+        def opener(path: str, mode: str = "rb") -> io.BufferedReader:
+            if path != "cog.tif":
+                raise FileNotFoundError(path)
+            return self.store.open(self.key, self.size)
+
+        with (
+            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
+            rasterio.open("cog.tif", driver="GTiff", opener=opener) as dataset,
+        ):
+            a, _, c, _, e, f = tuple(dataset.transform)[:6]
+            self.grid = Grid(crs_text(dataset.crs), c, f, a, -e, dataset.width, dataset.height)
+            self.layout: Layout = layout_of(dataset, dataset.indexes, None)
+
+    def read(self, level: Level, window: Window) -> Array:
+        """Stored values as bands, rows and columns in the work type, with NaN for gaps."""
+        layout = self.layout
+        out = np.full((len(layout.bands), window.height, window.width), np.nan, layout.work_dtype)
+        height, width = level.tile_shape
+        for row in range(window.top // height, -(-window.bottom // height)):
+            for col in range(window.left // width, -(-window.right // width)):
+                if not level.sizes[row, col]:
+                    continue
+                place = Window(row * height, col * width, (row + 1) * height, (col + 1) * width)
+                index, shared = row * level.sizes.shape[1] + col, place.intersection(window)
+                part = out[:, *shared.within(window)]
+                part[...] = self._decode(level.page, index)[:, *shared.within(place)]
+                if level.mask:
+                    valid = self._decode(level.mask, index)[:, *shared.within(place)]
+                    np.copyto(part, np.nan, where=valid == 0)
+        if layout.nodata is not None and not math.isnan(layout.nodata):
+            np.copyto(out, np.nan, where=out == layout.nodata)
+        return out
+
+    def _decode(self, page: Any, index: int) -> Array:
+        data = self.store.read(self.key, page.dataoffsets[index], page.databytecounts[index])
+        try:
+            values: Array = page.decode(data, index)[0][0].transpose(2, 0, 1)
+        except (ValueError, RuntimeError, TypeError) as error:
+            raise StoreError(f"{self.store.href(self.key)} is damaged: {error}.") from error
+        return values

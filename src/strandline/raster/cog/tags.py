@@ -1,0 +1,89 @@
+"""The TIFF tags that say what a raster is. GDAL spells them, so that any CRS reads back."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from typing import TypeAlias
+from xml.etree import ElementTree
+
+import numpy as np
+
+from strandline.errors import ProjectError
+from strandline.raster.crs import Array, describe
+from strandline.raster.grid import Grid
+from strandline.raster.scene import Layout
+
+Tags: TypeAlias = dict[int, Array]
+
+_GDAL_METADATA = 42112
+_DESCRIBING = {258, 262, 277, 320, 338, 339, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
+
+
+def shorts(*values: int) -> Array:
+    return np.array(values, "<u2")
+
+
+def longs(*values: int) -> Array:
+    return np.array(values, "<u4")
+
+
+def _text(value: str) -> Array:
+    return np.frombuffer(value.encode() + b"\0", np.uint8)
+
+
+def describing_tags(grid: Grid, layout: Layout, metadata: Mapping[str, str]) -> Tags:
+    """Sample type, colours, georeferencing, nodata, and the metadata in the order given."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(_one_pixel(grid, layout))) as tiff:
+        found = {tag.code: tag for tag in tiff.pages.first.tags}
+        tags = {
+            code: _text(tag.value)
+            if isinstance(tag.value, str)
+            else np.ravel(tag.value).astype("<f8" if tag.dtype == 12 else "<u2")
+            for code, tag in found.items()
+            if code in _DESCRIBING
+        }
+        of_bands = found[_GDAL_METADATA].value if _GDAL_METADATA in found else "<GDALMetadata/>"
+    root = ElementTree.fromstring(of_bands)
+    root.text = None
+    for name, value in reversed(list(metadata.items())):
+        item = ElementTree.Element("Item", name=name)
+        item.text = value
+        root.insert(0, item)
+    return tags | {_GDAL_METADATA: _text(ElementTree.tostring(root, encoding="unicode"))}
+
+
+def _one_pixel(grid: Grid, layout: Layout) -> bytes:
+    import rasterio
+    from rasterio.enums import ColorInterp
+
+    bands = layout.bands
+    is_rgb = [band.colour for band in bands[:3]] == ["red", "green", "blue"]
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+        with memory.open(
+            driver="GTiff",
+            width=1,
+            height=1,
+            count=len(bands),
+            dtype=layout.dtype,
+            nodata=layout.nodata,
+            crs=grid.crs,
+            transform=rasterio.Affine(*grid.transform),
+            photometric="PALETTE" if layout.palette else "RGB" if is_rgb else "MINISBLACK",
+            alpha="UNSPECIFIED",
+        ) as raster:
+            raster.scales = [band.scale for band in bands]
+            raster.offsets = [band.offset for band in bands]
+            raster.units = [band.unit for band in bands]
+            raster.descriptions = [band.name for band in bands]
+            if layout.palette:
+                raster.write_colormap(1, dict(enumerate(layout.palette)))
+            elif any(band.colour not in ("undefined", "gray") for band in bands):
+                raster.colorinterp = [ColorInterp[band.colour] for band in bands]
+        with memory.open() as raster:
+            if not raster.crs:
+                name = describe(grid.crs).name
+                raise ProjectError(f"a GeoTIFF cannot hold the CRS '{name}'. Choose another.")
+        return bytes(memory.getbuffer())

@@ -1,0 +1,63 @@
+"""Coordinate reference systems, named by text and always in east, north order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from strandline.errors import GranuleError
+
+if TYPE_CHECKING:
+    from pyproj.crs.crs import CRS as Described
+
+Array: TypeAlias = NDArray[Any]
+Points: TypeAlias = tuple[Array, Array]
+
+LONLAT = "EPSG:4326"
+
+
+@cache
+def describe(crs: str) -> Described:
+    return CRS.from_user_input(crs)
+
+
+@cache
+def is_geographic(crs: str) -> bool:
+    return describe(crs).is_geographic
+
+
+@cache
+def same_crs(one: str, other: str) -> bool:
+    return one == other or describe(one).equals(describe(other), ignore_axis_order=True)
+
+
+@cache
+def transformer(source: str, target: str) -> Callable[[Array, Array], Points]:
+    """A function between two systems that gives NaN where a point has no image."""
+    if same_crs(source, target):
+        return lambda x, y: (x, y)
+    try:
+        projection = Transformer.from_crs(describe(source), describe(target), always_xy=True)
+    except ProjError as error:
+        names = f"'{describe(source).name}' and '{describe(target).name}'"
+        raise GranuleError(f"there is no transformation between {names}.") from error
+
+    def transform(x: Array, y: Array) -> Points:
+        x, y = projection.transform(x, y)
+        lost = ~np.isfinite(x + y)
+        x[lost] = y[lost] = np.nan
+        return x, y
+
+    return transform
+
+
+def near_longitude(longitude: Array, centre: float) -> Array:
+    """The same meridians, written within half a turn of `centre`."""
+    turned: Array = longitude - 360.0 * np.floor((longitude - centre + 180.0) / 360.0)
+    return turned

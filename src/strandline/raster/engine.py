@@ -1,0 +1,196 @@
+"""The mosaic engine: scenes in, one at a time; the parts of a COG out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from strandline.errors import GranuleError
+from strandline.raster.canvas import Canvas, Position
+from strandline.raster.crs import Array
+from strandline.raster.grid import Grid, Window
+from strandline.raster.pyramid import Finish, Pyramid
+from strandline.raster.scene import Band, Layout, Scene
+from strandline.raster.shelf import Shelf
+from strandline.raster.warp import Patch, Warp
+from strandline.raster.workers import Workers, when_all_done
+from strandline.store import Extent
+
+BATCH_VALUES = 12 << 20
+"""The most source values read at once, unless a single patch needs more."""
+
+_MARKS = Layout((Band("granule"),), "uint32", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    resampling: str
+    """nearest, bilinear, average or mode; or auto, which also goes by area on a coarser grid."""
+    blend: bool
+    """Whether values may be mixed, or one must be picked."""
+    rule: int
+    finish: Finish
+    provenance: bool = False
+
+
+@dataclass(slots=True)
+class Stroke:
+    """One scene's part in a mosaic. It is known once all the jobs have ended."""
+
+    jobs: list[Future[None]] = field(default_factory=list)
+    reached_grid: bool = False
+    changed_pixels: bool = False
+    error: GranuleError | None = None
+
+
+class Engine:
+    """Paints scenes on a grid, in the order given.
+
+    With `open_ended`, the grid is only room to paint on, and `finish` is told which part to keep.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        layout: Layout,
+        method: Method,
+        workers: Workers,
+        shelf: Shelf,
+        scratch: Path,
+        open_ended: bool = False,
+    ) -> None:
+        self.grid, self.layout = grid, layout
+        self._method, self._workers, self._shelf, self._scratch = method, workers, shelf, scratch
+        self._pyramids = [] if open_ended else self._start_pyramids()
+        sink = None if open_ended else self._take_tile
+        self._canvas = Canvas(grid.window, layout, method.rule, method.provenance, shelf, sink)
+        self._last_jobs: dict[Position, list[Future[None]]] = {}
+        self._failure: BaseException | None = None
+        self.failed_mark = 0
+        """The scene that was being painted when a failure struck."""
+
+    def _start_pyramids(self) -> list[Pyramid]:
+        finish = self._method.finish
+        kinds = [("data", self.layout, finish)]
+        if self._method.provenance:
+            kinds.append(("marks", _MARKS, Finish(False, finish.compression)))
+        return [
+            Pyramid(self.grid, layout, how, self._shelf, self._scratch / name)
+            for name, layout, how in kinds
+        ]
+
+    def _take_tile(self, row: int, col: int, tile: Array) -> None:
+        self._pyramids[0].add(row, col, tile[: len(self.layout.bands)])
+        if self._method.provenance:
+            self._pyramids[1].add(row, col, tile[-1:].astype(_MARKS.work_dtype))
+
+    def paint(self, scene: Scene, mark: int) -> Stroke:
+        """Start painting a scene. `mark`, from 1, stands for it in the provenance."""
+        warp = Warp(scene, self.grid)
+        resampling, blend = self._method.resampling, self._method.blend
+        by_area = resampling in ("average", "mode") or (resampling != "nearest" and warp.is_coarser)
+        if warp.is_aligned:
+            by_area = blend = False
+        tiles = warp.tiles()
+        patches = [
+            patch
+            for tile in tiles
+            if not self._canvas.is_covered(tile)
+            for patch in warp.patches(tile, by_area)
+        ]
+        stroke = Stroke(reached_grid=bool(patches) or any(map(self._canvas.is_covered, tiles)))
+        painted_mark = mark if self._method.provenance else 0
+
+        def job(patch: Patch, block: Future[Array], span: Window, turn: list[Future[None]]) -> None:
+            try:
+                for earlier in turn:
+                    earlier.result()
+                if self._failure or self._canvas.is_covered(patch.tile):
+                    return
+                part = block.result()[:, *patch.source.within(span)]
+                values = self._in_layout(scene.values(part, patch.source), scene.layout)
+                if self._canvas.paint(patch, values, by_area, blend, painted_mark):
+                    stroke.changed_pixels = True
+            except GranuleError as error:
+                stroke.error = error
+            except BaseException as error:
+                if self._failure is None:
+                    self._failure, self.failed_mark = error, mark
+
+        jobs: dict[Position, list[Future[None]]] = {}
+        for span, batch in _batches(patches, BATCH_VALUES // len(scene.layout.bands)):
+            self.raise_failure()
+            self._workers.batches.acquire()
+            block = self._workers.readers.submit(_read, scene, span)
+            started = []
+            for patch in batch:
+                turn = self._last_jobs.get(patch.tile, [])
+                started.append(self._workers.painters.submit(job, patch, block, span, turn))
+                jobs.setdefault(patch.tile, []).append(started[-1])
+            ended = Future[None]()
+            block.add_done_callback(lambda _, ended=ended: ended.set_result(None))  # type: ignore[misc]
+            when_all_done([*started, ended], self._workers.batches.release)
+            stroke.jobs += [*started, ended]
+        self._last_jobs |= jobs
+        return stroke
+
+    def _in_layout(self, values: Array, layout: Layout) -> Array:
+        """A scene's values in the mosaic's work type, unpacked if the mosaic is."""
+        packing = [(band.scale, band.offset) for band in layout.bands]
+        if packing != [(band.scale, band.offset) for band in self.layout.bands]:
+            scale, offset = np.array(packing).T[..., None, None]
+            values = values * scale + offset
+        return np.ascontiguousarray(values, self.layout.work_dtype)
+
+    def raise_failure(self) -> None:
+        """Raise what stopped the painting, such as a full disk."""
+        if self._failure:
+            raise self._failure
+
+    def finish(self, keep: Window | None = None) -> None:
+        """Encode what is left, once every stroke has ended."""
+        self.raise_failure()
+        pool = self._workers.painters
+        if keep is None:
+            self._canvas.flush(self._take_tile, pool)
+        else:
+            self.grid = self.grid.cut(keep).checked()
+            self._pyramids = self._start_pyramids()
+            self._canvas.crop(keep, self._take_tile, pool)
+        for pyramid in self._pyramids:
+            pyramid.flush(pool)
+
+    def cog(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
+        return self._pyramids[0].parts(metadata)
+
+    def provenance_cog(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
+        return self._pyramids[1].parts(metadata)
+
+
+def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Sequence[Patch]]]:
+    """Group patches so that each group's pixels are one read, of whole rows where they fit."""
+    if not patches:
+        return
+    span = reduce(Window.union, (patch.source for patch in patches))
+    if span.area <= budget or len(patches) == 1:
+        yield span, patches
+        return
+    by_rows = span.height > 2 * max(patch.source.height for patch in patches)
+    ordered = sorted(patches, key=lambda patch: sum(patch.source[0 if by_rows else 1 :: 2]))
+    yield from _batches(ordered[: len(ordered) // 2], budget)
+    yield from _batches(ordered[len(ordered) // 2 :], budget)
+
+
+def _read(scene: Scene, window: Window) -> Array:
+    """Read a window whose columns may run on round the globe."""
+    turns = range(window.left // scene.width, (window.right - 1) // scene.width + 1)
+    pieces = [
+        scene.read(window.shifted(0, -turn * scene.width).intersection(scene.window))
+        for turn in turns
+    ]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=2)

@@ -1,0 +1,129 @@
+"""Pixel grids and rectangles of them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from strandline.errors import ProjectError
+
+TILE = 512
+MAX_SIDE = 1 << 23
+MAX_TILES = 1 << 24
+
+
+class Bounds(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+class Window(NamedTuple):
+    """Rows `top` up to `bottom` and columns `left` up to `right`, the ends excluded."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def of_tile(cls, row: int, col: int) -> Window:
+        return cls(row * TILE, col * TILE, (row + 1) * TILE, (col + 1) * TILE)
+
+    @property
+    def height(self) -> int:
+        return max(0, self.bottom - self.top)
+
+    @property
+    def width(self) -> int:
+        return max(0, self.right - self.left)
+
+    @property
+    def area(self) -> int:
+        return self.height * self.width
+
+    def intersection(self, other: Window) -> Window:
+        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def union(self, other: Window) -> Window:
+        return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def shifted(self, rows: int, cols: int) -> Window:
+        return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
+
+    def within(self, outer: Window) -> tuple[slice, slice]:
+        """The slices that cut this window from an array that holds `outer`."""
+        top, left, bottom, right = self.shifted(-outer.top, -outer.left)
+        return slice(top, bottom), slice(left, right)
+
+    def tiles(self) -> list[tuple[int, int]]:
+        """The row and column of each tile that it touches."""
+        rows = range(self.top // TILE, -(-self.bottom // TILE))
+        cols = range(self.left // TILE, -(-self.right // TILE))
+        return [(row, col) for row in rows for col in cols]
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """North-up pixels. `west` and `north` are the outer edges of the first one."""
+
+    crs: str
+    west: float
+    north: float
+    cell_width: float
+    cell_height: float
+    width: int
+    height: int
+
+    @classmethod
+    def covering(cls, crs: str, bounds: Bounds, cell: tuple[float, float]) -> Grid:
+        """The grid that starts at the north-west corner and holds all of the bounds."""
+        width = max(1, math.ceil((bounds.east - bounds.west) / cell[0] - 1e-6))
+        height = max(1, math.ceil((bounds.north - bounds.south) / cell[1] - 1e-6))
+        return cls(crs, bounds.west, bounds.north, *cell, width, height).checked()
+
+    def checked(self) -> Grid:
+        if max(self.width, self.height) > MAX_SIDE or self.window.area > MAX_TILES * TILE**2:
+            raise ProjectError(
+                f"a grid of {self.width:,} x {self.height:,} pixels is past the limit of "
+                f"{MAX_SIDE:,} a side and {MAX_TILES:,} tiles. "
+                "Check that 'resolution' is in the units of the CRS."
+            )
+        return self
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    @property
+    def bounds(self) -> Bounds:
+        east = self.west + self.width * self.cell_width
+        return Bounds(self.west, self.north - self.height * self.cell_height, east, self.north)
+
+    @property
+    def transform(self) -> tuple[float, float, float, float, float, float]:
+        """The affine coefficients, in rasterio's and STAC's order."""
+        return (self.cell_width, 0.0, self.west, 0.0, -self.cell_height, self.north)
+
+    def window_around(self, bounds: Bounds) -> Window:
+        """The fewest whole pixels that hold the bounds. They may lie outside the grid."""
+        top = math.floor((self.north - bounds.north) / self.cell_height + 1e-6)
+        left = math.floor((bounds.west - self.west) / self.cell_width + 1e-6)
+        bottom = math.ceil((self.north - bounds.south) / self.cell_height - 1e-6)
+        right = math.ceil((bounds.east - self.west) / self.cell_width - 1e-6)
+        return Window(top, left, max(bottom, top + 1), max(right, left + 1))
+
+    def cut(self, window: Window) -> Grid:
+        west = self.west + window.left * self.cell_width
+        north = self.north - window.top * self.cell_height
+        cell = (self.cell_width, self.cell_height)
+        return Grid(self.crs, west, north, *cell, window.width, window.height)
+
+    def levels(self) -> list[Window]:
+        """The full size, then each overview's, halved until one tile holds it."""
+        levels = [self.window]
+        while max(levels[-1]) > TILE:
+            levels.append(Window(0, 0, -(-levels[-1].height // 2), -(-levels[-1].width // 2)))
+        return levels

@@ -1,0 +1,65 @@
+"""What is done to a finished tile: halving it for the overview, and taking decibels."""
+
+import math
+
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.kernels import kernel
+
+
+@kernel
+def halve_mean(tile: Array, parent: Array, top: int, left: int) -> None:
+    """Write the mean of the valid pixels of each 2 x 2 block into a quarter of `parent`."""
+    zero, one = tile.dtype.type(0), tile.dtype.type(1)
+    half = tile.shape[2] // 2
+    for band in range(len(tile)):
+        for row in range(tile.shape[1] // 2):
+            upper, lower = tile[band, 2 * row], tile[band, 2 * row + 1]
+            out = parent[band, top + row, left : left + half]
+            for col in range(half):
+                a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
+                count = (one if a == a else zero) + (one if b == b else zero)
+                count += (one if c == c else zero) + (one if d == d else zero)
+                # Offsets from one valid value, so that equal values give exactly that value.
+                base = a if a == a else b if b == b else c if c == c else d
+                base = base if math.isfinite(base) else zero
+                total = (a - base if a == a else zero) + (b - base if b == b else zero)
+                total += (c - base if c == c else zero) + (d - base if d == d else zero)
+                out[col] = base + total / count if count > zero else np.nan
+
+
+@kernel
+def halve_mode(tile: Array, parent: Array, top: int, left: int) -> None:
+    """Like `halve_mean`, with the commonest valid value, the first among equals."""
+    half = tile.shape[2] // 2
+    for band in range(len(tile)):
+        for row in range(tile.shape[1] // 2):
+            upper, lower = tile[band, 2 * row], tile[band, 2 * row + 1]
+            out = parent[band, top + row, left : left + half]
+            for col in range(half):
+                a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
+                best = a if a == a else b if b == b else c if c == c else d
+                best = c if c == d else best
+                best = b if (b == c) | (b == d) else best
+                out[col] = a if (a == b) | (a == c) | (a == d) else best
+
+
+@kernel
+def to_decibels(power: Array, floor: float) -> None:
+    """Replace a flat float32 array of power with dB, to within 1e-5 dB.
+
+    The logarithm is spelled out because the C library's does not vectorise.
+    """
+    real = np.float32
+    least = real(floor)
+    for i in range(len(power)):
+        value = power[i]
+        bits = real(value if value > least else least).view(np.int32)
+        exponent = np.int32(bits - 0x3F3504F3) >> 23  # Leaves a mantissa within root 2 of 1.
+        mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+        t = (mantissa - real(1)) / (mantissa + real(1))
+        s = t * t
+        series = t * (real(1) + s * (real(1 / 3) + s * (real(1 / 5) + s * real(1 / 7))))
+        decibels = real(20 / math.log(10)) * series + real(10 * math.log10(2)) * real(exponent)
+        power[i] = decibels if value < np.inf else value

@@ -1,0 +1,61 @@
+"""Small pictures of COGs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import imagecodecs
+import numpy as np
+
+from strandline.raster.cog.reader import Cog
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE, Grid, Window
+from strandline.raster.scene import Layout
+
+GLANCE_SIDE = 3 * TILE
+PICTURE_SIDE = 768
+
+
+def glance(cog: Cog) -> tuple[Grid, Array]:
+    """All the data of a COG of ours, at the finest level where that is small, and its grid."""
+    for depth, level in enumerate(cog.levels):  # noqa: B007
+        window = level.occupied()
+        if max(window.width, window.height) <= GLANCE_SIDE:
+            break
+    values = cog.read(level, window)
+    valid = ~np.isnan(values).all(axis=0)
+    rows, cols = (np.flatnonzero(valid.any(axis=axis)).tolist() for axis in (1, 0))
+    tight = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
+    full = cog.grid
+    grid = replace(
+        full, cell_width=full.cell_width * 2**depth, cell_height=full.cell_height * 2**depth
+    )
+    return grid.cut(tight), values[:, *tight.within(window)]
+
+
+def picture(values: Array, layout: Layout) -> bytes:
+    """A PNG, clear where there is no data: by palette, in colour, or the first band in grey."""
+    stride = -(-max(values.shape[1:]) // PICTURE_SIDE)
+    values = values[:, ::stride, ::stride]
+    alpha = 255 * ~np.isnan(values).all(axis=0)
+    if layout.palette:
+        colours = np.array(layout.palette)[np.nan_to_num(values[0]).astype(int), :3]
+        channels = list(colours.transpose(2, 0, 1))
+    else:
+        channels = [_stretch(band) for band in values[: 3 if len(values) >= 3 else 1]]
+    image = np.stack([*channels, alpha], axis=-1).astype(np.uint8)
+    return bytes(imagecodecs.png_encode(image, level=1))
+
+
+def _stretch(band: Array) -> Array:
+    """From the 2nd to the 98th percentile, or over all values where those are equal."""
+    ordered = np.sort(band[np.isfinite(band)])
+    if not len(ordered):
+        return np.zeros(band.shape)
+    trim = len(ordered) // 50
+    low, high = (float(ordered[index]) for index in (trim, -1 - trim))
+    if low == high:
+        low, high = float(ordered[0]), float(ordered[-1])
+    share = (band - low) / (high - low) if high > low else band * 0 + 0.5
+    stretched: Array = np.nan_to_num(share.clip(0, 1)) * 255
+    return stretched

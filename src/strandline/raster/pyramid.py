@@ -1,0 +1,105 @@
+"""Finished tiles in, a COG out. Each tile is encoded once, and halved for the level above."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from strandline.raster.cog.writer import CogWriter
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE, Grid, Window
+from strandline.raster.kernels.finish import halve_mean, halve_mode, to_decibels
+from strandline.raster.scene import Layout
+from strandline.raster.shelf import Shelf
+from strandline.store import Extent
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """How values are reduced and stored."""
+
+    blend: bool
+    """Overviews take the mean; otherwise the mode."""
+    compression: str = "zstd"
+    precision: float | None = None
+
+
+class Pyramid:
+    def __init__(
+        self, grid: Grid, layout: Layout, finish: Finish, shelf: Shelf, spool: Path
+    ) -> None:
+        self._layout, self._finish, self._shelf = layout, finish, shelf
+        self._levels = grid.levels()
+        self._writer = CogWriter(grid, layout, finish.compression, spool)
+        self._quarters: list[Counter[tuple[int, int]]] = [Counter() for _ in self._levels]
+        self._lock = threading.Lock()
+
+    def add(self, row: int, col: int, tile: Array, level: int = 0) -> None:
+        """Take a finished tile, which is overwritten in the process."""
+        parent = row // 2, col // 2
+        has_parent = level + 1 < len(self._levels)
+        if has_parent:
+            halve = halve_mean if self._finish.blend else halve_mode
+            with self._shelf.hold((self, level + 1, parent), len(tile), tile.dtype) as above:
+                halve(tile, above, row % 2 * TILE // 2, col % 2 * TILE // 2)
+        self._writer.add(level, row, col, *self._stored(tile))
+        if has_parent:
+            block = Window(*(2 * edge for edge in Window.of_tile(*parent)))
+            expected = len(block.intersection(self._levels[level]).tiles())
+            with self._lock:
+                self._quarters[level + 1][parent] += 1
+                is_whole = self._quarters[level + 1][parent] == expected
+            if is_whole:
+                self._promote(level + 1, parent)
+
+    def _promote(self, level: int, position: tuple[int, int]) -> None:
+        key, layout = (self, level, position), self._layout
+        with self._lock:
+            del self._quarters[level][position]
+        with self._shelf.hold(key, len(layout.bands), layout.work_dtype) as tile:
+            self._shelf.discard(key)
+            self.add(*position, tile, level)
+
+    def flush(self, pool: Executor) -> None:
+        """Finish the overview tiles that lie partly over empty ground."""
+        for level in range(1, len(self._levels)):
+            waiting = sorted(self._quarters[level])
+            list(pool.map(self._promote, [level] * len(waiting), waiting))
+
+    def parts(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
+        return self._writer.parts(metadata)
+
+    def _stored(self, tile: Array) -> tuple[Array, Array | None]:
+        """A tile's values in the output's type, and its mask if there is no nodata value."""
+        layout, precision = self._layout, self._finish.precision
+        if layout.decibel_floor is not None:
+            to_decibels(tile.reshape(-1), layout.decibel_floor)
+        if precision:
+            np.multiply(np.rint(tile / np.float64(precision)), precision, out=tile)
+        nodata = layout.nodata
+        if nodata is not None and math.isnan(nodata):
+            return tile, None
+        gaps = np.isnan(tile)
+        if layout.is_integer:
+            limits = np.iinfo(layout.dtype)
+            np.clip(np.rint(tile, out=tile), limits.min, limits.max, out=tile)
+        if nodata is not None:
+            # A mean, or rounding, can land on the nodata value, and must not turn into a gap.
+            np.copyto(tile, _beside(nodata, layout), where=tile == nodata)
+        np.copyto(tile, nodata or 0, where=gaps)
+        valid = ~gaps.all(axis=0) if nodata is None else None
+        return tile.astype(layout.dtype, copy=False), valid
+
+
+def _beside(nodata: float, layout: Layout) -> float:
+    if layout.is_integer:
+        return nodata - 1 if nodata > 0 else nodata + 1
+    real = layout.work_dtype.type
+    return float(np.nextafter(real(nodata), real(0 if nodata else 1)))

@@ -1,0 +1,1 @@
+"""Readers: one file for each format, each giving the engine a Scene."""

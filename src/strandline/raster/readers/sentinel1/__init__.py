@@ -1,0 +1,63 @@
+"""The `sentinel1` reader."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, field_validator
+
+from strandline.raster.readers.base import Reader
+from strandline.sources.granule import Asset
+
+if TYPE_CHECKING:
+    from strandline.raster.scene import Scene
+
+MEMBER = re.compile(
+    r"(?:^|/)(?P<part>measurement/|annotation/(?:calibration/(?:calibration|noise)-)?)"
+    r"(?:s1\w-)?(?:ew|iw|s\d|wv)\d?-(?:(?P<product>\w{3})-)?(?P<polarization>[hv]{2})"
+    r"(?:-[^/]*)?\.(?:tiff?|xml)$"
+)
+"""The files that we read, in ESA's layout and in the shorter names on AWS."""
+
+
+class Sentinel1(Reader):
+    """Sentinel-1 GRD products: zipped, in a .SAFE folder, or in the AWS layout."""
+
+    type: Literal["sentinel1"]
+    polarization: Literal["HH", "HV", "VV", "VH"] = Field(description="The channel to read.")
+    calibration: Literal["sigma0", "beta0", "gamma0"] = Field(
+        "sigma0", description="The backscatter coefficient."
+    )
+    scale: Literal["db", "power"] = Field("db", description="Decibels, or linear power.")
+    denoise: bool = Field(False, description="Subtract the annotated thermal noise.")
+
+    @field_validator("polarization", mode="before")
+    @classmethod
+    def _upper(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @field_validator("calibration", "scale", mode="before")
+    @classmethod
+    def _lower(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+    def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:
+        if archives := tuple(asset for asset in assets if asset.name.lower().endswith(".zip")):
+            return archives[:1]
+        members = {asset: found for asset in assets if (found := MEMBER.search(asset.name))}
+        wanted = tuple(
+            asset
+            for asset, found in members.items()
+            if found["polarization"] == self.polarization.lower()
+            and (self.denoise or "noise" not in found["part"])
+        )
+        # Without the channel, the annotation is enough for `open` to say what there is instead.
+        return wanted or tuple(a for a, found in members.items() if found["part"] == "annotation/")
+
+    def open(self, files: Mapping[str, Path]) -> Scene:
+        from strandline.raster.readers.sentinel1.scene import GroundRangeScene
+
+        return GroundRangeScene(self, files)

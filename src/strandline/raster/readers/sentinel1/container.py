@@ -1,0 +1,94 @@
+"""A product's files, whether loose or in a zip."""
+
+from __future__ import annotations
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+from isal import isal_zlib
+
+from strandline.errors import GranuleError
+from strandline.store import Extent
+
+MAX_XML_BYTES = 64 << 20
+_CHUNK = 1 << 20
+
+
+class Container:
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self._files = files
+        self._zip = next((p for name, p in files.items() if name.lower().endswith(".zip")), None)
+        self._members: dict[str, zipfile.ZipInfo] = {}
+        if self._zip:
+            with _unzipping(), zipfile.ZipFile(self._zip) as archive:
+                self._members = {member.filename: member for member in archive.infolist()}
+
+    def names(self) -> list[str]:
+        return list(self._members if self._zip else self._files)
+
+    def size(self, name: str) -> int:
+        return self._members[name].file_size if self._zip else self._files[name].stat().st_size
+
+    def xml(self, name: str) -> ElementTree.Element:
+        if self.size(name) > MAX_XML_BYTES:
+            raise GranuleError(f"{name} is past the limit of {MAX_XML_BYTES >> 20} MB for XML.")
+        if self._zip:
+            with _unzipping(), zipfile.ZipFile(self._zip) as archive:
+                content = archive.read(name)
+        else:
+            content = self._files[name].read_bytes()
+        try:
+            return ElementTree.fromstring(content)
+        except ElementTree.ParseError as error:
+            raise GranuleError(f"{name} is damaged ({error}). Fetch it again.") from error
+
+    def plain(self, name: str, scratch: Path) -> Extent:
+        """Where a file's own bytes lie, checked: in place, unless they must be inflated."""
+        if not self._zip:
+            return Extent(self._files[name], 0, self.size(name))
+        member = self._members[name]
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise GranuleError("its zip is neither stored nor deflated. Unzip it first.")
+        # The zipfile module would do, but its inflate and CRC take several times as long.
+        with _unzipping(), self._zip.open("rb") as archive:
+            archive.seek(member.header_offset + 26)
+            start = archive.seek(sum(struct.unpack("<HH", archive.read(4))), 1)
+            sizes = (min(_CHUNK, left) for left in range(member.compress_size, 0, -_CHUNK))
+            chunks: Iterator[bytes] = map(archive.read, sizes)
+            extent = Extent(self._zip, start, member.file_size)
+            if member.compress_type == zipfile.ZIP_DEFLATED:
+                extent = Extent(scratch / "measurement.tiff", 0, member.file_size)
+                chunks = _inflate(chunks, extent)
+            checksum = 0
+            for chunk in chunks:
+                checksum = isal_zlib.crc32(chunk, checksum)
+            if checksum != member.CRC:
+                raise zipfile.BadZipFile(f"{name} fails its checksum")
+        return extent
+
+
+def _inflate(chunks: Iterator[bytes], target: Extent) -> Iterator[bytes]:
+    inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+    with target.path.open("wb") as out:
+        for chunk in chunks:
+            while data := inflater.decompress(chunk, 8 * _CHUNK):
+                if out.tell() + len(data) > target.size:
+                    raise zipfile.BadZipFile("a member is larger than it says")
+                out.write(data)
+                yield data
+                chunk = inflater.unconsumed_tail
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, isal_zlib.error, struct.error, EOFError) as error:
+        raise GranuleError(f"its zip is truncated or damaged ({error}). Fetch it again.") from error
+    except RuntimeError as error:  # Encrypted, or an unknown method.
+        raise GranuleError(f"its zip cannot be read ({error}). Unzip it first.") from error

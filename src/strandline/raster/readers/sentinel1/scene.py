@@ -1,0 +1,121 @@
+"""One channel of a GRD product, as calibrated power."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from strandline.errors import GranuleError
+from strandline.raster.crs import Array
+from strandline.raster.grid import Window
+from strandline.raster.kernels.calibrate import calibrate
+from strandline.raster.readers.sentinel1 import MEMBER, Sentinel1, annotation
+from strandline.raster.readers.sentinel1.container import Container
+from strandline.raster.scene import Band, Layout, Scene
+
+MAX_PIXELS = 1 << 32
+_PARTS = {
+    "annotation/": "annotation",
+    "annotation/calibration/calibration-": "calibration",
+    "annotation/calibration/noise-": "noise",
+    "measurement/": "measurement",
+}
+
+
+class GroundRangeScene(Scene):
+    def __init__(self, reader: Sentinel1, files: Mapping[str, Path]) -> None:
+        self._reader, self._container = reader, Container(files)
+        self._names = _channel(self._container, reader.polarization)
+        for part in _PARTS.values():
+            if part not in self._names and (reader.denoise or part != "noise"):
+                raise GranuleError(f"it has no {part} file for {reader.polarization}.")
+        product = self._container.xml(self._names["annotation"])
+        _require_grd(product.findtext("adsHeader/productType"))
+        _, _, self.height, self.width = annotation.image_window(product)
+        if not 0 < self.window.area <= MAX_PIXELS:
+            raise GranuleError(f"it claims {self.width:,} x {self.height:,} pixels.")
+        self.placement = annotation.geolocation(product)
+        in_decibels = reader.scale == "db"
+        band = Band(f"{reader.calibration} {reader.polarization}", "dB" if in_decibels else "1")
+        # Noise removal leaves values at or below zero, which have no logarithm.
+        floor = 1e-5 if reader.denoise else 1e-10
+        self.layout = Layout((band,), decibel_floor=floor if in_decibels else None, is_power=True)
+
+    def prepare(self, scratch: Path) -> None:
+        container, names = self._container, self._names
+        calibration = container.xml(names["calibration"])
+        self._gain = annotation.gain(calibration, self._reader.calibration, self.window)
+        self._noise = annotation.NO_NOISE
+        if self._reader.denoise:
+            self._noise = annotation.thermal_noise(container.xml(names["noise"]), self.window)
+        if container.size(names["measurement"]) > 4 * self.window.area + (64 << 20):
+            raise GranuleError("its measurement file is far larger than its image can be.")
+        self._tiff = container.plain(names["measurement"], scratch)
+        self._pixels_at = self._locate_pixels()
+
+    def _locate_pixels(self) -> int | None:
+        """Where the image starts in its file, if it lies there just as it would in memory."""
+        path, offset, size = self._tiff
+        try:
+            with tifffile.TiffFile(path, offset=offset, size=size) as tiff:
+                page = tiff.pages.first
+                is_plain = page.is_final and tiff.byteorder == "<"
+                end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        except (ValueError, IndexError) as error:
+            raise GranuleError(f"its measurement file is damaged ({error}).") from error
+        if end > size:
+            raise GranuleError("its measurement file is truncated. Fetch it again.")
+        if page.shape != (self.height, self.width) or page.dtype != np.uint16:
+            raise GranuleError(
+                f"its measurement is {page.dtype} of shape {page.shape}, and its annotation says "
+                f"uint16 of shape {(self.height, self.width)}."
+            )
+        return offset + page.dataoffsets[0] if is_plain else None
+
+    def read(self, window: Window) -> Array:
+        path, offset, size = self._tiff
+        if self._pixels_at is None:
+            from strandline.raster.readers.gdal import gdal_window, opened
+
+            with opened(f"/vsisubfile/{offset}_{size},{path}", "GTiff") as dataset:
+                numbers: Array = dataset.read(window=gdal_window(window))
+            return numbers
+        # Mapped a batch at a time, so that pages leave resident memory as the work moves on.
+        start = self._pixels_at + window.top * self.width * 2
+        rows = np.memmap(path, "<u2", "r", start, (1, window.height, self.width))
+        return np.asarray(rows)[:, :, window.left : window.right]
+
+    def values(self, block: Array, window: Window) -> Array:
+        numbers = np.array(block[0], order="C")
+        return calibrate(numbers, window.top, window.left, self._gain, *self._noise)
+
+
+def _channel(container: Container, polarization: str) -> dict[str, str]:
+    """The names of one polarisation's files, by what they hold."""
+    members = {name: found for name in container.names() if (found := MEMBER.search(name))}
+    if not members:
+        raise GranuleError("it holds no Sentinel-1 product. Narrow the source's 'match'.")
+    for found in members.values():
+        _require_grd(found["product"])
+    ours = [name for name in members if members[name]["polarization"] == polarization.lower()]
+    if not ours:
+        held = " and ".join(sorted({found["polarization"].upper() for found in members.values()}))
+        raise GranuleError(
+            f"it has no {polarization} channel, only {held}. "
+            "Change 'polarization', or narrow the source's 'match'."
+        )
+    names = {_PARTS[members[name]["part"]]: name for name in ours}
+    if len(names) < len(ours):
+        raise GranuleError("it holds several products. Give each its own zip or folder.")
+    return names
+
+
+def _require_grd(product: str | None) -> None:
+    if product and product.upper() != "GRD":
+        raise GranuleError(
+            f"it is an {product.upper()} product, and only GRD can be read. "
+            "Narrow the source's 'match'."
+        )

@@ -1,0 +1,85 @@
+"""An opened granule, as every reader hands it to the engine."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.grid import Window
+from strandline.raster.placement import Placement
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    name: str = ""
+    unit: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
+    colour: str = "undefined"
+    """GDAL's colour interpretation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What the values of a scene or a mosaic are, and how they are stored."""
+
+    bands: tuple[Band, ...]
+    dtype: str = "float32"
+    nodata: float | None = math.nan
+    """None where every value can be data; a mask then marks the gaps."""
+    palette: tuple[tuple[int, ...], ...] | None = None
+    decibel_floor: float | None = None
+    """If set, the values are power and are stored in dB, as no less than this power."""
+    is_power: bool = False
+    """Known to be a measure and not classes, so overviews average it whatever the resampling."""
+
+    @property
+    def is_integer(self) -> bool:
+        return np.dtype(self.dtype).kind in "iu"
+
+    @property
+    def work_dtype(self) -> np.dtype[Any]:
+        """The smallest float that holds every value exactly. In it, NaN marks a gap."""
+        return np.result_type(self.dtype, np.float32)
+
+    def packing(self) -> tuple[object, ...]:
+        """Scenes that agree on this can share stored values."""
+        return self.dtype, repr(self.nodata), [(band.scale, band.offset) for band in self.bands]
+
+    def unpacked(self, dtype: str) -> Layout:
+        """The layout of the same values with scale and offset applied."""
+        bands = tuple(replace(band, scale=1.0, offset=0.0) for band in self.bands)
+        return replace(self, bands=bands, dtype=dtype, nodata=math.nan, palette=None)
+
+
+class Scene(ABC):
+    """A raster whose size, place and layout are known before any pixel is read.
+
+    `read` and `values` are called from several threads at once.
+    """
+
+    width: int
+    height: int
+    placement: Placement
+    layout: Layout
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    def prepare(self, scratch: Path) -> None:  # noqa: B027
+        """Do slow work, such as unpacking, while the scene before this one is being used."""
+
+    @abstractmethod
+    def read(self, window: Window) -> Array:
+        """A large window, as bands, rows and columns, in whatever form `values` takes."""
+
+    def values(self, block: Array, window: Window) -> Array:
+        """Turn a small part of what `read` gave into the work type, with NaN for gaps."""
+        return block

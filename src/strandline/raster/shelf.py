@@ -1,0 +1,92 @@
+"""Unfinished tiles: in memory up to a budget, and past it in scratch."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE
+
+BUDGET = 512 << 20
+
+
+@dataclass(slots=True)
+class _Slot:
+    file: Path
+    tile: Array | None = None
+    spilled: bool = False
+    holders: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Shelf:
+    """Tiles by key, each NaN until written. Threads may hold one together, to write apart."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch, self._room = scratch, BUDGET
+        self._slots: dict[Hashable, _Slot] = {}
+        self._idle: dict[Hashable, int] = {}  # Sizes, the least recently used first.
+        self._numbers = count()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def hold(self, key: Hashable, planes: int, dtype: np.dtype[Any]) -> Iterator[Array]:
+        with self._lock:
+            if key not in self._slots:
+                self._slots[key] = _Slot(self._scratch / f"{next(self._numbers)}.tile")
+            slot = self._slots[key]
+            slot.holders += 1
+            self._room += self._idle.pop(key, 0)
+        with slot.lock:
+            if slot.tile is None:
+                slot.tile = np.empty((planes, TILE, TILE), dtype)
+                if slot.spilled:
+                    imagecodecs.lz4_decode(slot.file.read_bytes(), out=_bytes_of(slot.tile))
+                    slot.file.unlink()
+                    slot.spilled = False
+                else:
+                    slot.tile.fill(np.nan)
+            tile = slot.tile
+        yield tile
+        with self._lock:
+            slot.holders -= 1
+            if not slot.holders and self._slots.get(key) is slot:
+                self._idle[key] = tile.nbytes
+                self._room -= tile.nbytes
+        self._make_room()
+
+    def discard(self, key: Hashable) -> None:
+        """Forget a tile. Those who hold it can go on using it."""
+        with self._lock:
+            slot = self._slots.pop(key)
+            self._room += self._idle.pop(key, 0)
+        with slot.lock:
+            slot.holders += 1  # So that it is never spilled.
+            if slot.spilled:
+                slot.file.unlink()
+
+    def _make_room(self) -> None:
+        while True:
+            with self._lock:
+                if self._room >= 0:
+                    return
+                key = next(iter(self._idle))
+                self._room += self._idle.pop(key)
+                slot = self._slots[key]
+            with slot.lock:
+                if not slot.holders and slot.tile is not None:
+                    slot.file.write_bytes(imagecodecs.lz4_encode(_bytes_of(slot.tile), level=16))
+                    slot.tile, slot.spilled = None, True
+
+
+def _bytes_of(tile: Array) -> Any:
+    return tile.reshape(-1).view(np.uint8)

@@ -1,0 +1,152 @@
+"""Plans and reports, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """A small piece of work. It names what to bring up to date, and finds the rest when run."""
+
+    products: tuple[str, ...]
+    action: str
+    key: str
+    reason: str
+    inputs: int = 0
+    size: int | None = None
+    """Bytes of input, where the source says."""
+    after: tuple[str, ...] = ()
+    """The ids of tasks that must end first, whether or not they succeed."""
+
+    @property
+    def id(self) -> str:
+        return f"{'+'.join(self.products)}:{self.action}:{self.key}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, **asdict(self)}
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Something that planning found about a product and that no task can mend."""
+
+    product: str
+    message: str
+
+
+@dataclass(slots=True)
+class Plan:
+    context: Context = field(repr=False, compare=False)
+    products: list[str] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+    errors: list[Remark] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self.tasks)
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    def ids_for(self, *products: str) -> tuple[str, ...]:
+        """The tasks so far that touch any of these products."""
+        return tuple(task.id for task in self.tasks if set(task.products) & set(products))
+
+    def current(self) -> list[str]:
+        """The products that need nothing."""
+        busy = {name for task in self.tasks for name in task.products}
+        busy |= {error.product for error in self.errors}
+        return [name for name in self.products if name not in busy]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "tasks": [task.to_json() for task in self.tasks],
+            "current": self.current(),
+            "notes": [asdict(note) for note in self.notes],
+            "errors": [asdict(error) for error in self.errors],
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a task did for one product."""
+
+    product: str
+    status: Literal["done", "skipped", "failed"]
+    message: str
+    notes: tuple[str, ...] = ()
+    output: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    task: Task
+    outcomes: tuple[Outcome, ...]
+    seconds: float
+
+    def to_json(self) -> list[dict[str, Any]]:
+        shared = {"action": self.task.action, "key": self.task.key, "seconds": self.seconds}
+        return [asdict(outcome) | shared for outcome in self.outcomes]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    plan: Plan
+    results: list[Result]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for result in self.results for outcome in result.outcomes]
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return self.plan.ok and not self.failures
+
+    def to_json(self) -> dict[str, Any]:
+        results = [row for result in self.results for row in result.to_json()]
+        return self.plan.to_json() | {"ok": self.ok, "results": results}
+
+
+class Observer:
+    """Hears how a run goes. This one ignores it; override what you need."""
+
+    def planned(self, plan: Plan) -> None: ...
+
+    def started(self, task: Task) -> None: ...
+
+    def advanced(self, task: Task, share: float) -> None: ...
+
+    def finished(self, result: Result) -> None: ...
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    """A few names from a list that may be long."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
