@@ -13,6 +13,10 @@ class SourceError(StrandlineError):
     """A source could not be listed or fetched."""
 
 
+class UnavailableError(SourceError):
+    """A listed file is gone, or keeps arriving damaged. Trying again now will not help."""
+
+
 class GranuleError(StrandlineError):
     """A granule's content cannot be used."""
 

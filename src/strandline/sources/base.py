@@ -55,6 +55,15 @@ class GranuleSource(Source):
         """Whether fetching is free, so that every granule can be looked at before any is used."""
         return False
 
+    @property
+    def is_endless(self) -> bool:
+        """Whether it is too large to list whole, so that a product must declare its days."""
+        return False
+
+    def count(self, period: Period) -> int:
+        """A cheap upper bound on how many granules start in a period."""
+        return len(self.find(period).granules)
+
     @abstractmethod
     def find(self, period: Period) -> Listing:
         """Every granule that starts in the period. A partial listing is a SourceError."""
