@@ -10,6 +10,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes many objects and no garbage, so collecting by default only slows the start.
     gc.set_threshold(200_000)
+    # A worker back from compiled code should not wait 5 ms for the interpreter.
+    sys.setswitchinterval(0.0002)
     from strandline.cli.commands import app
 
     try:

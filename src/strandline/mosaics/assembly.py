@@ -17,7 +17,7 @@ from strandline.errors import GranuleError, StoreError
 from strandline.mosaics.draft import Draft, StartOver
 from strandline.raster.scene import Scene
 from strandline.raster.shelf import Shelf
-from strandline.raster.workers import Workers, when_all_done, workers
+from strandline.raster.workers import Workers, all_of, workers
 from strandline.sources.granule import Asset, Granule
 
 Fetch = Callable[[Asset, Path], Path]
@@ -77,7 +77,7 @@ class _Pass:
                             jobs += draft.paint(granule.id, scene).jobs
                     with self._blaming(draft):
                         draft.check()
-                when_all_done(jobs, partial(shutil.rmtree, folder, ignore_errors=True))
+                all_of(jobs).add_done_callback(partial(_remove, folder))
                 progress(number / (len(self._order) + 1))
                 if all(draft.error for draft in self._drafts):
                     break
@@ -161,6 +161,10 @@ class _Pass:
             f"{error.strerror} under {self._scratch.parents[1]}, while working on {subject}. "
             "Free some space, or set 'scratch' to a larger disk."
         )
+
+
+def _remove(folder: Path, _: object) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _scene_key(draft: Draft, granule: Granule) -> tuple[str, str]:

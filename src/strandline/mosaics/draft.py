@@ -11,10 +11,9 @@ from pathlib import Path
 from strandline.errors import GranuleError
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.record import Input, as_metadata
-from strandline.raster import extent
+from strandline.raster import extent, overlap
 from strandline.raster.engine import Engine, Method, Stroke
 from strandline.raster.grid import Bounds, Grid, Window
-from strandline.raster.kernels import sample
 from strandline.raster.pyramid import Finish
 from strandline.raster.scene import Layout, Scene
 from strandline.raster.shelf import Shelf
@@ -22,7 +21,7 @@ from strandline.raster.workers import Workers
 from strandline.sources.granule import Granule
 from strandline.tasks import byte_size, counted, some_of
 
-_RULES = {"mean": sample.MEAN, "min": sample.MINIMUM, "max": sample.MAXIMUM}
+_RULES: dict[str, overlap.Rule] = {"mean": overlap.MEAN, "min": overlap.MINIMUM, "max": overlap.MAXIMUM}
 
 
 class StartOver(Exception):
@@ -46,7 +45,7 @@ class Draft:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         winner_comes_first = (self.recipe.overlap == "latest") == newest_first
-        by_order = sample.FILL if winner_comes_first else sample.COVER
+        by_order: overlap.Rule = overlap.FILL if winner_comes_first else overlap.COVER
         self._rule = _RULES.get(self.recipe.overlap, by_order)
         self.engine = self.error = None
         self._lattice: Grid | None = None

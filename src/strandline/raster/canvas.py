@@ -13,7 +13,7 @@ import numpy as np
 
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Window
-from strandline.raster.kernels import sample
+from strandline.raster.overlap import FILL, MEAN, Rule
 from strandline.raster.scene import Layout
 from strandline.raster.shelf import Shelf
 from strandline.raster.warp import Patch
@@ -30,14 +30,14 @@ class Canvas:
         self,
         window: Window,
         layout: Layout,
-        rule: int,
+        rule: Rule,
         marked: bool,
         shelf: Shelf,
         sink: Sink | None,
     ) -> None:
         self._window, self._rule, self._shelf, self._sink = window, rule, shelf, sink
         self._bands, self._dtype = len(layout.bands), layout.work_dtype
-        self._planes = self._bands * (2 if rule == sample.MEAN else 1) + marked
+        self._planes = self._bands * (2 if rule == MEAN else 1) + marked
         self._filled: Counter[Position] = Counter()
         self._painters: Counter[Position] = Counter()
         self._covered: set[Position] = set()
@@ -54,23 +54,32 @@ class Canvas:
 
         Several threads may paint one scene's patches of a tile, but the scenes must take turns.
         """
+        # Imported here, so that the first scenes are being decoded while Numba loads.
+        from strandline.raster.kernels.areas import sample_areas
+        from strandline.raster.kernels.merge import merge
+        from strandline.raster.kernels.points import sample_points
+
         position = patch.tile
         with self._lock:
             if position in self._covered:
                 return 0
             self._painters[position] += 1
         whole = Window.of_tile(*position)
-        top, left, bottom, right = patch.target.shifted(-whole.top, -whole.left)
-        kernel = sample.paint_areas if by_area else sample.paint_points
+        corner = patch.target.top - whole.top, patch.target.left - whole.left
+        sample = sample_areas if by_area else sample_points
+        new = np.empty((patch.target.height, patch.target.width), self._dtype)
+        filled = changed = 0
         with self._hold(position) as tile:
-            filled, changed = kernel(
-                values, patch.mesh, tile, (top, left, bottom, right), blend, self._rule, float(mark)
-            )
+            for band, plane in enumerate(values):
+                held = tile[band] if self._rule == FILL else tile[band, :0]
+                sample(plane, patch.mesh, blend, held, corner, new)
+                counts = merge(new, tile, band, self._bands, corner, self._rule, mark)
+                filled, changed = filled + counts[0], changed + counts[1]
         size = whole.intersection(self._window).area * self._bands
         with self._lock:
             self._filled[position] += filled
             self._painters[position] -= 1
-            if self._rule == sample.FILL and self._filled[position] == size:
+            if self._rule == FILL and self._filled[position] == size:
                 self._covered.add(position)
             is_finished = position in self._covered and not self._painters[position]
         if is_finished and self._sink:

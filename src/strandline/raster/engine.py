@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,12 @@ from strandline.errors import GranuleError
 from strandline.raster.canvas import Canvas, Position
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
+from strandline.raster.overlap import Rule
 from strandline.raster.pyramid import Finish, Pyramid
 from strandline.raster.scene import Band, Layout, Scene
 from strandline.raster.shelf import Shelf
 from strandline.raster.warp import Patch, Warp
-from strandline.raster.workers import Workers, when_all_done
+from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
 
 BATCH_VALUES = 12 << 20
@@ -33,7 +35,7 @@ class Method:
     """nearest, bilinear, average or mode; or auto, which also goes by area on a coarser grid."""
     blend: bool
     """Whether values may be mixed, or one must be picked."""
-    rule: int
+    rule: Rule
     finish: Finish
     provenance: bool = False
 
@@ -97,12 +99,7 @@ class Engine:
         if warp.is_aligned:
             by_area = blend = False
         tiles = warp.tiles()
-        patches = [
-            patch
-            for tile in tiles
-            if not self._canvas.is_covered(tile)
-            for patch in warp.patches(tile, by_area)
-        ]
+        patches = warp.patches(filterfalse(self._canvas.is_covered, tiles), by_area)
         stroke = Stroke(reached_grid=bool(patches) or any(map(self._canvas.is_covered, tiles)))
         painted_mark = mark if self._method.provenance else 0
 
@@ -125,17 +122,17 @@ class Engine:
         jobs: dict[Position, list[Future[None]]] = {}
         for span, batch in _batches(patches, BATCH_VALUES // len(scene.layout.bands)):
             self.raise_failure()
-            self._workers.batches.acquire()
+            weight = span.area * len(scene.layout.bands)
+            self._workers.allowance.take(weight)
             block = self._workers.readers.submit(_read, scene, span)
             started = []
             for patch in batch:
                 turn = self._last_jobs.get(patch.tile, [])
                 started.append(self._workers.painters.submit(job, patch, block, span, turn))
                 jobs.setdefault(patch.tile, []).append(started[-1])
-            ended = Future[None]()
-            block.add_done_callback(lambda _, ended=ended: ended.set_result(None))  # type: ignore[misc]
-            when_all_done([*started, ended], self._workers.batches.release)
-            stroke.jobs += [*started, ended]
+            ended = all_of([*started, block])
+            ended.add_done_callback(partial(self._workers.allowance.give_back, weight))
+            stroke.jobs.append(ended)
         self._last_jobs |= jobs
         return stroke
 

@@ -135,7 +135,7 @@ class _Spline:
         if np.linalg.matrix_rank(points, rtol=1e-7) < 2:
             raise GranuleError("its ground control points lie on one line.")
         self._scale = np.abs(points).max()
-        self._x, self._y = x, y = points / self._scale
+        self._knots = x, y = points / self._scale
         count = len(x)
         squared = (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2
         system = np.zeros((count + 3, count + 3))
@@ -146,17 +146,16 @@ class _Spline:
         try:
             # On more threads the last digits, and so the pixels, would depend on the machine.
             with _linear_algebra().limit(limits=1):
-                self._weights = np.linalg.solve(system, targets)
+                self._weights = np.linalg.solve(system, targets).T.copy()
         except np.linalg.LinAlgError as error:
             raise GranuleError("its ground control points contradict each other.") from error
 
     def __call__(self, x: Array, y: Array) -> Points:
         from strandline.raster.kernels.spline import evaluate
 
-        u = (np.ravel(x) - self._centre[0]) / self._scale
-        v = (np.ravel(y) - self._centre[1]) / self._scale
-        first, second = evaluate(self._x, self._y, self._weights, u, v)
-        return first.reshape(np.shape(x)), second.reshape(np.shape(x))
+        points = (np.array([np.ravel(x), np.ravel(y)]) - self._centre[:, None]) / self._scale
+        evaluate(self._knots, self._weights, points)
+        return points[0].reshape(np.shape(x)), points[1].reshape(np.shape(x))
 
 
 @cache

@@ -15,7 +15,6 @@ import numpy as np
 from strandline.raster.cog.writer import CogWriter
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Grid, Window
-from strandline.raster.kernels.finish import halve_mean, halve_mode, to_decibels
 from strandline.raster.scene import Layout
 from strandline.raster.shelf import Shelf
 from strandline.store import Extent
@@ -43,6 +42,8 @@ class Pyramid:
 
     def add(self, row: int, col: int, tile: Array, level: int = 0) -> None:
         """Take a finished tile, which is overwritten in the process."""
+        from strandline.raster.kernels.finish import halve_mean, halve_mode
+
         parent = row // 2, col // 2
         has_parent = level + 1 < len(self._levels)
         if has_parent:
@@ -78,6 +79,8 @@ class Pyramid:
 
     def _stored(self, tile: Array) -> tuple[Array, Array | None]:
         """A tile's values in the output's type, and its mask if there is no nodata value."""
+        from strandline.raster.kernels.finish import to_decibels
+
         layout, precision = self._layout, self._finish.precision
         if layout.decibel_floor is not None:
             to_decibels(tile.reshape(-1), layout.decibel_floor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +26,8 @@ COARSER = 1.5
 PATCH_VALUES = 1 << 21
 """The most source values that one patch may need."""
 
-_FIRST_STEP = 64
+_FIRST_CELLS = 4
+_NODES_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,9 @@ class Patch:
     target: Window
     source: Window
     mesh: Array
-    """Columns, then rows, within `source`, at the nodes that `kernels.sample` describes."""
+    """Columns, then rows, within `source`, at evenly spaced nodes. They run from the centre of the
+    pixel before the patch to that of the pixel after it; between them, positions are interpolated.
+    """
 
     @property
     def tile(self) -> tuple[int, int]:
@@ -153,80 +156,98 @@ class Warp:
             reaching[index] = _inside(blocks[index], cols, rows).any()
         return [block for block, reached in zip(blocks, reaching, strict=True) if reached]
 
-    def patches(self, tile: tuple[int, int], by_area: bool) -> Iterator[Patch]:
-        """The scene's share of a tile, in pieces small enough to hold in memory."""
-        pending = [Window.of_tile(*tile).intersection(self.region)]
-        while pending:
-            target = pending.pop()
-            mesh = self._mesh(target)
-            source = self._source_window(target, mesh, by_area)
-            if source.area * len(self.scene.layout.bands) > PATCH_VALUES and target.area > 1:
-                pending += _split(
-                    target, 1 << (max(target.width, target.height) - 1).bit_length() - 1
-                )
-            elif source.area:
-                mesh -= np.array([source.left, source.top])[:, None, None]
-                yield Patch(target, source, mesh)
+    def patches(self, tiles: Iterable[tuple[int, int]], by_area: bool) -> list[Patch]:
+        """The scene's share of some tiles, in pieces small enough to hold in memory.
 
-    def _mesh(self, target: Window) -> Array:
-        """Source positions at nodes just close enough; at every pixel near a pole or a seam."""
+        Meshes start coarse and are refined until they fit: near a pole or a seam, to every pixel.
+        """
+        found, bands = [], len(self.scene.layout.bands)
         tolerance = self.scene.placement.tolerance * max(1.0, min(self._spread))
-        step = _FIRST_STEP
-        while True:
-            cols, rows = np.meshgrid(
-                _nodes(target.left, target.right, step), _nodes(target.top, target.bottom, step)
-            )
-            mesh = np.array(self._to_scene(cols, rows))
-            if self._wraps:
-                width = self.scene.width
-                turned = np.where(mesh[0] < width / 2, mesh[0] + width, mesh[0])
-                if _range(turned) < _range(mesh[0]):
-                    mesh[0] = turned
-            if step == 1:
-                return mesh
-            # Between nodes, a straight line is off by an eighth of the second difference.
-            error = sum(np.abs(np.diff(mesh, 2, axis=axis)).max() for axis in (1, 2)) / 8
-            if error <= tolerance:
-                return mesh
-            step = max(1, int(0.9 * step * math.sqrt(tolerance / error))) if error > 0 else 1
+        targets = [Window.of_tile(*tile).intersection(self.region) for tile in tiles]
+        pending = {(_FIRST_CELLS, _FIRST_CELLS): targets} if targets else {}
+        while pending:
+            cells = min(pending)
+            count = max(1, _NODES_AT_ONCE // math.prod(cells))
+            targets, pending[cells] = pending[cells][:count], pending[cells][count:]
+            if not pending[cells]:
+                del pending[cells]
+            meshes = self._meshes(targets, cells)
+            sources = self._sources(targets, meshes, by_area)
+            for target, mesh, source, error in zip(
+                targets, meshes, sources, _errors(meshes), strict=True
+            ):
+                every_pixel = target.height + 1, target.width + 1
+                if cells != every_pixel and not error <= tolerance:
+                    finer = _finer(cells[0], error / tolerance)
+                    is_worthwhile = 4 * finer <= max(every_pixel)
+                    key = (finer, finer) if is_worthwhile else every_pixel
+                    pending.setdefault(key, []).append(target)
+                elif source.area * bands > PATCH_VALUES and target.area > 1:
+                    half = 1 << (max(target.width, target.height) - 1).bit_length() - 1
+                    pieces = _split(target, half)
+                    pending.setdefault((_FIRST_CELLS, _FIRST_CELLS), []).extend(pieces)
+                elif source.area:
+                    corner = np.array([source.left, source.top])[:, None, None]
+                    found.append(Patch(target, source, mesh - corner))
+        return found
 
-    def _source_window(self, target: Window, mesh: Array, by_area: bool) -> Window:
-        scene = self.scene
-        down, across = _spacing(mesh, 1), _spacing(mesh, 2)
+    def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:
+        top, left, bottom, right = np.array(targets, np.float64).T[..., None, None]
+        rows = top - 0.5 + (bottom - top + 1) / cells[0] * np.arange(cells[0] + 1)[:, None]
+        cols = left - 0.5 + (right - left + 1) / cells[1] * np.arange(cells[1] + 1)
+        x, y = self._to_scene(cols + 0 * rows, rows + 0 * cols)
+        if self._wraps:
+            turned = np.where(x < self.scene.width / 2, x + self.scene.width, x)
+            x = np.where(_range(turned) < _range(x), turned, x)
+        return np.stack([x, y], axis=1)
+
+    def _sources(self, targets: list[Window], meshes: Array, by_area: bool) -> list[Window]:
+        """The part of the scene under each mesh."""
+        scene, nodes = self.scene, (2, 3)
+        down, across = (_spacing(meshes, axis) for axis in nodes)
         margin = 1.5 * (down + across) + 2
-        near = (mesh > -margin) & (mesh < np.array([[[scene.width]], [[scene.height]]]) + margin)
-        near = near[1] if self._wraps else near[0] & near[1]
-        if not near.any():
-            return Window(0, 0, 0, 0)
+        size = np.array([scene.width, scene.height])[:, None, None]
+        near = (meshes > -margin) & (meshes < size + margin)
+        near = near[:, 1:] if self._wraps else near[:, :1] & near[:, 1:]
         reach: Array | float = 1.0
         if by_area:
-            down *= (mesh.shape[1] - 1) / (target.height + 1)
-            across *= (mesh.shape[2] - 1) / (target.width + 1)
-            reach = 1 + 0.75 * (down + across)[:, near]
-        left, top = np.floor((mesh[:, near] - reach).min(axis=1)).astype(int).tolist()
-        right, bottom = np.ceil((mesh[:, near] + reach).max(axis=1)).astype(int).tolist()
-        beyond = scene.width if self._wraps else 0
-        limit = Window(0, -beyond, scene.height, scene.width + beyond)
-        return Window(top, left, bottom, right).intersection(limit)
+            top, left, bottom, right = np.array(targets).T[..., None, None, None]
+            down *= (meshes.shape[2] - 1) / (bottom - top + 1)
+            across *= (meshes.shape[3] - 1) / (right - left + 1)
+            reach = 2 + 0.75 * (down + across)
+        beyond = np.array([scene.width if self._wraps else 0, 0])
+        limits = -beyond, size.ravel() + beyond
+        first = np.floor((meshes - reach).min(nodes, where=near, initial=np.inf)).clip(*limits)
+        last = np.ceil((meshes + reach).max(nodes, where=near, initial=-np.inf)).clip(*limits)
+        edges = np.hstack([first[:, ::-1], last[:, ::-1]]).astype(int)
+        return [Window(*each) for each in edges.tolist()]
 
 
-def _nodes(start: int, stop: int, step: int) -> Array:
-    span = stop - start + 1
-    cells = max(2, round(span / step))
-    return start - 0.5 + np.arange(cells + 1) * (span / cells)
+def _errors(meshes: Array) -> list[float]:
+    """Between nodes, a straight line is off by an eighth of the second difference."""
+    down, across = (np.abs(np.diff(meshes, 2, axis)).max((1, 2, 3), initial=0) for axis in (2, 3))
+    errors: list[float] = ((down + across) / 8).tolist()
+    return errors
 
 
-def _spacing(mesh: Array, axis: int) -> Array:
+def _finer(cells: int, excess: float) -> int:
+    """The cells a side that should bring a mesh's error down by a factor, which may be NaN."""
+    return cells << math.ceil(math.log(excess, 4)) if excess < 1e9 else TILE
+
+
+def _spacing(meshes: Array, axis: int) -> Array:
     """The distance from each node to its nearer neighbour, which a seam cannot inflate."""
-    gaps = np.abs(np.diff(mesh, axis=axis))
-    nodes = np.arange(mesh.shape[axis])
+    gaps = np.abs(np.diff(meshes, axis=axis))
+    nodes = np.arange(meshes.shape[axis])
     before, after = (gaps.take(nodes + shift, axis, mode="clip") for shift in (-1, 0))
     spacing: Array = np.fmin(before, after)
     return spacing
 
 
-def _range(values: Array) -> float:
-    return float(np.fmax.reduce(values, axis=None) - np.fmin.reduce(values, axis=None))
+def _range(meshes: Array) -> Array:
+    high, low = (pick.reduce(meshes, axis=(1, 2), keepdims=True) for pick in (np.fmax, np.fmin))
+    extent: Array = high - low
+    return extent
 
 
 def _inside(window: Window, cols: Array, rows: Array) -> Array:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+READ_AHEAD = 56 << 20
 
 
 def usable_cores() -> int:
@@ -17,27 +21,53 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+class Allowance:
+    """Bounds how far reading runs ahead of painting, in source values and in batches."""
+
+    def __init__(self, threads: int) -> None:
+        self._least, self._most = threads + 1, 4 * threads
+        self._values = self._batches = 0
+        self._changed = threading.Condition()
+
+    def take(self, values: int) -> None:
+        def has_room() -> bool:
+            fits = self._values + values <= READ_AHEAD and self._batches < self._most
+            return fits or self._batches < self._least
+
+        with self._changed:
+            self._changed.wait_for(has_room)
+            self._values, self._batches = self._values + values, self._batches + 1
+
+    def give_back(self, values: int, _: object) -> None:
+        with self._changed:
+            self._values, self._batches = self._values - values, self._batches - 1
+            self._changed.notify_all()
+
+
 @dataclass(frozen=True)
 class Workers:
     readers: ThreadPoolExecutor
     painters: ThreadPoolExecutor
-    batches: threading.Semaphore
-    """Held for each block of source pixels in memory, which bounds how far reading runs ahead."""
+    allowance: Allowance
 
 
 @contextmanager
 def workers(threads: int | None = None) -> Iterator[Workers]:
     count = threads or usable_cores()
+    # Once a block this large has been freed, glibc reuses smaller ones, such as tiles, in place of
+    # asking the system for zeroed pages each time.
+    np.empty(31 << 20, np.uint8)
     readers, painters = ThreadPoolExecutor(count, "read"), ThreadPoolExecutor(count, "paint")
     try:
-        yield Workers(readers, painters, threading.Semaphore(count + 2))
+        yield Workers(readers, painters, Allowance(count))
     finally:
         for pool in (painters, readers):
             pool.shutdown(cancel_futures=True)
 
 
-def when_all_done(futures: Sequence[Future[Any]], action: Callable[[], object]) -> None:
-    """Call `action` once, as soon as the last of the futures has ended in any way."""
+def all_of(futures: Sequence[Future[Any]]) -> Future[None]:
+    """A future that is done when the last of these has ended in any way. It keeps none alive."""
+    ended = Future[None]()
     left, lock = len(futures) + 1, threading.Lock()
 
     def count_down(_: object) -> None:
@@ -46,8 +76,9 @@ def when_all_done(futures: Sequence[Future[Any]], action: Callable[[], object]) 
             left -= 1
             is_last = not left
         if is_last:
-            action()
+            ended.set_result(None)
 
     for future in futures:
         future.add_done_callback(count_down)
     count_down(None)
+    return ended

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from strandline.errors import StoreError
 from strandline.scratch import scratch_folder
 from strandline.store.base import Entry, Extent, Store
+from strandline.store.concatenate import concatenate
 
 
 class Folder(Store):
@@ -49,7 +49,7 @@ class Folder(Store):
         try:
             with scratch_folder(self.scratch_root()) as scratch:
                 draft = scratch / "draft"
-                _concatenate(parts, draft)
+                concatenate(parts, draft)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(target)
         except OSError as error:
@@ -87,16 +87,3 @@ def _walk(folder: str, lead: str, ancestors: tuple[str, ...]) -> Iterator[Entry]
                 continue  # A dangling link, or deleted since the folder was read.
 
 
-def _concatenate(parts: Sequence[bytes | Extent], target: Path) -> None:
-    with ExitStack() as stack:
-        out = stack.enter_context(target.open("wb"))
-        sources: dict[Path, BinaryIO] = {}
-        for part in parts:
-            if isinstance(part, Extent):
-                if part.path not in sources:
-                    sources[part.path] = stack.enter_context(part.path.open("rb"))
-                sources[part.path].seek(part.offset)
-                part = sources[part.path].read(part.size)
-            out.write(part)
-        out.flush()
-        os.fsync(out.fileno())  # Else a power cut could leave the new name on missing data.

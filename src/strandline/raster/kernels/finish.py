@@ -56,10 +56,11 @@ def to_decibels(power: Array, floor: float) -> None:
     for i in range(len(power)):
         value = power[i]
         bits = real(value if value > least else least).view(np.int32)
-        exponent = np.int32(bits - 0x3F3504F3) >> 23  # Leaves a mantissa within root 2 of 1.
+        # This exponent leaves a mantissa within root 2 of 1.
+        exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
         mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
         t = (mantissa - real(1)) / (mantissa + real(1))
         s = t * t
         series = t * (real(1) + s * (real(1 / 3) + s * (real(1 / 5) + s * real(1 / 7))))
         decibels = real(20 / math.log(10)) * series + real(10 * math.log10(2)) * real(exponent)
-        power[i] = decibels if value < np.inf else value
+        power[i] = decibels if value < real(np.inf) else value

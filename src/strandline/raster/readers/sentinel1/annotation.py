@@ -60,11 +60,12 @@ def geolocation(annotation: Element) -> ControlPoints:
     return ControlPoints(LONLAT, pixel + 0.5, line + 0.5, longitude, latitude)
 
 
-def gain(calibration: Element, coefficient: str, image: Window) -> tuple[Array, Array]:
+def power_factor(calibration: Element, coefficient: str, image: Window) -> tuple[Array, Array]:
+    """1 / A^2. From one vector to the next A changes too little for the order to matter."""
     table = _table(calibration.findall("*/calibrationVector"), _COEFFICIENTS[coefficient], image)
     if table[0].min() <= 0:
         raise GranuleError("its calibration table holds values that are not positive.")
-    return table
+    return table[0] ** -2, table[1]
 
 
 def thermal_noise(noise: Element, image: Window) -> Noise:

@@ -47,7 +47,7 @@ class GroundRangeScene(Scene):
     def prepare(self, scratch: Path) -> None:
         container, names = self._container, self._names
         calibration = container.xml(names["calibration"])
-        self._gain = annotation.gain(calibration, self._reader.calibration, self.window)
+        self._factor = annotation.power_factor(calibration, self._reader.calibration, self.window)
         self._noise = annotation.NO_NOISE
         if self._reader.denoise:
             self._noise = annotation.thermal_noise(container.xml(names["noise"]), self.window)
@@ -90,7 +90,9 @@ class GroundRangeScene(Scene):
 
     def values(self, block: Array, window: Window) -> Array:
         numbers = np.array(block[0], order="C")
-        return calibrate(numbers, window.top, window.left, self._gain, *self._noise)
+        power = np.empty(block.shape, np.float32)
+        calibrate(numbers, window.top, window.left, self._factor, *self._noise, power[0])
+        return power
 
 
 def _channel(container: Container, polarization: str) -> dict[str, str]:

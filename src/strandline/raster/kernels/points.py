@@ -1,0 +1,155 @@
+"""Resampling at pixel centres: bilinear and nearest."""
+
+import math
+
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.kernels import kernel, step
+
+_ONE = 1 << 32
+"""Positions advance in fixed point, where an index is a shift and a fraction is a mask."""
+
+_NUDGE = 1e-7
+"""Settles a centre that falls on a pixel's edge the same way everywhere."""
+
+
+@step
+def _point(source: Array, x: float, y: float, blend: bool) -> float:
+    """The value anywhere. It is valid where the nearest pixel is, so edges do not erode."""
+    if not (0 <= x + _NUDGE < source.shape[1] and 0 <= y + _NUDGE < source.shape[0]):
+        return np.nan
+    nearest: float = source[np.uint32(y + _NUDGE), np.uint32(x + _NUDGE)]
+    if not (blend and math.isfinite(nearest)):
+        return nearest
+    top, left = math.floor(y - 0.5), math.floor(x - 0.5)
+    total = weight = 0.0
+    for row in range(max(top, 0), min(top + 2, source.shape[0])):
+        for col in range(max(left, 0), min(left + 2, source.shape[1])):
+            if math.isfinite(source[row, col]):
+                share = (1 - abs(y - 0.5 - row)) * (1 - abs(x - 0.5 - col))
+                total += share * (source[row, col] - nearest)
+                weight += share
+    return nearest + total / weight
+
+
+@step
+def _run(source: Array, x: float, y: float, dx: float, dy: float, blend: bool, out: Array) -> None:
+    """The values at evenly spaced points on a line."""
+    height, width = source.shape
+    end_x, end_y = x + dx * (len(out) - 1), y + dy * (len(out) - 1)
+    is_inside = min(x, end_x, y, end_y) > 0.51
+    if not (is_inside and max(x, end_x) < width - 0.51 and max(y, end_y) < height - 0.51):
+        for i in range(len(out)):
+            out[i] = _point(source, x + dx * i, y + dy * i, blend)
+        return
+    shift = -0.5 if blend else _NUDGE
+    col, row = np.int64((x + shift) * _ONE), np.int64((y + shift) * _ONE)
+    col_step, row_step = np.int64(dx * _ONE), np.int64(dy * _ONE)
+    real = source.dtype.type
+    for i in range(len(out)):
+        r, c, one = np.uint64(row >> 32), np.uint64(col >> 32), np.uint64(1)
+        value = source[r, c]
+        if blend:
+            across, down = (
+                real(np.uint32(col)) * real(1 / _ONE),
+                real(np.uint32(row)) * real(1 / _ONE),
+            )
+            below = source[r + one, c]
+            upper = value + across * (source[r, c + one] - value)
+            lower = below + across * (source[r + one, c + one] - below)
+            value = upper + down * (lower - upper)
+        out[i] = value
+        col, row = col + col_step, row + row_step
+    if blend and _count_gaps(out):
+        for i in range(len(out)):
+            if math.isnan(out[i]):
+                out[i] = _point(source, x + dx * i, y + dy * i, blend)
+
+
+@step
+def _count_gaps(values: Array) -> int:
+    count = np.int32(0)
+    for i in range(len(values)):
+        count = np.int32(count + np.int32(values[i] != values[i]))
+    return int(count)
+
+
+@step
+def _has_gap(plane: Array, top: int, left: int, bottom: int, right: int) -> bool:
+    for row in range(top, bottom):  # noqa: SIM110
+        if _count_gaps(plane[row, left:right]):
+            return True
+    return False
+
+
+@step
+def _has_data(source: Array, mesh: Array, down: int, across: int) -> bool:
+    """Whether any valid pixel lies under a cell of the mesh."""
+    x, y = (
+        mesh[0, down : down + 2, across : across + 2],
+        mesh[1, down : down + 2, across : across + 2],
+    )
+    left = max(int(min(x[0, 0], x[0, 1], x[1, 0], x[1, 1])), 0)
+    right = min(int(max(x[0, 0], x[0, 1], x[1, 0], x[1, 1])) + 2, source.shape[1])
+    top = max(int(min(y[0, 0], y[0, 1], y[1, 0], y[1, 1])), 0)
+    bottom = min(int(max(y[0, 0], y[0, 1], y[1, 0], y[1, 1])) + 2, source.shape[0])
+    for row in range(top, bottom if left < right else top):  # noqa: SIM110
+        if _count_gaps(source[row, left:right]) < right - left:
+            return True
+    return False
+
+
+@step
+def _on_edge(nodes: Array, down: int, across: int, share: float) -> float:
+    return nodes[down, across] + share * (nodes[down + 1, across] - nodes[down, across])  # type: ignore[no-any-return]
+
+
+@step
+def _cell_span(cell: int, cells: int, size: int) -> tuple[int, int]:
+    """The pixels whose centres lie in a cell."""
+    return cell * (size + 1) // cells, min((cell + 1) * (size + 1) // cells, size)
+
+
+@kernel
+def sample_points(
+    source: Array, mesh: Array, blend: bool, held: Array, corner: tuple[int, int], out: Array
+) -> None:
+    """The value at the centre of each pixel of a patch, a cell of the mesh at a time.
+
+    `held` is a plane in which the patch starts at `corner`. Unless it is empty, cells with no gap
+    in it are not worth sampling, and come out NaN.
+    """
+    height, width = out.shape
+    rows, cols = mesh.shape[1] - 1, mesh.shape[2] - 1
+    if rows == height + 1 and cols == width + 1:
+        for row in range(height):
+            for col in range(width):
+                x, y = mesh[0, row + 1, col + 1], mesh[1, row + 1, col + 1]
+                out[row, col] = _point(source, x, y, blend)
+        return
+    cell_height, cell_width = (height + 1) / rows, (width + 1) / cols
+    for down in range(rows):
+        top, bottom = _cell_span(down, rows, height)
+        for across in range(cols):
+            left, right = _cell_span(across, cols, width)
+            row, col = corner
+            is_open = not len(held) or _has_gap(
+                held, row + top, col + left, row + bottom, col + right
+            )
+            is_wanted = is_open and _has_data(source, mesh, down, across)
+            lead = left + 1 - across * cell_width
+            for row in range(top, bottom):
+                run = out[row, left:right]
+                if not is_wanted:
+                    for i in range(len(run)):
+                        run[i] = np.nan
+                    continue
+                share = (row + 1) / cell_height - down
+                x, y = (
+                    _on_edge(mesh[0], down, across, share),
+                    _on_edge(mesh[1], down, across, share),
+                )
+                dx = (_on_edge(mesh[0], down, across + 1, share) - x) / cell_width
+                dy = (_on_edge(mesh[1], down, across + 1, share) - y) / cell_width
+                _run(source, x + lead * dx, y + lead * dy, dx, dy, blend, run)
