@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.projects import Workspace
+from tests.support.s3 import moto_port, s3  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
