@@ -5,15 +5,21 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 
 from strandline import planning
 from strandline.context import Context
-from strandline.errors import ProjectError, explain
+from strandline.errors import ProjectError, StoreError, explain
 from strandline.project import Project
 from strandline.scratch import sweep
+from strandline.store.base import LOCKS
 from strandline.tasks import Observer, Outcome, Plan, Report, Result, Task
 
 log = logging.getLogger(__name__)
+
+_FOLDERS = {"mosaic": "cogs", "cube": "zarrs"}
+"""Where each kind of product that writes to the store keeps a folder of its name."""
 
 
 def run(
@@ -40,14 +46,39 @@ def run(
 
 
 def run_task(task: Task, context: Context) -> Result:
-    context.observer.started(task)
     began = time.perf_counter()
+    barred = {name: why for name in task.products if (why := _why_unwritable(name, context))}
+    able = tuple(name for name in task.products if name not in barred)
+    doing = replace(task, products=able or task.products)
+    context.observer.started(doing)
+    outcomes = [Outcome(name, "failed", why) for name, why in barred.items()]
+    outcomes += _execute(doing, context) if able else []
+    result = Result(doing, tuple(outcomes), round(time.perf_counter() - began, 3))
+    context.observer.finished(result)
+    return replace(result, task=task)
+
+
+def _execute(task: Task, context: Context) -> list[Outcome]:
     products = {name: context.project.products[name] for name in task.products}
     try:
-        outcomes = products[task.products[0]].execute(products, task, context)
+        return products[task.products[0]].execute(products, task, context)
     except Exception as error:
         log.debug("%s failed", task.id, exc_info=True)
-        outcomes = [Outcome(name, "failed", explain(error)) for name in task.products]
-    result = Result(task, tuple(outcomes), round(time.perf_counter() - began, 3))
-    context.observer.finished(result)
-    return result
+        return [Outcome(name, "failed", explain(error)) for name in task.products]
+
+
+def _why_unwritable(product: str, context: Context) -> str | None:
+    """Find out before hours of work, and once a run, that their result could not be stored."""
+
+    def trouble(prefix: str) -> str | None:
+        try:
+            context.store.check_writable(prefix)
+        except StoreError as error:
+            return str(error)
+        return None
+
+    folder = _FOLDERS.get(context.project.products[product].type)
+    for prefix in (f"{folder}/{product}", LOCKS) if folder else ():
+        if why := context.once(("writable", prefix), partial(trouble, prefix)):
+            return why
+    return None

@@ -181,7 +181,7 @@ class S3(Proxy):
     def get(self, key):
         return self.client.get_object(Bucket=self.bucket, Key=key)["Body"].read()
 
-    def keys(self):
+    def listing(self):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket)
         return [each["Key"] for page in pages for each in page.get("Contents", [])]
 

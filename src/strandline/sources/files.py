@@ -10,18 +10,21 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from strandline.errors import GranuleError, SourceError
+from strandline.errors import GranuleError, SourceError, StoreError, UnavailableError
 from strandline.settings import Location, invalid, is_url
 from strandline.sources import dating, metadata, naming
 from strandline.sources.base import GranuleSource, Listing, Refusal
 from strandline.sources.bundles import Bundle, bundle
 from strandline.sources.globs import compile_globs
 from strandline.sources.granule import Asset, Granule, Period
-from strandline.store import Entry, Store, open_store
+from strandline.store import Entry, Store, open_bucket, open_store
+
+if TYPE_CHECKING:
+    from strandline.store.bucket import Bucket
 
 # What GIS programs, browsers, archivers and file managers leave behind.
 _LITTER = re.compile(
@@ -69,7 +72,9 @@ class Files(GranuleSource):
     """Files in a folder or under a bucket prefix."""
 
     type: Literal["files"] = Field(description="The kind of source.")
-    path: Location = Field(description="A folder, searched at any depth, or a single file.")
+    path: Location = Field(
+        description="A folder or a bucket prefix, searched at any depth, or a single file."
+    )
     match: str | tuple[str, ...] | None = Field(
         default=None,
         description="A glob, or a list of them, in any letter case. With no slash it matches the "
@@ -86,6 +91,7 @@ class Files(GranuleSource):
         "such as `%d%m%Y`. Default: read it from the usual spellings, or from the metadata.",
     )
     forecast: bool = Field(default=False, description="Accept files dated after today.")
+    anonymous: bool = Field(default=False, description="Read a public bucket with no credentials.")
 
     @model_validator(mode="after")
     def _check_patterns(self) -> Self:
@@ -124,12 +130,17 @@ class Files(GranuleSource):
         folder, matches = self._list(), self._matcher()
         bundles = bundle(folder.entries, folder.name, matches)
         today = datetime.now(UTC).date()
-        dated, refusals = [], []
-        for found in bundles:
+
+        def examine(found: Bundle) -> Granule | Refusal:
             try:
-                granule = self._granule(folder, found)
+                return self._granule(folder, found)
             except GranuleError as error:
-                refusals.append(Refusal(folder.assets(found), f"{_label(folder, found)}: {error}"))
+                return Refusal(folder.assets(found), f"{_label(folder, found)}: {error}")
+
+        dated, refusals = [], []
+        for found, granule in zip(bundles, folder.store.each(examine, bundles), strict=True):
+            if isinstance(granule, Refusal):
+                refusals.append(granule)
                 continue
             if granule.day not in period:
                 continue
@@ -146,10 +157,28 @@ class Files(GranuleSource):
 
     def fetch(self, asset: Asset, target: Path) -> Path:
         if is_url(asset.href):
-            raise SourceError(f"{asset.href}: only local files can be read. Copy it to a folder.")
+            return self._download(asset, target)
         if not Path(asset.href).is_file():
             raise SourceError(f"{asset.href} has gone since it was listed. Run again.")
         return Path(asset.href)
+
+    @cached_property
+    def _bucket(self) -> Bucket:
+        return open_bucket(self.path, anonymous=self.anonymous)
+
+    def _download(self, asset: Asset, target: Path) -> Path:
+        above = self._bucket.parent()  # `path` may be the file itself.
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            got = above.download(asset.href.removeprefix(above.href("")), target)
+            if (got.version, target.stat().st_size) != (asset.version, asset.size):
+                raise SourceError(f"{asset.href} has changed since it was listed. Run again.")
+        except BaseException as error:
+            target.unlink(missing_ok=True)
+            if isinstance(error, UnavailableError):
+                raise UnavailableError(f"{asset.href} has gone since it was listed.") from None
+            raise
+        return target
 
     def _matcher(self) -> Callable[[str], object]:
         if self.match:
@@ -157,15 +186,25 @@ class Files(GranuleSource):
         search = re.compile(self.regex or "").search
         return lambda path: search(path) or search(path.rpartition("/")[2])
 
+    def _single_file(self) -> _Folder | None:
+        if self.is_local:
+            location, name = str(Path(self.path).parent), Path(self.path).name
+            above = open_store(location)
+        else:
+            above = self._bucket.parent()
+            location = above.href("")
+            name = self._bucket.href("").removeprefix(location).rstrip("/")
+        # Access that is granted below a prefix need not cover its own name. Listing will tell.
+        with suppress(StoreError):
+            if name and (entry := above.stat(name)):
+                return _Folder(location, above, [entry])
+        return None
+
     def _list(self) -> _Folder:
+        if single := self._single_file():
+            return single
         location = self.path
-        if not is_url(location) and (file := Path(location)).is_file():
-            stat = file.stat()
-            entry = Entry(
-                file.name, stat.st_size, f"{stat.st_size}-{stat.st_mtime_ns}", stat.st_mtime
-            )
-            return _Folder(str(file.parent), open_store(str(file.parent)), [entry])
-        store = open_store(location)
+        store = open_store(location) if self.is_local else self._bucket
         entries = store.list()
         if not entries and not store.exists():
             wild = re.search(r"[*?]", location)
@@ -219,9 +258,9 @@ class Files(GranuleSource):
             or dating.spelled_time(path)
             or dating.spelled_time(longer, beyond=_outside(folder))
         )
-        if span is None and name.lower().endswith(_TAGGED) and not is_url(folder.location):
+        if span is None and name.lower().endswith(_TAGGED):
             try:
-                span = metadata.tagged_time(folder.store.href(found.path))
+                span = metadata.tagged_time(folder.store, next(iter(found.files.values())))
             except GranuleError as error:
                 trouble = str(error)
         if span is None:
@@ -269,27 +308,25 @@ def _once_each(folder: _Folder, dated: list[tuple[Bundle, Granule]]) -> list[Gra
     by_name = {granule.name: granule for granule in kept}
     for found, granule in ranked:
         first = by_name.get(granule.name)
-        if first and first.assets is not granule.assets and _differ(first, granule):
+        if first and first.assets is not granule.assets and _differ(folder, first, granule):
             kept.append(replace(granule, id=f"{found.path}/{granule.id}"))
     return kept
 
 
-def _differ(one: Granule, other: Granule) -> bool:
+def _differ(folder: _Folder, one: Granule, other: Granule) -> bool:
     """Whether two granules of one product hold different rasters under the same name."""
     by_name = {asset.name: asset for asset in one.assets if asset.name.lower().endswith(_TAGGED)}
     return not one.id.startswith("S1") and any(
-        _sample(asset) != _sample(by_name[asset.name])
+        _sample(folder, asset) != _sample(folder, by_name[asset.name])
         for asset in other.assets
         if asset.name in by_name
     )
 
 
-def _sample(asset: Asset) -> tuple[int | None, bytes]:
+def _sample(folder: _Folder, asset: Asset) -> tuple[int | None, bytes]:
     """The size and the header, which holds the position: uncompressed crops may be of one size."""
-    if is_url(asset.href):
-        return asset.size, b""
-    with Path(asset.href).open("rb") as file:
-        return asset.size, file.read(16384)
+    key = asset.href.removeprefix(folder.store.href("")).lstrip("/\\")
+    return asset.size, folder.store.read(key, 0, 16384)
 
 
 def _stem(found: Bundle) -> str:

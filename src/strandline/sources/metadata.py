@@ -8,10 +8,13 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 from typing import IO
 
 from strandline.errors import GranuleError
+from strandline.settings import is_url
 from strandline.sources.dating import Span
+from strandline.store import Entry, Store
 
 MANIFEST = "manifest.safe"
 
@@ -63,15 +66,24 @@ def zipped_manifest(file: IO[bytes]) -> Manifest | None:
     return None
 
 
-def tagged_time(path: str) -> Span | None:
-    """The time in a local raster's tags, or None. GranuleError if it cannot be read."""
+def tagged_time(store: Store, entry: Entry) -> Span | None:
+    """The time in a raster's tags, or None. GranuleError if it cannot be read."""
     import rasterio
+
+    remote = is_url(store.href(entry.key))
+    path = f"raster{PurePosixPath(entry.key).suffix}" if remote else store.href(entry.key)
+
+    def through_store(name: str, mode: str = "rb") -> IO[bytes]:
+        """The store has the credentials, and fetches only what GDAL reads."""
+        if name != path:
+            raise FileNotFoundError(name)
+        return store.open(entry.key, entry.size)
 
     # Left to itself, GDAL lists the whole folder for every file that it opens.
     with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         try:
-            with rasterio.open(path) as raster:
+            with rasterio.open(path, opener=through_store if remote else None) as raster:
                 found = raster.tags() | raster.tags(ns="IMAGERY")
                 valid = [raster.tags(band).get("GRIB_VALID_TIME") for band in raster.indexes]
         except rasterio.errors.RasterioError as error:

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+LOCKS = ".locks"
 
 
 class Entry(NamedTuple):
@@ -29,6 +31,11 @@ class Extent(NamedTuple):
     path: Path
     offset: int
     size: int
+
+
+class Lock(Protocol):
+    def check(self) -> None:
+        """Raise StoreError unless the lock is still held. Call it before each guarded step."""
 
 
 class Store(ABC):
@@ -49,6 +56,10 @@ class Store(ABC):
         """Every file below a folder, sorted by key, without the hidden ones."""
 
     @abstractmethod
+    def stat(self, key: str) -> Entry | None:
+        """A file as `list` gives it, or None if it is not there."""
+
+    @abstractmethod
     def get(self, key: str) -> bytes | None:
         """A file's content, or None if it is not there."""
 
@@ -61,11 +72,19 @@ class Store(ABC):
         """Replace a file with the parts, end to end."""
 
     @abstractmethod
+    def move(self, source_key: str, target_key: str) -> None:
+        """Replace the target with the source, in the store. If interrupted, both may be there."""
+
+    @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
         """Remove files. Those that are not there are passed over."""
 
     @abstractmethod
-    def lock(self, name: str) -> AbstractContextManager[object]:
+    def check_writable(self, prefix: str) -> None:
+        """Raise StoreError unless files can be written below a folder."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager[Lock]:
         """Wait to be the only holder of a name, among all the runs that use this store."""
 
     @abstractmethod

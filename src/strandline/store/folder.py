@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from strandline.errors import StoreError
 from strandline.scratch import scratch_folder
-from strandline.store.base import Entry, Extent, Store
+from strandline.store.base import LOCKS, Entry, Extent, Lock, Store
 from strandline.store.concatenate import concatenate
 
 
@@ -33,6 +34,10 @@ class Folder(Store):
         except OSError as error:
             raise StoreError(f"Cannot list {error.filename}: {error.strerror}.") from error
 
+    def stat(self, key: str) -> Entry | None:
+        file = self.root / key
+        return _entry(key, file.stat()) if file.is_file() else None
+
     def get(self, key: str) -> bytes | None:
         try:
             return (self.root / key).read_bytes()
@@ -55,20 +60,51 @@ class Folder(Store):
         except OSError as error:
             raise StoreError(f"Cannot write {target}: {error.strerror}.") from error
 
+    def move(self, source_key: str, target_key: str) -> None:
+        source, target = self.root / source_key, self.root / target_key
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+        except OSError as error:
+            raise StoreError(f"Cannot move {source} to {target}: {error.strerror}.") from error
+        self._remove_empty_folders(source_key)
+
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             (self.root / key).unlink(missing_ok=True)
-            with suppress(OSError):
-                for folder in Path(key).parents[:-1]:
-                    (self.root / folder).rmdir()
+            self._remove_empty_folders(key)
 
-    def lock(self, name: str) -> AbstractContextManager[object]:
+    def check_writable(self, prefix: str) -> None:
+        for wanted in (self.root / prefix, self.scratch_root()):
+            try:
+                nearest = next(folder for folder in (wanted, *wanted.parents) if folder.exists())
+                tempfile.TemporaryFile(prefix=".", dir=nearest).close()
+            except OSError as error:
+                raise StoreError(f"Cannot write under {wanted}: {error.strerror}.") from error
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[Lock]:
         from filelock import FileLock
 
-        return FileLock(self.root / ".locks" / name)
+        with FileLock(self.root / LOCKS / name):
+            yield _FileLock()
 
     def scratch_root(self) -> Path:
         return self.root  # So that a draft can be renamed into place.
+
+    def _remove_empty_folders(self, key: str) -> None:
+        with suppress(OSError):
+            for folder in Path(key).parents[:-1]:
+                (self.root / folder).rmdir()
+
+
+class _FileLock:
+    def check(self) -> None:
+        """The system holds it for as long as the process lives."""
+
+
+def _entry(key: str, stat: os.stat_result) -> Entry:
+    return Entry(key, stat.st_size, f"{stat.st_size}-{stat.st_mtime_ns}", stat.st_mtime)
 
 
 def _walk(folder: str, lead: str, ancestors: tuple[str, ...]) -> Iterator[Entry]:
@@ -78,12 +114,8 @@ def _walk(folder: str, lead: str, ancestors: tuple[str, ...]) -> Iterator[Entry]
                 continue
             try:
                 if not child.is_dir():
-                    stat = child.stat()
-                    version = f"{stat.st_size}-{stat.st_mtime_ns}"
-                    yield Entry(lead + child.name, stat.st_size, version, stat.st_mtime)
+                    yield _entry(lead + child.name, child.stat())
                 elif (real := os.path.realpath(child.path)) not in ancestors:
                     yield from _walk(child.path, f"{lead}{child.name}/", (*ancestors, real))
             except FileNotFoundError:
                 continue  # A dangling link, or deleted since the folder was read.
-
-

@@ -1,0 +1,91 @@
+"""A lock on a bucket: an object that its holder keeps rewriting, by conditional writes.
+
+No two clocks are compared. A waiter takes over once it has itself seen the object stay the same
+for a whole term, and a holder stops trusting the lease well before anyone could have seen that.
+"""
+
+from __future__ import annotations
+
+import logging
+import random
+import threading
+import time
+import uuid
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from strandline.errors import StoreError
+
+if TYPE_CHECKING:
+    from obstore import UpdateVersion
+
+    from strandline.store.bucket import Bucket
+
+log = logging.getLogger(__name__)
+
+TERM_SECONDS = 30.0
+
+
+class Lease:
+    def __init__(self, bucket: Bucket, key: str) -> None:
+        self._bucket, self._key, self._term = bucket, key, TERM_SECONDS
+        self._holder = f"held {uuid.uuid4().hex}".encode()
+        self._version: UpdateVersion | None = None
+        self._renewed = (0.0, 0.0)
+        self._done = threading.Event()
+        self._renewer = threading.Thread(target=self._keep, name="lease", daemon=True)
+
+    def __enter__(self) -> Self:
+        watched, since = None, 0.0
+        while True:
+            content, version = self._bucket.get_versioned(self._key) or (b"free", None)
+            if content != watched:
+                watched, since = content, time.monotonic()
+            if content.startswith(b"free") or time.monotonic() - since >= self._term:
+                if self._write(self._holder, version):
+                    break
+            else:
+                log.debug("waiting for %s", self._bucket.href(self._key))
+            time.sleep(self._term / 30 * random.uniform(0.1, 1))
+        self._renewer.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._done.set()
+        self._renewer.join(self._term / 6)
+        # Marked, not deleted: a delete has no condition, and could remove a successor's lease.
+        with suppress(StoreError):  # It will lapse by itself.
+            if self._version and not self._renewer.is_alive():
+                self._rewrite(b"free")
+        if kind is None:
+            self.check()
+
+    def check(self) -> None:
+        # The steady clock stops while a laptop sleeps; the wall clock can be set back.
+        age = max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1])
+        if self._version is None or age > self._term * 2 / 3:
+            raise StoreError(
+                f"The lock {self._bucket.href(self._key)} was lost: it could not be renewed in "
+                "time, and another run may hold it. Run again."
+            )
+
+    def _keep(self) -> None:
+        while self._version and not self._done.wait(self._term / 6):
+            with suppress(StoreError):  # Tried again next time, while check() counts the seconds.
+                self._rewrite(self._holder)
+
+    def _rewrite(self, state: bytes) -> None:
+        if self._write(state, self._version):
+            return
+        # An earlier renewal that seemed to fail may have landed.
+        content, version = self._bucket.get_versioned(self._key) or (b"", None)
+        if not (content.startswith(self._holder) and self._write(state, version)):
+            self._version = None
+
+    def _write(self, state: bytes, over: UpdateVersion | None) -> bool:
+        began = time.monotonic(), time.time()
+        # Never the same twice, since S3's version is a digest of the content.
+        version = self._bucket.swap(self._key, b"%s %s" % (state, uuid.uuid4().hex.encode()), over)
+        if version:
+            self._version, self._renewed = version, began
+        return version is not None
