@@ -50,7 +50,7 @@ def test_mosaic_needs_no_project_and_no_dates(workspace):
     done = workspace.cli("mosaic", *files, "-o", "new/m.tif", "--overlap", "mean", "--json")
     assert json.loads(done.stdout)["output"] == str(workspace.folder / "new/m.tif")
     assert (read(workspace.folder / "new/m.tif")[0, 0] == np.repeat([1, 2, 3], 10)).all()
-    assert os.listdir(workspace.folder / "new") == ["m.tif"]
+    assert [path.name for path in (workspace.folder / "new").iterdir()] == ["m.tif"]
     assert workspace.cli("mosaic", *files, "-o", files[0]).returncode == 2
     assert (
         "Did you mean 'mean'?"

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from strandline.errors import ProjectError, StrandlineError
 
 if TYPE_CHECKING:
-    from strandline.sample import demo
     from strandline.examples import init
     from strandline.mosaics.single import mosaic
     from strandline.planning import plan
     from strandline.project import Project, load_project
     from strandline.running import run
+    from strandline.sample import demo
     from strandline.tasks import Plan, Report, Task
 
 __version__ = "0.1.0"

@@ -9,10 +9,10 @@ from pyproj import Transformer
 from scipy.interpolate import RegularGridInterpolator
 
 import strandline
-from strandline.sample.safe import LAYOUTS, Scene, write_product
 from strandline.raster.grid import Window
 from strandline.raster.readers.sentinel1 import Sentinel1
 from strandline.raster.readers.sentinel1.annotation import thermal_noise
+from strandline.sample.safe import LAYOUTS, Scene, write_product
 from tests.support.range_doppler import locate, open_sea_pixels
 from tests.support.rasters import mosaic, noise, read
 from tests.support.scenes import EW, EW_HV, IW, IW_LEGACY, numbers
@@ -134,7 +134,7 @@ def test_position_over_open_sea_in_the_mosaic(tmp_path, degrees):
     """Bright points in the real scene, found again in the COG, against range-Doppler."""
     scene = EW.turned(degrees)
     lines, pixels = np.unique(
-        np.array(open_sea_pixels(scene.xml(), 600), int) // 16 * 16 + 8, axis=1
+        np.array(open_sea_pixels(scene.xml(), 4000), int) // 16 * 16 + 8, axis=1
     )
     inside = (lines < scene.shape[0] - 4) & (pixels < scene.shape[1] - 4)
     lines, pixels = lines[inside], pixels[inside]

@@ -21,7 +21,11 @@ from strandline.raster.workers import Workers
 from strandline.sources.granule import Granule
 from strandline.tasks import byte_size, counted, some_of
 
-_RULES: dict[str, overlap.Rule] = {"mean": overlap.MEAN, "min": overlap.MINIMUM, "max": overlap.MAXIMUM}
+_RULES: dict[str, overlap.Rule] = {
+    "mean": overlap.MEAN,
+    "min": overlap.MINIMUM,
+    "max": overlap.MAXIMUM,
+}
 
 
 class StartOver(Exception):
@@ -196,8 +200,11 @@ class Draft:
 
     def summary(self, size: int) -> str:
         assert self.engine
-        grid, granules = self.engine.grid, len(self.granules) - len(self.skipped)
-        return f"{counted(granules, 'granule')}, {grid.width:,} x {grid.height:,} px, {byte_size(size)}"
+        grid, granules = (
+            self.engine.grid,
+            counted(len(self.granules) - len(self.skipped), "granule"),
+        )
+        return f"{granules}, {grid.width:,} x {grid.height:,} px, {byte_size(size)}"
 
     def notes(self) -> tuple[str, ...]:
         """A line for each reason that granules are not in the mosaic."""

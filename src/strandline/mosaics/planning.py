@@ -178,10 +178,11 @@ def why_build(
 
 def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     def shown(value: Any) -> str:
-        return f"{value:.10g}" if isinstance(value, float) else str(value)
+        if isinstance(value, float):
+            return f"{value:.10g}"
+        return "the default" if value is None else str(value)
 
+    keys = sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
     return [
-        f"{key} changed from {shown(before.get(key, 'default'))} to {shown(after.get(key, 'default'))}"
-        for key in sorted({*before, *after})
-        if before.get(key) != after.get(key)
+        f"{key} changed from {shown(before.get(key))} to {shown(after.get(key))}" for key in keys
     ]

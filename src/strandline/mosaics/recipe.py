@@ -85,7 +85,7 @@ class GridSettings(Settings):
 
 class Recipe(Settings):
     read: AnyReader = Field(
-        {"type": "geotiff"},  # type: ignore[assignment]
+        {"type": "geotiff"},
         validate_default=True,
         description="How granules are read. Default: `{type: geotiff}`.",
     )

@@ -7,11 +7,13 @@ import math
 import numpy as np
 import rasterio.features
 import shapely
-from shapely import Geometry, Polygon
+from shapely import Polygon
 from shapely.affinity import translate
+from shapely.geometry.base import BaseGeometry as Geometry
 
 from strandline.raster.crs import LONLAT, Array, is_geographic, transformer
 from strandline.raster.grid import Bounds, Grid
+from strandline.raster.scene import has_data
 
 CELLS = 384
 """The outline is traced on at most this many cells a side."""
@@ -20,7 +22,7 @@ CELLS = 384
 def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
     """Polygons that hold every valid pixel, closed over a pole and cut at the antimeridian."""
     size = -(-max(grid.width, grid.height) // CELLS)
-    valid = ~np.isnan(values).all(axis=0)
+    valid = has_data(values)
     for axis in (0, 1):
         valid = np.logical_or.reduceat(valid, np.arange(0, valid.shape[axis], size), axis)
     a, b, c, d, e, f = grid.transform
@@ -28,7 +30,9 @@ def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
         valid.view(np.uint8), valid, transform=rasterio.Affine(a * size, b, c, d, e * size, f)
     )
     cell = a * size
-    cells = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in traced])
+    cells = shapely.MultiPolygon(
+        [(rings[0], rings[1:]) for rings in (shape["coordinates"] for shape, _ in traced)]
+    )
     # Growing first closes pinholes, and keeps the smoothed line outside the data.
     outline = cells.buffer(cell, join_style="mitre").simplify(cell * 0.95)
     outline = outline.intersection(shapely.box(*grid.bounds).intersection(shapely.box(*limit)))

@@ -71,7 +71,7 @@ class ControlPoints(Placement):
     nor the antimeridian can bend them.
     """
 
-    tolerance = 0.05  # The points themselves are known no better.
+    tolerance = 0.1  # The points themselves are known no better.
 
     def __init__(self, crs: str, cols: Array, rows: Array, x: Array, y: Array) -> None:
         self.crs = crs

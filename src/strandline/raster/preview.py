@@ -10,7 +10,7 @@ import numpy as np
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Grid, Window
-from strandline.raster.scene import Layout
+from strandline.raster.scene import Layout, has_data
 
 GLANCE_SIDE = 3 * TILE
 PICTURE_SIDE = 768
@@ -23,7 +23,7 @@ def glance(cog: Cog) -> tuple[Grid, Array]:
         if max(window.width, window.height) <= GLANCE_SIDE:
             break
     values = cog.read(level, window)
-    valid = ~np.isnan(values).all(axis=0)
+    valid = has_data(values)
     rows, cols = (np.flatnonzero(valid.any(axis=axis)).tolist() for axis in (1, 0))
     tight = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
     full = cog.grid
@@ -37,7 +37,7 @@ def picture(values: Array, layout: Layout) -> bytes:
     """A PNG, clear where there is no data: by palette, in colour, or the first band in grey."""
     stride = -(-max(values.shape[1:]) // PICTURE_SIDE)
     values = values[:, ::stride, ::stride]
-    alpha = 255 * ~np.isnan(values).all(axis=0)
+    alpha = 255 * has_data(values)
     if layout.palette:
         colours = np.array(layout.palette)[np.nan_to_num(values[0]).astype(int), :3]
         channels = list(colours.transpose(2, 0, 1))

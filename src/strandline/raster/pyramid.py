@@ -15,7 +15,7 @@ import numpy as np
 from strandline.raster.cog.writer import CogWriter
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Grid, Window
-from strandline.raster.scene import Layout
+from strandline.raster.scene import Layout, has_data
 from strandline.raster.shelf import Shelf
 from strandline.store import Extent
 
@@ -89,7 +89,7 @@ class Pyramid:
         nodata = layout.nodata
         if nodata is not None and math.isnan(nodata):
             return tile, None
-        gaps = np.isnan(tile)
+        gaps, valid = np.isnan(tile), has_data(tile) if nodata is None else None
         if layout.is_integer:
             limits = np.iinfo(layout.dtype)
             np.clip(np.rint(tile, out=tile), limits.min, limits.max, out=tile)
@@ -97,7 +97,6 @@ class Pyramid:
             # A mean, or rounding, can land on the nodata value, and must not turn into a gap.
             np.copyto(tile, _beside(nodata, layout), where=tile == nodata)
         np.copyto(tile, nodata or 0, where=gaps)
-        valid = ~gaps.all(axis=0) if nodata is None else None
         return tile.astype(layout.dtype, copy=False), valid
 
 

@@ -58,6 +58,11 @@ class Layout:
         return replace(self, bands=bands, dtype=dtype, nodata=math.nan, palette=None)
 
 
+def has_data(values: Array) -> Array:
+    """Which pixels are valid in any band."""
+    return np.asarray(~np.isnan(values).all(axis=0))
+
+
 class Scene(ABC):
     """A raster whose size, place and layout are known before any pixel is read.
 

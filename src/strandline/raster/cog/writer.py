@@ -18,7 +18,7 @@ from strandline.raster.grid import TILE, Grid, Window
 from strandline.raster.scene import Layout
 from strandline.store import Extent
 
-CODECS: dict[str, tuple[int, Callable[[Any], Any]]] = {
+CODECS: dict[str, tuple[int, Callable[..., Any]]] = {
     "zstd": (50000, partial(imagecodecs.zstd_encode, level=1)),
     "deflate": (8, partial(imagecodecs.deflate_encode, level=1)),
 }
@@ -33,7 +33,7 @@ _FRAME = 8
 class CogWriter:
     def __init__(self, grid: Grid, layout: Layout, compression: str, spool: Path) -> None:
         self._grid, self._layout, self._spool = grid, layout, spool
-        self._code, self._encode = CODECS[compression]
+        self._code, self._codec = CODECS[compression]
         self._levels = grid.levels()
         self._tiles: list[dict[tuple[int, int], tuple[Extent, list[int]]]]
         self._tiles = [{} for _ in self._levels]
@@ -51,6 +51,11 @@ class CogWriter:
                 spool.writelines([struct.pack("<I", len(block)), block, block[-4:]])
             extent = Extent(path, start, spool.tell() - start)
         self._tiles[level][row, col] = extent, [len(block) for block in blocks]
+
+    def _encode(self, values: Array) -> Any:
+        return self._codec(
+            values, out=np.empty(values.nbytes + values.nbytes // 64 + 1024, np.uint8)
+        )
 
     def parts(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
         """The file: its header, then the tiles row by row, the smallest overview first."""

@@ -14,8 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    # NaN marks a gap, so the compiler may not assume it away.
-    "fastmath": {"contract", "reassoc", "nsz"},
+    # NaN marks a gap, so the compiler may not assume it away; nor may it reorder sums.
+    "fastmath": {"contract"},
     # Counting references to array views costs more than the arithmetic done on them.
     "_nrt": False,
 }

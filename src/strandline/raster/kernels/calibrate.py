@@ -16,6 +16,7 @@ def _rows_around(table: tuple[Array, Array], line: int, left: int) -> tuple[Arra
 @kernel
 def calibrate(
     numbers: Array,
+    stride: int,
     top: int,
     left: int,
     factor: tuple[Array, Array],
@@ -26,13 +27,14 @@ def calibrate(
 ) -> None:
     """(DN^2 - noise) x factor for a window of an image, and NaN where DN is 0.
 
+    `numbers` runs on from the window's first pixel, with a row every `stride` values.
     `factor` and `noise` are each a table with a row for each annotated line, and the fractional row
     of that table for each image line. Within each of `blocks` (first and last line and column),
     noise is multiplied by that block's value for the line.
     """
     has_noise = len(noise[0]) > 0
-    for row in range(len(numbers)):
-        line, row_numbers, out = top + row, numbers[row], power[row]
+    for row in range(len(power)):
+        line, row_numbers, out = top + row, numbers[row * stride :], power[row]
         if has_noise:
             above, below, down = _rows_around(noise, line, left)
             for col in range(len(out)):

@@ -17,7 +17,12 @@ def halve_mean(tile: Array, parent: Array, top: int, left: int) -> None:
         for row in range(tile.shape[1] // 2):
             upper, lower = tile[band, 2 * row], tile[band, 2 * row + 1]
             out = parent[band, top + row, left : left + half]
+            gaps = np.int32(0)
             for col in range(half):
+                a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
+                mean = ((a + b) + (c + d)) * tile.dtype.type(0.25)
+                out[col], gaps = mean, np.int32(gaps + np.int32(mean != mean))
+            for col in range(half if gaps else 0):
                 a, b, c, d = upper[2 * col], upper[2 * col + 1], lower[2 * col], lower[2 * col + 1]
                 count = (one if a == a else zero) + (one if b == b else zero)
                 count += (one if c == c else zero) + (one if d == d else zero)
@@ -26,7 +31,7 @@ def halve_mean(tile: Array, parent: Array, top: int, left: int) -> None:
                 base = base if math.isfinite(base) else zero
                 total = (a - base if a == a else zero) + (b - base if b == b else zero)
                 total += (c - base if c == c else zero) + (d - base if d == d else zero)
-                out[col] = base + total / count if count > zero else np.nan
+                out[col] = base + total / count if count > zero else tile.dtype.type(np.nan)
 
 
 @kernel

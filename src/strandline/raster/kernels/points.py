@@ -94,7 +94,7 @@ def _has_data(source: Array, mesh: Array, down: int, across: int) -> bool:
     right = min(int(max(x[0, 0], x[0, 1], x[1, 0], x[1, 1])) + 2, source.shape[1])
     top = max(int(min(y[0, 0], y[0, 1], y[1, 0], y[1, 1])), 0)
     bottom = min(int(max(y[0, 0], y[0, 1], y[1, 0], y[1, 1])) + 2, source.shape[0])
-    for row in range(top, bottom if left < right else top):  # noqa: SIM110
+    for row in range(top, bottom if left < right else top):
         if _count_gaps(source[row, left:right]) < right - left:
             return True
     return False

@@ -8,15 +8,17 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 from isal import isal_zlib
 
 from strandline.errors import GranuleError
 from strandline.store import Extent
 
 MAX_XML_BYTES = 64 << 20
-_CHUNK = 1 << 20
+_CHUNK = 4 << 20
 
 
 class Container:
@@ -58,8 +60,7 @@ class Container:
         with _unzipping(), self._zip.open("rb") as archive:
             archive.seek(member.header_offset + 26)
             start = archive.seek(sum(struct.unpack("<HH", archive.read(4))), 1)
-            sizes = (min(_CHUNK, left) for left in range(member.compress_size, 0, -_CHUNK))
-            chunks: Iterator[bytes] = map(archive.read, sizes)
+            chunks = _mapped(Extent(self._zip, start, member.compress_size))
             extent = Extent(self._zip, start, member.file_size)
             if member.compress_type == zipfile.ZIP_DEFLATED:
                 extent = Extent(scratch / "measurement.tiff", 0, member.file_size)
@@ -72,11 +73,19 @@ class Container:
         return extent
 
 
-def _inflate(chunks: Iterator[bytes], target: Extent) -> Iterator[bytes]:
+def _mapped(extent: Extent) -> Iterator[Any]:
+    path, start, size = extent
+    if start + size > path.stat().st_size:
+        raise zipfile.BadZipFile("a member runs past the end")
+    for done in range(0, size, _CHUNK):
+        yield np.memmap(path, np.uint8, "r", start + done, min(_CHUNK, size - done))
+
+
+def _inflate(chunks: Iterator[Any], target: Extent) -> Iterator[bytes]:
     inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
     with target.path.open("wb") as out:
         for chunk in chunks:
-            while data := inflater.decompress(chunk, 8 * _CHUNK):
+            while data := inflater.decompress(chunk, 4 * _CHUNK):
                 if out.tell() + len(data) > target.size:
                     raise zipfile.BadZipFile("a member is larger than it says")
                 out.write(data)
@@ -84,11 +93,14 @@ def _inflate(chunks: Iterator[bytes], target: Extent) -> Iterator[bytes]:
                 chunk = inflater.unconsumed_tail
 
 
+_DAMAGE: Any = (zipfile.BadZipFile, zlib.error, isal_zlib.error, struct.error, EOFError)
+
+
 @contextmanager
 def _unzipping() -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, isal_zlib.error, struct.error, EOFError) as error:
+    except _DAMAGE as error:
         raise GranuleError(f"its zip is truncated or damaged ({error}). Fetch it again.") from error
     except RuntimeError as error:  # Encrypted, or an unknown method.
         raise GranuleError(f"its zip cannot be read ({error}). Unzip it first.") from error

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
+from numpy.lib.stride_tricks import as_strided
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
-from strandline.raster.kernels.calibrate import calibrate
 from strandline.raster.readers.sentinel1 import MEMBER, Sentinel1, annotation
 from strandline.raster.readers.sentinel1.container import Container
 from strandline.raster.scene import Band, Layout, Scene
@@ -89,9 +89,14 @@ class GroundRangeScene(Scene):
         return np.asarray(rows)[:, :, window.left : window.right]
 
     def values(self, block: Array, window: Window) -> Array:
-        numbers = np.array(block[0], order="C")
+        from strandline.raster.kernels.calibrate import calibrate
+
+        # A flat view spares a copy, and still lets the compiler see that a row is contiguous.
+        stride = block.strides[1] // block.itemsize
+        length = (window.height - 1) * stride + window.width
+        numbers = as_strided(block, (length,), (block.itemsize,), writeable=False)
         power = np.empty(block.shape, np.float32)
-        calibrate(numbers, window.top, window.left, self._factor, *self._noise, power[0])
+        calibrate(numbers, stride, window.top, window.left, self._factor, *self._noise, power[0])
         return power
 
 
