@@ -150,6 +150,12 @@ def mosaic(
     reader: Annotated[str | None, _option("Default: by the first file's name.")] = None,
     band: Annotated[list[int] | None, _option("GeoTIFF: a band to read. Repeat for more.")] = None,
     nodata: Annotated[float | None, _option("GeoTIFF: for files that have no tag.")] = None,
+    variable: Annotated[list[str] | None, _option("NetCDF, GRIB: repeat for more bands.")] = None,
+    select: Annotated[
+        list[str] | None, _option("NetCDF: pick from a dimension.", metavar="NAME=VALUE")
+    ] = None,
+    level: Annotated[str | None, _option("GRIB: such as 850, SFC or 2-HTGL.")] = None,
+    step: Annotated[float | None, _option("GRIB: forecast hours.")] = None,
     polarization: Annotated[str | None, _option("Sentinel-1: HH, HV, VV or VH.")] = None,
     calibration: Annotated[str | None, _option("Sentinel-1: sigma0, beta0 or gamma0.")] = None,
     denoise: Annotated[bool | None, _option("Sentinel-1: subtract noise.", "--denoise")] = None,
@@ -166,6 +172,10 @@ def mosaic(
             type=reader,
             bands=band,
             nodata=nodata,
+            variable=variable,
+            select=select and dict(pick.partition("=")[::2] for pick in select),
+            level=level,
+            step=step,
             polarization=polarization,
             calibration=calibration,
             denoise=denoise,

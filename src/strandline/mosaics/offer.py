@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from strandline.context import Context
-from strandline.sources.base import GranuleSource, Listing
+from strandline.sources.base import GranuleSource, Listing, Refusal
 from strandline.sources.granule import Asset, Granule, Period
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ def granules_on(day: date, product: Mosaic, context: Context) -> list[Granule]:
 def _offer(product: Mosaic, source: GranuleSource, context: Context) -> Offer:
     days = product.days
     period = context.options.period or days.period
-    listing = context.once(("listing", source.identity(), period), lambda: source.find(period))
+    # A file that starts before the period may hold days within it.
+    asked = Period() if product.read.has_steps and source.is_local else period
+    listing = context.once(("listing", source.identity(), asked), lambda: source.find(asked))
     offer = _select(listing, period, product, context)
     if days.last and not context.options.period:
         newest = sorted(offer.days)[-(days.last + days.skip_newest) :]
@@ -64,17 +66,31 @@ def _select(listing: Listing, period: Period, product: Mosaic, context: Context)
         """A source folder that happens to hold the store does not offer our own outputs."""
         return reads_outputs or not asset.href.startswith(outputs)
 
+    chosen = Listing([])
     for granule in listing.granules:
         if all(map(is_input, granule.assets)):
             if assets := select(granule.assets):
-                offer.days.setdefault(granule.day, []).append(replace(granule, assets=assets))
+                chosen.granules.append(replace(granule, assets=assets))
             else:
                 offer.unreadable.append(granule.name)
-    offer.refusals = [
-        refusal.reason
-        for refusal in listing.refusals
-        if all(map(is_input, refusal.assets))
-        and select(refusal.assets)
-        and (refusal.day is None or refusal.day in period)
-    ]
+    for refusal in listing.refusals:
+        if all(map(is_input, refusal.assets)) and (assets := select(refusal.assets)):
+            chosen.refusals.append(replace(refusal, assets=assets))
+    chosen = _by_step(chosen, product, source_of(product, context))
+    for granule in chosen.granules:
+        if granule.day in period:
+            offer.days.setdefault(granule.day, []).append(granule)
+    offer.refusals = [one.reason for one in chosen.refusals if one.day is None or one.day in period]
     return offer
+
+
+def _by_step(listing: Listing, product: Mosaic, source: GranuleSource) -> Listing:
+    """A granule for each time step. As with whole files, future ones need `forecast`."""
+    if not product.read.has_steps:
+        return listing
+    listing = product.read.divide(listing, getattr(source, "path", "") if source.is_local else None)
+    last = date.max if getattr(source, "forecast", True) else datetime.now(UTC).date()
+    future = {one.assets[0].href: one for one in reversed(listing.granules) if one.day > last}
+    advice = "is in the future. Declare forecast: true if it is a forecast."
+    refusals = [Refusal(one.assets, f"{one.name} {advice}", one.day) for one in future.values()]
+    return Listing([g for g in listing.granules if g.day <= last], listing.refusals + refusals)

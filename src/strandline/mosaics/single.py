@@ -16,8 +16,10 @@ from pydantic import ValidationError
 from strandline.errors import GranuleError, ProjectError
 from strandline.mosaics.recipe import Recipe
 from strandline.project.loading import problems
+from strandline.raster.readers.base import guess_reader
 from strandline.scratch import scratch_folder, sweep
 from strandline.sources import dating, naming
+from strandline.sources.base import Listing
 from strandline.sources.granule import Asset, Granule
 from strandline.store.folder import Folder
 from strandline.tasks import Observer, Outcome, Result, Task
@@ -81,8 +83,8 @@ def _check_paths(paths: list[Path], target: Path) -> None:
 def _recipe(settings: dict[str, Any], paths: list[Path]) -> Recipe:
     read = settings.get("read") or {}
     if isinstance(read, dict) and "type" not in read:
-        is_sentinel1 = paths[0].suffix.lower() == ".zip" or (paths[0] / "annotation").is_dir()
-        read = {"type": "sentinel1" if is_sentinel1 else "geotiff"} | read
+        is_sentinel1 = (paths[0] / "annotation").is_dir()
+        read = {"type": "sentinel1" if is_sentinel1 else guess_reader(paths[0].name)} | read
     try:
         return Recipe.model_validate(settings | {"read": read})
     except ValidationError as error:
@@ -102,9 +104,12 @@ def _granules(paths: list[Path], recipe: Recipe) -> list[Granule]:
         place = _UNDATED + timedelta(seconds=number)
         granules.append(Granule(f"{number:09d}", path.name, place, place, chosen))
         spans.append(_span(path))
-    if not all(spans):
-        return granules
-    return [replace(g, start=s[0], end=s[1]) for g, s in zip(granules, spans, strict=True) if s]
+    if all(spans):
+        pairs = zip(granules, spans, strict=True)
+        granules = [replace(g, start=s[0], end=s[1]) for g, s in pairs if s]
+    # One at a time, so that every file is looked into.
+    divided = (recipe.read.divide(Listing([granule]), "") for granule in granules)
+    return [step for listing in divided for step in listing.granules]
 
 
 def _span(path: Path) -> dating.Span | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from strandline.errors import GranuleError
 from strandline.settings import Registry, Settings
+from strandline.sources.base import Listing
 from strandline.sources.globs import compile_globs
 from strandline.sources.granule import Asset
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 
 class Reader(Settings):
     """How to turn a granule's files into pixels. Planning imports it, so keep imports light."""
+
+    has_steps: ClassVar[bool] = False
+    """Whether a file may hold other days than the one that its source gives it."""
 
     type: str
 
@@ -31,13 +36,54 @@ class Reader(Settings):
     def open(self, files: Mapping[str, Path]) -> Scene:
         """Read the metadata of the selected files, given by asset name."""
 
+    def divide(self, listing: Listing, folder: str | None) -> Listing:
+        """Make a granule of each time step in the selected files, and date those with no date.
+
+        `folder` is where they lie, if they are local and may be looked into.
+        """
+        return listing
+
+    def contents(self, files: Mapping[str, Path]) -> list[str]:
+        """A line for each variable, message or band that there is to choose from."""
+        scene = self.open(files)
+        shape = f"{scene.width} x {scene.height} {scene.layout.dtype}"
+        return [
+            content_line(f"band {number}", shape, band.unit, band.name)
+            for number, band in enumerate(scene.layout.bands, 1)
+        ]
+
+
+def content_line(name: str, shape: str, unit: str, description: str) -> str:
+    return "  ".join(filter(None, (name, shape, unit and f"[{unit}]", description)))
+
 
 READERS: Registry[Reader] = Registry(
     "strandline.readers",
     geotiff="strandline.raster.readers.geotiff:GeoTiff",
+    grib="strandline.raster.readers.grib:Grib",
+    netcdf="strandline.raster.readers.netcdf:NetCdf",
     sentinel1="strandline.raster.readers.sentinel1:Sentinel1",
 )
 AnyReader = Annotated[SerializeAsAny[Reader], BeforeValidator(READERS.parse)]
+
+Variables = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(min_length=1),
+]
+"""One name, or a list of them."""
+
+
+def guess_reader(name: str) -> str:
+    """The type of reader for a file or a product folder of this name."""
+    name = name.lower().rstrip("/").rpartition("/")[2]
+    for kind in READERS.built_in:
+        if name.endswith(getattr(READERS.load(kind), "suffixes", ())):
+            return kind
+    if name.endswith((".zip", ".safe")) or re.match(r"s1[a-z]_\w\w_grd[^.]*$", name):
+        return "sentinel1"
+    # NCEP's files have no suffix: gfs.t06z.pgrb2.0p25.f010.
+    return "grib" if re.search(r"gri?b2", name) else "geotiff"
 
 
 class OneFileReader(Reader):
@@ -52,12 +98,16 @@ class OneFileReader(Reader):
         return tuple(asset for asset in assets if wanted.match(asset.name))
 
     def open(self, files: Mapping[str, Path]) -> Scene:
+        return self.open_file(self.only(files)[1])
+
+    def only(self, files: Mapping[str, Path]) -> tuple[str, Path]:
         if len(files) > 1:
+            names = ", ".join(sorted(name.partition("#")[0] for name in files))
             raise GranuleError(
-                f"it has several files that could be read ({', '.join(sorted(files))}). "
+                f"it has several files that could be read ({names}). "
                 "Choose one with 'match' under 'read'."
             )
-        return self.open_file(*files.values())
+        return next(iter(files.items()))
 
     @abstractmethod
     def open_file(self, path: Path) -> Scene: ...

@@ -1,0 +1,66 @@
+"""The `netcdf` reader."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import ConfigDict, Field
+
+from strandline.raster.readers.base import OneFileReader, Variables
+from strandline.raster.readers.netcdf import steps
+from strandline.sources.base import Listing
+
+if TYPE_CHECKING:
+    from strandline.raster.scene import Scene
+
+
+class NetCdf(OneFileReader):
+    """CF grids in NetCDF-3, NetCDF-4 or HDF5."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    suffixes = (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".he5")
+    has_steps = True
+
+    type: Literal["netcdf"]
+    variable: Variables | None = Field(
+        None, description="A variable, or a list of them as bands. Default: the only one."
+    )
+    # `select` is also a method of every reader.
+    picks: dict[str, str] = Field(
+        default_factory=dict,
+        alias="select",
+        description="A value for each further dimension, such as `{depth: 0.49}`.",
+    )
+    crs: str | None = Field(None, description="The CRS of files that state none.")
+
+    def divide(self, listing: Listing, folder: str | None) -> Listing:
+        return steps.divide(listing, folder, self._times)
+
+    def _times(self, path: Path) -> list[datetime]:
+        from strandline.raster.readers.netcdf.files import opened
+        from strandline.raster.readers.netcdf.slices import times_of
+        from strandline.raster.readers.netcdf.variables import choose
+
+        with opened(path) as dataset:
+            return times_of(choose(dataset, self.variable), self.picks)
+
+    def open(self, files: Mapping[str, Path]) -> Scene:
+        name, path = self.only(files)
+        return self.open_file(path, steps.when_in(name))
+
+    def open_file(self, path: Path, when: tuple[datetime, ...] = ()) -> Scene:
+        from strandline.raster.readers.netcdf.scene import GridScene
+
+        return GridScene(self, path, when)
+
+    def contents(self, files: Mapping[str, Path]) -> list[str]:
+        from strandline.raster.readers.netcdf.files import opened
+        from strandline.raster.readers.netcdf.slices import summary
+        from strandline.raster.readers.netcdf.variables import grids
+
+        with opened(self.only(files)[1]) as dataset:
+            return [summary(each) for each in grids(dataset)]

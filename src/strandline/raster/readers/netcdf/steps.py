@@ -1,0 +1,100 @@
+"""Gives each time step of a file its own granule.
+
+The time travels to `open` as a fragment of the asset's name: `sst.nc#<time>` for a step that is
+known to be there, and `sst.nc#<start>/<end>` for a file that was not looked into.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from strandline.errors import GranuleError
+from strandline.sources.base import Listing, Refusal
+from strandline.sources.granule import Granule
+
+Times = Callable[[Path], list[datetime]]
+
+_ENOUGH = 3
+"""So many files in a row that hold only their named day speak for all the smaller ones."""
+
+_MOMENT = r"\d{4}-\d\d-\d\dT[\d:.+]+"
+_FRAGMENT = re.compile(rf"#({_MOMENT}(?:/{_MOMENT})?)$")
+
+
+def when_in(name: str) -> tuple[datetime, ...]:
+    found = _FRAGMENT.search(name)
+    return tuple(map(datetime.fromisoformat, found[1].split("/"))) if found else ()
+
+
+def divide(listing: Listing, folder: str | None, times: Times) -> Listing:
+    if folder is None:
+        return Listing([_whole(granule) for granule in listing.granules], listing.refusals)
+    series: dict[str, list[Granule]] = {}
+    for granule in listing.granules:
+        series.setdefault(re.sub(r"\d", "", granule.name), []).append(granule)
+    granules = [part for files in series.values() for part in _divide_series(files, times)]
+    refusals = []
+    for refusal in listing.refusals:
+        if refusal.day or len(refusal.assets) > 1:
+            refusals.append(refusal)
+            continue
+        path = Path(refusal.assets[0].href)
+        name = path.name if path == Path(folder) else Path(os.path.relpath(path, folder)).as_posix()
+        try:
+            if found := times(path):
+                granules += _parts(Granule(name, name, found[0], found[0], refusal.assets), found)
+            else:
+                refusals.append(refusal)
+        except GranuleError as error:
+            refusals.append(Refusal(refusal.assets, f"{name}: {error}"))
+    return Listing(granules, refusals)
+
+
+def _divide_series(files: list[Granule], times: Times) -> Iterator[Granule]:
+    """Opening all would make planning slow. Files with more steps are large, or precede a gap."""
+    plain, days = 0, {granule.day for granule in files}
+    for granule in sorted(files, key=lambda each: -(each.assets[0].size or 0)):
+        asset = granule.assets[0]
+        is_daily = plain >= _ENOUGH and granule.day + timedelta(1) in days
+        if is_daily or len(granule.assets) > 1:
+            yield _whole(granule)
+            continue
+        try:
+            found = times(Path(asset.href))
+        except GranuleError:
+            yield _whole(granule)  # Building its day says what is wrong with it.
+            continue
+        if [time.date() for time in found] in ([], [granule.day]):
+            plain += 1
+            yield _whole(granule)
+        else:
+            plain = plain if plain >= _ENOUGH else 0
+            yield from _parts(granule, found)
+
+
+def _whole(granule: Granule) -> Granule:
+    """A file that stands for the one step on its day."""
+    return _during(granule, f"{granule.id}#{granule.day}", granule.start, granule.end)
+
+
+def _parts(granule: Granule, times: list[datetime]) -> Iterator[Granule]:
+    day = None
+    for time in sorted(times):
+        # A day's first step has the id of a file with no other, so a file may grow.
+        label = time.date() if time.date() != day else f"{time:%Y-%m-%dT%H:%M:%S}"
+        day = time.date()
+        step = replace(
+            granule, name=f"{granule.name} at {time:%Y-%m-%dT%H:%M}", start=time, end=time
+        )
+        yield _during(step, f"{granule.id}#{label}", time)
+
+
+def _during(granule: Granule, id: str, *when: datetime) -> Granule:
+    fragment = "#" + "/".join(time.isoformat() for time in when)
+    assets = tuple(replace(asset, name=asset.name + fragment) for asset in granule.assets)
+    return replace(granule, id=id, assets=assets)

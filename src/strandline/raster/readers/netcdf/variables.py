@@ -1,0 +1,141 @@
+"""Finds the variables that lie on a grid, and their axes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from strandline.errors import GranuleError
+from strandline.raster.readers.netcdf.files import text
+from strandline.settings import suggest
+
+# Each is tried on an axis's units, its standard name and its own name.
+LONGITUDE = re.compile(r"degrees?[_ ]?e(?:ast)?|lon|longitude", re.IGNORECASE)
+LATITUDE = re.compile(r"degrees?[_ ]?n(?:orth)?|lat|latitude", re.IGNORECASE)
+_X, _Y = (
+    re.compile(
+        rf"{degrees.pattern}|{letter}(?:c|grid|dim|_?coordinates)?|{others}"
+        rf"|projection_{letter}_(?:angular_)?coordinate",
+        re.IGNORECASE,
+    )
+    for letter, degrees, others in (
+        ("x", LONGITUDE, "easting|grid_longitude|rlon"),
+        ("y", LATITUDE, "northing|grid_latitude|rlat"),
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Gridded:
+    """A variable of an open file, with the positions of its x and y among its dimensions."""
+
+    name: str
+    data: Any
+    x: Any
+    y: Any
+    x_at: int
+    y_at: int
+
+
+def is_a(kind: re.Pattern[str], variable: Any) -> bool:
+    labels = variable.name, *(text(variable, key) for key in ("units", "standard_name", "axis"))
+    return any(map(kind.fullmatch, labels))
+
+
+def path_of(variable: Any) -> str:
+    return f"{variable.group().path}/{variable.name}".lstrip("/")
+
+
+def everything(group: Any) -> Iterator[Any]:
+    yield from group.variables.values()
+    for child in group.groups.values():
+        yield from everything(child)
+
+
+def around(variable: Any) -> list[Any]:
+    """The variables that may describe this one, nearest first."""
+    group, found = variable.group(), {}
+    while group is not None:
+        for each in (*group.variables.values(), *everything(group)):
+            found[id(each)] = each
+        group = group.parent
+    return list(found.values())
+
+
+def along(variable: Any, position: int, others: Sequence[Any]) -> list[Any]:
+    """The one-dimensional variables on one of a variable's dimensions, its namesake first."""
+    dimension = variable.get_dims()[position]
+    # Plain HDF5 names no dimensions, so only their lengths can tell.
+    is_unnamed = dimension.name.startswith("phony_dim_")
+    found = [
+        each
+        for each in others
+        if each.ndim == 1
+        and (each.size == dimension.size if is_unnamed else each.get_dims()[0] is dimension)
+    ]
+    return sorted(found, key=lambda each: each.name != dimension.name)
+
+
+def _is_numeric(variable: Any) -> bool:
+    return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "iuf"
+
+
+def _gridded(variable: Any) -> Gridded | None:
+    if variable.ndim < 2 or not _is_numeric(variable):
+        return None
+    others = [each for each in around(variable) if each.ndim == 1 and _is_numeric(each)]
+    axes = [
+        (at, each) for at in reversed(range(variable.ndim)) for each in along(variable, at, others)
+    ]
+    for x_at, x in axes:
+        if is_a(_X, x):
+            for y_at, y in axes:
+                if y_at != x_at and is_a(_Y, y):
+                    return Gridded(path_of(variable), variable, x, y, x_at, y_at)
+    return None
+
+
+def _is_position(variable: Any) -> bool:
+    return is_a(LONGITUDE, variable) or is_a(LATITUDE, variable)
+
+
+def grids(dataset: Any) -> list[Gridded]:
+    """Every variable that can be read. There is at least one."""
+    found = [_gridded(each) for each in everything(dataset) if not _is_position(each)]
+    if any(found):
+        return [each for each in found if each]
+    if any(each.ndim > 1 and _is_position(each) for each in everything(dataset)):
+        raise GranuleError(
+            "it is a swath or a curvilinear grid: each pixel has its own latitude and longitude. "
+            "Only regular grids can be read. Use a gridded product, or grid it first."
+        )
+    raise GranuleError(
+        "it has no variable with x and y, or longitude and latitude, axes. Add their coordinates."
+    )
+
+
+def choose(dataset: Any, names: Sequence[str] | None) -> list[Gridded]:
+    if names:
+        return [_named(dataset, name) for name in names]
+    if len(found := grids(dataset)) > 1:
+        choices = ", ".join(each.name for each in found)
+        raise GranuleError(f"it has several variables. Set 'variable' to one of: {choices}.")
+    return found
+
+
+def _named(dataset: Any, name: str) -> Gridded:
+    variables = list(everything(dataset))
+    named = [each for each in variables if path_of(each) == name.lstrip("/")] or [
+        each for each in variables if each.name == name
+    ]
+    if len(named) > 1:
+        choices = ", ".join(map(path_of, named))
+        raise GranuleError(f"it has several '{name}'. Set 'variable' to one of: {choices}.")
+    if named and (found := _gridded(named[0])):
+        return found
+    advice = suggest(name, [each.name for each in grids(dataset)])
+    raise GranuleError(f"it has no variable '{name}' on a regular grid. {advice}")
