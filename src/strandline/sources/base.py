@@ -6,9 +6,9 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo
 
 from strandline.settings import Registry, Settings, fingerprint
 from strandline.sources.granule import Asset, Granule, Period
@@ -27,8 +27,19 @@ class Source(Settings):
 SOURCES: Registry[Source] = Registry(
     "strandline.sources",
     files="strandline.sources.files:Files",
+    cmr="strandline.sources.cmr:Cmr",
+    cdse="strandline.sources.cdse:Cdse",
+    stac="strandline.sources.stac:Stac",
+    urls="strandline.sources.urls:Urls",
 )
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(SOURCES.parse)]
+
+
+def _named_or_in_place(value: Any, info: ValidationInfo) -> Any:
+    return value if isinstance(value, str) else SOURCES.parse(value, info)
+
+
+SourceReference = Annotated[str | Source, PlainValidator(_named_or_in_place)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +60,10 @@ class Listing:
 
 class GranuleSource(Source):
     """A source of dated raster files."""
+
+    fallback: SourceReference | None = Field(
+        None, exclude=True, description="A source to use for days on which it lists more."
+    )
 
     @property
     def is_local(self) -> bool:

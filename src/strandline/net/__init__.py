@@ -1,0 +1,1 @@
+"""The one HTTP layer: retries, limits, redirects, credentials and checked downloads."""

@@ -1,0 +1,95 @@
+"""Credentials, given only to the servers that they belong to, and only once one has asked."""
+
+from __future__ import annotations
+
+import base64
+import math
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from time import monotonic
+
+import httpx
+
+from strandline.net.addresses import Scope, host, is_signed
+from strandline.net.retry import LoginError, StatusError
+from strandline.secrets import Account, named_account
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """An `Authorization` header, and when to replace it by the monotonic clock."""
+
+    header: str = field(repr=False)
+    renew_at: float = math.inf
+
+    @classmethod
+    def bearer(cls, token: str, lasts_s: float = math.inf) -> Grant:
+        return cls(f"Bearer {token}", monotonic() + max(lasts_s - 60, lasts_s / 2))
+
+
+def basic(account: Account) -> str:
+    return f"Basic {base64.b64encode(f'{account.username}:{account.password}'.encode()).decode()}"
+
+
+class Credentials(ABC):
+    """One login, shared by threads. A service's subclass says how to `obtain` it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._grant: Grant | None = None
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def obtain(self, refused: str | None) -> Grant:
+        """Log in, or raise LoginError. `refused` is a header that a server has just turned down."""
+
+    def authorization(self, url: httpx.URL) -> str | None:
+        if url not in self.scope or is_signed(url):
+            return None
+        with self._lock:
+            if self._grant and self._grant.renew_at <= monotonic():
+                self._replace(None)
+            return self._grant.header if self._grant else None
+
+    def answer(self, reply: httpx.Response, redirect: httpx.URL | None) -> bool:
+        """Look at a redirect or a refusal. True means: ask again, from the first URL."""
+        if reply.status_code != 401 or is_signed(reply.url):
+            return False
+        self.renew(reply)
+        return True
+
+    def renew(self, reply: httpx.Response) -> None:
+        if reply.url not in self.scope:
+            raise LoginError(
+                f"{host(reply.url)} asks for a login, but the credentials do not belong to it. "
+                "If it should have them, add its URL to 'trusted_hosts'."
+            )
+        sent = reply.request.headers.get("Authorization")
+        with self._lock:
+            # Unless another thread has just done so.
+            if self._grant is None or self._grant.header == sent:
+                self._replace(sent)
+
+    def _replace(self, refused: str | None) -> None:
+        self._grant = None
+        try:
+            self._grant = self.obtain(refused)
+        except StatusError as error:
+            # Or a 404 from the login service would pass for a file that is gone.
+            raise LoginError(f"cannot log in: {error}") from None
+
+
+class SecretCredentials(Credentials):
+    """A named secret as it stands: a token as Bearer, a user name and password as Basic."""
+
+    def __init__(self, scope: Scope, secret: str) -> None:
+        super().__init__(scope)
+        self._secret = secret
+
+    def obtain(self, refused: str | None) -> Grant:
+        account = named_account(self._secret)
+        grant = Grant.bearer(account.token) if account.token else Grant(basic(account))
+        if grant.header == refused:
+            raise LoginError(f"the server refused the login in {account.where}. Correct it.")
+        return grant

@@ -1,0 +1,192 @@
+"""Downloads that resume, and that get their name only when they have been checked."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import httpx
+
+from strandline.errors import SourceError, UnavailableError
+from strandline.net.addresses import host, shown
+from strandline.net.retry import Damaged, Setback, StatusError, retrying
+from strandline.net.session import Request, Session, is_web_page
+
+_BATCH = 1 << 20
+
+
+def download(
+    session: Session,
+    url: str,
+    target: Path,
+    *,
+    size: int | None = None,
+    checksum: tuple[str, str] | None = None,
+    ranges: Sequence[range] = (),
+    is_intact: Callable[[Path], bool] | None = None,
+) -> Path:
+    """Save a file, or these byte ranges of it joined, as `target`.
+
+    `is_intact` can vouch for a file that is not of the listed size or checksum.
+    """
+    partial = target.with_name(f"{target.name}.part")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("wb") as file:
+            transfer = _Transfer(session, url, file, checksum, None if is_intact else size)
+
+            def attempt() -> None:
+                transfer.receive(ranges)
+                file.flush()
+                if (fault := transfer.fault(size)) and not (is_intact and is_intact(partial)):
+                    raise transfer.damaged(fault)
+
+            retrying(attempt, file.tell)
+        return partial.replace(target)
+    except StatusError as error:
+        if error.status in (404, 410):
+            message = f"{shown(url)} is listed, but the server no longer has it ({error.status})."
+            raise UnavailableError(message) from None
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class _Transfer:
+    """The bytes so far and their digest, which outlast a broken connection."""
+
+    def __init__(
+        self,
+        session: Session,
+        url: str,
+        file: BinaryIO,
+        checksum: tuple[str, str] | None,
+        size: int | None,
+    ) -> None:
+        self._session, self._url, self._file = session, url, file
+        self._checksum, self._size = checksum, size
+        self._start_over()
+
+    def receive(self, ranges: Sequence[range]) -> None:
+        if not ranges:
+            self._receive_rest()
+        done = 0
+        for piece in ranges:
+            if rest := piece[self._file.tell() - done :]:
+                self._receive_piece(rest)
+            done += len(piece)
+
+    def fault(self, size: int | None) -> str | None:
+        length = self._file.tell()
+        if size is not None and length != size:
+            return f"it has {length:,} bytes and should have {size:,}"
+        if self._checksum and self._hash and self._hash.hexdigest() != self._checksum[1].lower():
+            return f"it fails its {self._checksum[0].upper()} checksum"
+        return None if length else "it is empty"
+
+    def damaged(self, fault: str) -> Damaged:
+        self._start_over()
+        return Damaged(f"{shown(self._url)} arrived damaged: {fault}.")
+
+    def _start_over(self) -> None:
+        self._file.seek(0)
+        self._file.truncate()
+        self._hash = self._checksum and hashlib.new(self._checksum[0], usedforsecurity=False)
+        self._validator: str | None = None
+        self._can_resume = False
+
+    def _request(self, span: str | None) -> Request:
+        headers = {"Accept-Encoding": "identity"}
+        if span:
+            headers["Range"] = f"bytes={span}"
+            if self._validator:
+                headers["If-Range"] = self._validator
+        return Request(self._url, headers=headers, accept=(416,))
+
+    def _receive_rest(self) -> None:
+        offset = self._file.tell() if self._can_resume else 0
+        with self._session.open(self._request(f"{offset}-" if offset else None)) as reply:
+            if reply.status_code == 200:
+                self._start_over()
+                offset = 0
+            total = self._place(reply, offset)
+            # With nothing to tell two versions of a file apart, their halves could be joined.
+            is_plain = "Content-Encoding" not in reply.headers
+            self._can_resume = is_plain and bool(self._validator or self._checksum)
+            for batch in _batches(reply.iter_bytes()):
+                self._write(batch, reply)
+                length = total or self._file.tell()
+                if self._size is not None and (
+                    length != self._size if total else length > self._size
+                ):
+                    raise self.damaged(f"it has {length:,} bytes and should have {self._size:,}")
+        if self._file.tell() < (total or 0):
+            raise Setback(f"{shown(self._url)}: the server sent only part of it.")
+
+    def _receive_piece(self, piece: range) -> None:
+        with self._session.open(self._request(f"{piece.start}-{piece[-1]}")) as reply:
+            # A server that knows no ranges sends it all.
+            position = piece.start if reply.status_code == 206 else 0
+            self._place(reply, position)
+            for batch in _batches(reply.iter_bytes()):
+                if not position:
+                    self._refuse_web_page(batch, reply)
+                self._write(batch[max(piece.start - position, 0) : piece.stop - position], reply)
+                position += len(batch)
+                if position >= piece.stop and reply.status_code != 206:
+                    break
+        if position < piece.stop:
+            raise self.damaged(f"it ends before byte {piece.stop:,}")
+
+    def _place(self, reply: httpx.Response, offset: int) -> int | None:
+        """Check that a reply goes on from `offset` in the same file; return the file's length."""
+        if reply.status_code not in (200, 206, 416):
+            message = f"{shown(self._url)}: the server answered {reply.status_code}, with no file."
+            raise SourceError(f"{message} It may be restoring it from tape. Run again later.")
+        etag = reply.headers.get("ETag", "W/")
+        validator = reply.headers.get("Last-Modified") if etag.startswith("W/") else etag
+        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", reply.headers.get("Content-Range", ""))
+        if reply.status_code != 200 and (not span or int(span[1]) != offset):
+            raise self.damaged("the server did not send the bytes that were asked for")
+        if self._validator and validator and validator != self._validator:
+            self._start_over()
+            raise Setback(f"{shown(self._url)} changed while it was being fetched.")
+        self._validator = self._validator or validator
+        length = span[2] if span else reply.headers.get("Content-Length", "")
+        return int(length) if length.isdigit() and "Content-Encoding" not in reply.headers else None
+
+    def _write(self, batch: bytes, reply: httpx.Response) -> None:
+        if not self._file.tell():
+            self._refuse_web_page(batch, reply)
+        self._file.write(batch)
+        if self._hash:
+            self._hash.update(batch)
+
+    def _refuse_web_page(self, head: bytes, reply: httpx.Response) -> None:
+        if is_web_page(head) and not shown(self._url).lower().endswith((".html", ".htm")):
+            raise SourceError(
+                f"{shown(self._url)}: {host(reply.url)} sent a web page in place of the file. "
+                "It is probably a login page: check the credentials."
+            )
+
+
+def _batches(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Join what the socket gives: each write and hash hands over the GIL, so they should be few."""
+    held: list[bytes] = []
+    length = 0
+    try:
+        for chunk in chunks:
+            held.append(chunk)
+            length += len(chunk)
+            if length >= _BATCH:
+                yield b"".join(held)
+                held, length = [], 0
+    except httpx.TransportError:
+        if held:
+            yield b"".join(held)
+        raise
+    if held:
+        yield b"".join(held)

@@ -1,0 +1,117 @@
+"""What can go wrong with a request, and how long to keep trying."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from time import monotonic, sleep
+from typing import ClassVar, TypeVar
+
+from strandline.errors import ProjectError, SourceError, UnavailableError
+
+T = TypeVar("T")
+
+LONGEST_WAIT_S = 300
+_DOWN_FOR_S = 60
+_log = logging.getLogger("strandline.net")
+_down_until: dict[str, float] = {}
+
+
+class StatusError(SourceError):
+    """A server's refusal, which asking again would not change."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class LoginError(SourceError):
+    """Credentials are missing, or were refused."""
+
+
+class Setback(SourceError):
+    """A failure that may pass. `retrying` tries again, and in the end raises `outcome`."""
+
+    tries: ClassVar[int] = 6
+    outcome: ClassVar[type[SourceError]] = SourceError
+    advice: ClassVar[str] = "Run again later."
+
+    def __init__(self, message: str, wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
+
+
+class Throttled(Setback):
+    tries = 9
+    advice = "Run again later, or lower 'connections'."
+
+
+class Unreachable(Setback):
+    """No connection, or no answer. Each try can take a whole time-out, so there are few."""
+
+    tries = 3
+    advice = "Check the address and the network, or run again later."
+
+    def __init__(self, message: str, origin: str = "") -> None:
+        super().__init__(message)
+        self.origin = origin
+
+
+class Damaged(Setback):
+    tries = 3
+    outcome = UnavailableError
+    advice = "The archive's copy may be bad."
+
+
+def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
+    """Repeat through setbacks. Those before `progress` reached a new height are forgiven."""
+    failures: Counter[type[Setback]] = Counter()
+    furthest = 0
+    while True:
+        try:
+            return attempt()
+        except Setback as setback:
+            if progress() > furthest:
+                furthest, failures = progress(), Counter({Damaged: failures[Damaged]})
+            failures[type(setback)] += 1
+            wait_s = _wait(setback, failures[type(setback)])
+            _log.info("%s Trying again in %.1f s.", setback, wait_s)
+        sleep(wait_s)
+
+
+def _wait(setback: Setback, failures: int) -> float:
+    """Seconds until the next try. Raises the setback's outcome if there is to be none."""
+    is_last = failures >= setback.tries
+    if isinstance(setback, Unreachable):
+        # A dead host costs its time-outs once, and not again for each of a year's days.
+        is_last = is_last or _down_until.get(setback.origin, 0) > monotonic()
+        if is_last:
+            _down_until[setback.origin] = monotonic() + _DOWN_FOR_S
+    if is_last:
+        tried = f" Tried {failures} times." if failures > 1 else ""
+        raise setback.outcome(f"{setback}{tried} {setback.advice}") from None
+    if (asked := setback.wait_s or 0) > LONGEST_WAIT_S:
+        raise SourceError(f"{setback} It asks for a wait of {asked:.0f} s. Run again then.")
+    return max(asked, _first_wait() * min(2.0 ** (failures - 1), 30) * random.uniform(0.5, 1.5))
+
+
+def _first_wait() -> float:
+    try:
+        return float(os.environ.get("STRANDLINE_BACKOFF") or 1)
+    except ValueError:
+        raise ProjectError("STRANDLINE_BACKOFF should be a number of seconds.") from None
+
+
+def retry_after(header: str) -> float | None:
+    """The seconds that a `Retry-After` header asks for, as a number or a date."""
+    if header.replace(".", "", 1).isdecimal():
+        return float(header)
+    try:
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError):
+        return None

@@ -1,0 +1,255 @@
+"""Requests, with redirects followed by hand so that each hop gets only what belongs to it."""
+
+from __future__ import annotations
+
+import logging
+import re
+import ssl
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx
+from pydantic_core import from_json
+
+from strandline import __version__
+from strandline.errors import SourceError
+from strandline.net.addresses import host, is_signed, origin, shown
+from strandline.net.credentials import Credentials
+from strandline.net.limits import turn
+from strandline.net.retry import (
+    LoginError,
+    Setback,
+    StatusError,
+    Throttled,
+    Unreachable,
+    retry_after,
+    retrying,
+)
+
+T = TypeVar("T")
+
+CONNECT_TIMEOUT_S = 10.0
+READ_TIMEOUT_S = 60.0
+_MOST_HOPS = 20
+_MOST_LOGINS = 3
+_PASSING = {408, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524}
+_PUBLIC_HEADERS = {"accept", "accept-encoding", "user-agent", "content-type", "range", "if-range"}
+
+# httpx logs each URL, and httpcore each reply's headers: signatures and cookies among them.
+_is_ours = ContextVar("is_ours", default=False)
+for _name in ("httpx", "httpcore.http11", "httpcore.proxy"):
+    logging.getLogger(_name).addFilter(lambda _: not _is_ours.get())
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    url: str
+    method: str = "GET"
+    params: Mapping[str, Any] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Any that might be a key stay behind when a redirect leaves the server."""
+    json: Any = None
+    form: Mapping[str, Any] | None = None
+    accept: Collection[int] = ()
+    """Error statuses that the caller reads for itself."""
+
+
+class Session:
+    """Connections, cookies and credentials for one service. Threads may share it."""
+
+    def __init__(
+        self,
+        credentials: Credentials | None = None,
+        *,
+        connections: int = 8,
+        read_timeout_s: float | None = None,
+    ) -> None:
+        self._credentials, self._connections = credentials, connections
+        self._client = httpx.Client(
+            verify=_tls(),
+            timeout=httpx.Timeout(read_timeout_s or READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+        )
+
+    def call(self, request: Request, read: Callable[[httpx.Response], T]) -> T:
+        """What `read` makes of the streamed reply. It may raise a Setback to get a new one."""
+
+        def attempt() -> T:
+            with self.open(request) as reply:
+                return read(reply)
+
+        return retrying(attempt)
+
+    def json(self, request: Request) -> Any:
+        return self.call(request, read_json)
+
+    @contextmanager
+    def open(self, request: Request) -> Iterator[httpx.Response]:
+        """One try: the final reply, unread. Failures, in reading too, become our errors."""
+        subject = shown(request.url)
+        with _explained(subject, request.url):
+            first = hop = _first_hop(request)
+        logins = 0
+        for _ in range(_MOST_HOPS):
+            with _explained(subject, hop.url), self._exchange(hop, first) as reply:
+                if reply.is_success:
+                    yield reply
+                    return
+                reply.read()
+                redirect = _redirect(reply, subject)
+            # The connection is free again, so a login may go to the same server.
+            if self._credentials and self._credentials.answer(reply, redirect):
+                hop, logins = first, logins + 1
+                if logins > _MOST_LOGINS:
+                    raise LoginError(f"{_refusal(subject, reply)} Check the account's rights.")
+            elif redirect:
+                hop = _next_hop(hop, reply.status_code, redirect, subject)
+            elif reply.status_code in request.accept:
+                yield reply
+                return
+            else:
+                raise _failure(subject, reply, was_redirected=hop is not first)
+        raise SourceError(f"{subject} redirects without end. Check the address and the login.")
+
+    @contextmanager
+    def _exchange(self, hop: httpx.Request, first: httpx.Request) -> Iterator[httpx.Response]:
+        sent = httpx.Request(hop.method, hop.url, headers=hop.headers, content=hop.content)
+        if self._credentials and (value := self._credentials.authorization(hop.url)):
+            sent.headers["Authorization"] = value
+        # A cookie can be a login, so none follows a redirect from https down to http.
+        if hop.url.scheme in ("https", first.url.scheme):
+            self._client.cookies.set_cookie_header(sent)
+        with turn(origin(hop.url), self._connections):
+            quiet = _is_ours.set(True)
+            try:
+                reply = self._client.send(sent, stream=True)
+            finally:
+                _is_ours.reset(quiet)
+            with closing(reply):
+                yield reply
+
+
+_sessions: dict[Hashable, Session] = {}
+_sessions_lock = threading.RLock()
+
+
+def shared(key: Hashable, make: Callable[[], Session] = Session) -> Session:
+    """The process's one session for a key, so that connections and logins are reused."""
+    with _sessions_lock:
+        if key not in _sessions:
+            _sessions[key] = make()
+        return _sessions[key]
+
+
+def read_json(reply: httpx.Response) -> Any:
+    content = reply.read()
+    try:
+        return from_json(content)
+    except ValueError:
+        found = "a web page" if is_web_page(content) else "cut-off or invalid JSON"
+        raise Setback(f"{host(reply.url)} sent {found} in place of an answer.") from None
+
+
+def is_web_page(head: bytes) -> bool:
+    start = rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*?<(?:!doctype html|html|head|body)\b"
+    return re.match(start, head[:1024]) is not None
+
+
+def complaint(reply: httpx.Response) -> str:
+    """What a server says is wrong, less anything secret that it repeats."""
+    try:
+        said = from_json(reply.content)
+    except ValueError:
+        code = re.search(r"<Code>(\w+)</Code>", reply.text)
+        said = code[1] if code else "" if reply.text.lstrip().startswith("<") else reply.text
+    keys = ("errors", "error_description", "detail", "description", "message", "error", "code")
+    while isinstance(said, dict):
+        said = next((said[key] for key in keys if said.get(key)), "")
+    text = "; ".join(map(str, said)) if isinstance(said, list) else str(said)
+    private = [reply.request.headers.get("Authorization", "").rpartition(" ")[2]]
+    private += [reply.request.headers.get("X-Api-Key", ""), reply.url.query.decode()]
+    for secret in filter(None, private):
+        text = text.replace(secret, "...")
+    text = re.sub(r"\?\S*=\S+", "", text)
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split()).rstrip(".")
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+def _first_hop(request: Request) -> httpx.Request:
+    url = httpx.URL(request.url).copy_with(fragment=None)
+    if request.params:
+        url = url.copy_merge_params(request.params)
+    headers = {"User-Agent": f"strandline/{__version__}", "Accept-Encoding": "gzip"}
+    headers |= {"Accept": "*/*", **request.headers}
+    return httpx.Request(request.method, url, headers=headers, json=request.json, data=request.form)
+
+
+def _redirect(reply: httpx.Response, subject: str) -> httpx.URL | None:
+    if not reply.has_redirect_location:
+        return None
+    target = reply.url.join(reply.headers["Location"])
+    if target.scheme not in ("http", "https"):
+        raise SourceError(f"{subject} redirects to a {target.scheme}: URL, which cannot be read.")
+    return target
+
+
+def _next_hop(hop: httpx.Request, status: int, url: httpx.URL, subject: str) -> httpx.Request:
+    stays = origin(url) == origin(hop.url)
+    stays = stays or (url.host == hop.url.host and url.scheme == "https" and url.port is None)
+    headers = {
+        name: value
+        for name, value in hop.headers.items()
+        if name in _PUBLIC_HEADERS or (stays and name not in ("host", "content-length"))
+    }
+    if status == 303 or hop.method in ("GET", "HEAD"):
+        return httpx.Request("HEAD" if hop.method == "HEAD" else "GET", url, headers=headers)
+    if not stays:
+        # The body may hold a password.
+        raise SourceError(f"{subject} has moved to {shown(url)}. If you trust it, declare that.")
+    return httpx.Request(hop.method, url, headers=headers, content=hop.content)
+
+
+def _refusal(subject: str, reply: httpx.Response) -> str:
+    server = "the server" if host(reply.url) == host(subject) else host(reply.url)
+    said = f" ({said})" if (said := complaint(reply)) else ""
+    phrase = httpx.codes.get_reason_phrase(reply.status_code)
+    return f"{subject}: {server} answered {f'{reply.status_code} {phrase}'.strip()}{said}."
+
+
+def _failure(subject: str, reply: httpx.Response, *, was_redirected: bool) -> SourceError:
+    status, message = reply.status_code, _refusal(subject, reply)
+    wait_s = retry_after(reply.headers.get("Retry-After", ""))
+    if status == 429:
+        return Throttled(message, wait_s)
+    # A signature can expire within seconds, and the first URL gives a new one.
+    if status in _PASSING or (status in (400, 403) and was_redirected and is_signed(reply.url)):
+        return Setback(message, wait_s)
+    advice = "Check the login and its rights" if status in (401, 403) else "Check the source's keys"
+    return StatusError(f"{message} {advice}.", status)
+
+
+@contextmanager
+def _explained(subject: str, url: object) -> Iterator[None]:
+    """Turn httpx's errors into ours. Its own messages can quote a header or a URL."""
+    try:
+        yield
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError):
+        raise SourceError(f"{subject}: the address or a header is not valid HTTP.") from None
+    except (httpx.ConnectError, httpx.ProxyError) as error:
+        message = f"{subject}: cannot connect to {host(url)} ({error})."
+        if "CERTIFICATE_VERIFY_FAILED" in message:
+            raise SourceError(f"{message} To trust a private CA, set SSL_CERT_FILE.") from None
+        raise Unreachable(message, origin(url)) from None
+    except httpx.TimeoutException:
+        raise Unreachable(f"{subject}: {host(url)} did not answer in time.", origin(url)) from None
+    except (httpx.TransportError, httpx.DecodingError):
+        raise Setback(f"{subject}: the connection to {host(url)} broke off.") from None

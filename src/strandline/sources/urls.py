@@ -1,0 +1,266 @@
+"""The `urls` source: files at addresses that spell their date, or at listed ones."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+from urllib.parse import unquote, urlsplit
+
+import httpx
+from pydantic import Field, model_validator
+
+from strandline.errors import GranuleError, UnavailableError
+from strandline.net.addresses import Link, Scope, ServiceUrl, WebUrl, file_name, shown
+from strandline.net.credentials import Credentials, SecretCredentials
+from strandline.net.download import download
+from strandline.net.limits import concurrently
+from strandline.net.session import Request
+from strandline.secrets import SecretName
+from strandline.settings import fingerprint, invalid
+from strandline.sources import dating, grib_index, naming
+from strandline.sources.base import Listing, Refusal
+from strandline.sources.granule import Asset, Granule, Period
+from strandline.sources.remote import RemoteSource, Several, has_versions, identified
+
+LONGEST_GAP = 60
+"""Where a period is open, so many days without a file are taken for the end of the series."""
+
+_FIELD = re.compile(r"\{date:([^{}]+)}")
+_CODE = re.compile(r"%[YymdjHMSbB]")
+_FIRST_DAY = date(1900, 1, 1)
+_FURTHEST_FORECAST = timedelta(days=400)
+
+
+@dataclass(frozen=True, slots=True)
+class Messages(Asset):
+    """Some of the messages of a GRIB file."""
+
+    ranges: tuple[range, ...] = ()
+
+
+class _Place(NamedTuple):
+    """Where a file may be."""
+
+    url: str
+    id: str
+    times: dating.Span
+
+
+class Urls(RemoteSource):
+    """Files on a web server."""
+
+    type: Literal["urls"] = Field(description="The kind of source.")
+    url: Several[WebUrl] = Field(
+        (),
+        repr=False,
+        description="A template, or several, with the date as strftime codes or `{date:%Y%m%d}`.",
+    )
+    hours: Several[Annotated[int, Field(ge=0, le=23)]] = Field(
+        (0,), min_length=1, description="The UTC hours that fill `%H`: one file for each."
+    )
+    urls: Several[WebUrl] = Field(
+        (), repr=False, description="In place of `url`: a list of files, dated by their paths."
+    )
+    time: str | None = Field(
+        None, description="How `urls` spell the time, in strptime codes. Default: the usual ways."
+    )
+    forecast: bool = Field(False, description="Accept files dated after today.")
+    messages: dict[str, Annotated[Several[str], Field(min_length=1)]] = Field(
+        {}, description="Fetch only these GRIB messages, by ECMWF's `.index`: {param: [2t, msl]}."
+    )
+    missing: Several[Annotated[int, Field(ge=400, le=499)]] = Field(
+        (404, 410), description="The statuses that mean no file. Some buckets answer 403."
+    )
+    secret: SecretName | None = Field(
+        None, description="The name of a secret that holds a token, or a user name and password."
+    )
+    trusted_hosts: Several[ServiceUrl] = Field(
+        (), description="URLs of further servers that may be given the secret."
+    )
+
+    @model_validator(mode="after")
+    def _check_addresses(self) -> Self:
+        if bool(self.url) == bool(self.urls):
+            raise invalid("takes either 'url', a dated template, or 'urls', a list of files.")
+        noon = datetime(2001, 2, 3, 12, tzinfo=UTC)
+        for template in self.url:
+            if re.search(r"[{}]", _fill(template, noon)):
+                raise invalid("has a field that is not a date. Write {date:%Y%m%d}.", "url")
+            if _fill(template, noon) == _fill(template, noon + timedelta(days=400)):
+                advice = "Write it as %Y%m%d or {date:%Y%m%d}, or list fixed files under 'urls'."
+                raise invalid(f"has no date in it. {advice}", "url")
+            if len({_fill(template, noon.replace(hour=h)) for h in self.hours}) < len(self.hours):
+                raise invalid("needs %H in 'url', and no hour twice.", "hours")
+        if self.time is not None:
+            if self.url:
+                raise invalid("is for 'urls'. A template gives its own time.", "time")
+            try:
+                dating.compile_pattern(self.time)
+            except ValueError as error:
+                raise invalid(str(error), "time") from error
+        return self
+
+    @property
+    def is_endless(self) -> bool:
+        return bool(self.url)
+
+    def find(self, period: Period) -> Listing:
+        offers = self._from_template(period) if self.url else self._from_list(period)
+        # The bands of a known product are one granule.
+        joined: dict[tuple[str, str], Granule] = {}
+        for granule in (offer for offer in offers if isinstance(offer, Granule)):
+            first = joined.setdefault((granule.id, granule.name), granule)
+            if granule.assets[0].name not in {asset.name for asset in first.assets}:
+                joined[first.id, first.name] = replace(first, assets=first.assets + granule.assets)
+        granules = sorted(naming.newest(joined.values()), key=lambda one: (one.start, one.id))
+        return Listing(granules, [offer for offer in offers if isinstance(offer, Refusal)])
+
+    def fetch(self, asset: Asset, target: Path) -> Path:
+        if not isinstance(asset, Messages):
+            return super().fetch(asset, target)
+        download(self._downloads(), asset.href, target, size=asset.size, ranges=asset.ranges)
+        if not grib_index.are_whole_messages(target):
+            target.unlink()
+            raise UnavailableError(f"{shown(asset.href)} does not agree with its .index.")
+        return target
+
+    def _credentials(self) -> Credentials | None:
+        scope = Scope([*self.url, *self.urls, *self.trusted_hosts])
+        return SecretCredentials(scope, self.secret) if self.secret else None
+
+    def _from_template(self, period: Period) -> list[Granule | Refusal]:
+        today = datetime.now(UTC).date()
+        first = max(period.first, _FIRST_DAY)
+        last = min(period.last, today + _FURTHEST_FORECAST if self.forecast else today)
+        ahead: list[Granule | Refusal] = []
+        if self.forecast and period.last == date.max:
+            ahead = self._walk(_days(max(first, today + timedelta(days=1)), last))
+            last = today
+        days = _days(first, last)
+        return ahead + (self._walk(days[::-1]) if period.first == date.min else self._on(days))
+
+    def _walk(self, days: range) -> list[Granule | Refusal]:
+        offers: list[Granule | Refusal] = []
+        for start in range(0, len(days), LONGEST_GAP):
+            found = self._on(days[start : start + LONGEST_GAP])
+            offers += found
+            if not any(isinstance(offer, Granule) for offer in found):
+                break
+        return offers
+
+    def _on(self, days: range) -> list[Granule | Refusal]:
+        places = []
+        for day in map(datetime.fromordinal, days):
+            for moment in (day.replace(hour=hour, tzinfo=UTC) for hour in self.hours):
+                # A month's file belongs to its first day.
+                eve = moment - timedelta(days=1)
+                urls = [url for t in self.url if (url := _fill(t, moment)) != _fill(t, eve)]
+                ids = _told_apart({url: f"{moment:%Y%m%dT%H}/{file_name(url)}" for url in urls})
+                places += [_Place(url, id_, (moment, moment)) for url, id_ in ids.items()]
+        return [offer for offer in concurrently(self._look, places, self.connections) if offer]
+
+    def _from_list(self, period: Period) -> list[Granule | Refusal]:
+        today = datetime.now(UTC).date()
+        offers: list[Granule | Refusal] = []
+        places = []
+        for url, id_ in _told_apart({url: urlsplit(url).path for url in self.urls}).items():
+            try:
+                times = self._times(url)
+            except GranuleError as error:
+                offers.append(_refusal(url, str(error), None))
+                continue
+            if (day := times[0].date()) not in period:
+                continue
+            if day > today and not self.forecast:
+                reason = f"its date, {day}, is in the future. Declare forecast: true if it is one."
+                offers.append(_refusal(url, reason, day))
+            else:
+                places.append(_Place(url, id_, times))
+        found = concurrently(self._look, places, self.connections)
+        return offers + [
+            offer or _refusal(url, "the server has no such file. Check 'urls'.", times[0].date())
+            for offer, (url, _, times) in zip(found, places, strict=True)
+        ]
+
+    def _times(self, url: str) -> dating.Span:
+        # Never the query, where a signature has a date of its own.
+        path, name = unquote(urlsplit(url).path).lstrip("/"), file_name(url)
+        if self.time:
+            times = dating.declared_time(self.time, path) or naming.times_in_name(name)
+        else:
+            times = naming.times_in_name(name) or dating.spelled_time(path)
+        if times is None:
+            fault = f'it does not fit time: "{self.time}"' if self.time else "its path has no time"
+            raise GranuleError(f"{fault}. {dating.advice(path)}")
+        return times
+
+    def _look(self, place: _Place) -> Granule | Refusal | None:
+        url, name = place.url, file_name(place.url)
+        if (headers := self._headers(url)) is None:
+            return None
+        product = naming.parse_name(name)
+        length = headers.get("Content-Range", headers.get("Content-Length", "")).rpartition("/")[2]
+        size = int(length) if length.isdigit() and "Content-Encoding" not in headers else None
+        etag = headers.get("ETag", "").removeprefix("W/")
+        version = etag or f"{size} {headers.get('Last-Modified')}"
+        asset = Asset(name, Link(url), size or None, version if has_versions(product) else "")
+        try:
+            if headers.get("Content-Type", "").startswith("text/html"):
+                raise GranuleError("the server has a web page there. Check the URL and the login.")
+            if self.messages:
+                if (ranges := self._ranges(url)) is None:
+                    return None
+                version = f"{version} {fingerprint([(r.start, r.stop) for r in ranges])}"
+                asset = Messages(name, Link(url), sum(map(len, ranges)), version, None, ranges)
+        except GranuleError as error:
+            return _refusal(url, str(error), place.times[0].date())
+        granule = identified(product, place.id, name, place.times, (asset,))
+        return replace(granule, start=place.times[0], end=place.times[1])
+
+    def _headers(self, url: str) -> httpx.Headers | None:
+        """None if there is no file. Some servers, and signed URLs, take no HEAD: they get a GET."""
+        plain, no_head = {"Accept-Encoding": "identity"}, {403, 405, 501} - set(self.missing)
+        request = Request(url, "HEAD", headers=plain, accept={*self.missing, *no_head})
+        reply = self._downloads().call(request, _drained)
+        if reply.status_code in no_head:
+            request = Request(url, headers=plain | {"Range": "bytes=0-0"}, accept=self.missing)
+            reply = self._downloads().call(request, _drained)
+        return reply.headers if reply.is_success else None
+
+    def _ranges(self, url: str) -> tuple[range, ...] | None:
+        """None until the index, which is published after its file, is there."""
+        request = Request(grib_index.index_url(url), accept=self.missing)
+        index = self._downloads().call(request, lambda r: r.read() if r.is_success else None)
+        return None if index is None else tuple(grib_index.choose(index, self.messages))
+
+
+def _drained(reply: httpx.Response) -> httpx.Response:
+    """Reading a reply to its end keeps the connection, but is not worth a whole file."""
+    if reply.request.method == "HEAD" or reply.status_code == 206:
+        reply.read()
+    return reply
+
+
+def _fill(template: str, moment: datetime) -> str:
+    """Where there is a {date:...}, a % elsewhere is the URL's own."""
+    if _FIELD.search(template):
+        return _FIELD.sub(lambda found: moment.strftime(found[1]), template)
+    return _CODE.sub(lambda found: moment.strftime(found[0]), template)
+
+
+def _days(first: date, last: date) -> range:
+    return range(first.toordinal(), last.toordinal() + 1)
+
+
+def _told_apart(ids: dict[str, str]) -> dict[str, str]:
+    """Ids leave out the host, so that mirrors agree, unless two URLs would then share one."""
+    uses = Counter(ids.values())
+    return {url: id_ if uses[id_] == 1 else f"{id_}#{fingerprint(url)}" for url, id_ in ids.items()}
+
+
+def _refusal(url: str, reason: str, day: date | None) -> Refusal:
+    return Refusal((Asset(file_name(url), Link(url)),), f"{shown(url)}: {reason}", day)

@@ -1,0 +1,35 @@
+"""What every test that speaks HTTP needs."""
+
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+_REMEMBERED = {
+    "strandline.net.session": "_sessions",
+    "strandline.net.retry": "_down_until",
+    "strandline.sources.catalogue": "_checked",
+    "strandline.sources.stac": "_get_only",
+}
+
+
+@pytest.fixture
+def serve(monkeypatch, tmp_path):
+    """`serve(StandIn(...))` closes it after the test. Retries do not wait, and netrc is empty."""
+    monkeypatch.setenv("STRANDLINE_BACKOFF", "0")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("no_proxy", "*")
+    with ExitStack() as stack:
+        yield stack.enter_context
+    # A later test's server may be given the same port.
+    for module, name in _REMEMBERED.items():
+        getattr(sys.modules.get(module), name, {}).clear()
+
+
+@pytest.fixture
+def waits(serve, monkeypatch):
+    """The seconds that retries would have slept with the usual back-off."""
+    slept = []
+    monkeypatch.delenv("STRANDLINE_BACKOFF")
+    monkeypatch.setattr("strandline.net.retry.sleep", slept.append)
+    return slept
