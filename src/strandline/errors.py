@@ -21,6 +21,14 @@ class GranuleError(StrandlineError):
     """A granule's content cannot be used."""
 
 
+class TableError(StrandlineError):
+    """A delimited file or a spreadsheet cannot be read as a table."""
+
+
+class LayerError(StrandlineError):
+    """A vector file cannot be read, or its rows cannot be loaded."""
+
+
 class StoreError(StrandlineError):
     """The destination could not be read or written."""
 
