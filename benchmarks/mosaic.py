@@ -38,31 +38,38 @@ CASES = {
     "scenes": Case(inputs.six_scenes, "*.zip", HH, POLAR),
     "arctic": Case(inputs.six_scenes, "*.zip", HH, ARCTIC),
     "bursts": Case(inputs.bursts, "*.tif", VH, POLAR | {"resolution": 30}),
+    "passes": Case(inputs.four_passes, "*.tif", VH, POLAR | {"resolution": 30}),
     "iw": Case(inputs.iw_scene, "*.zip", VV, {"crs": "EPSG:32631", "resolution": 10}, False),
     "sixty": Case(inputs.sixty_scenes, "*.SAFE", HH, ARCTIC, False),
 }
 
 
-def prepare(name, cache):
-    """Generate the case's granules unless they are there; return them and the project file."""
-    case = CASES[name]
-    folder = cache / "inputs" / case.generate.__name__
+def generated(generate, cache, match):
+    """The granules that a function writes, kept for next time. Their names sort by time."""
+    folder = cache / "inputs" / generate.__name__
     if not folder.exists():
-        if case.read["type"] == "sentinel1" and not SHARED.is_dir():
-            raise SystemExit(f"{name} needs the Sentinel-1 annotation under {SHARED}.")
+        if not (match.endswith(".tif") or SHARED.is_dir()):
+            raise SystemExit(f"{folder.name} needs the Sentinel-1 annotation under {SHARED}.")
         draft = folder.with_suffix(".partial")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
-        case.generate(draft)
+        generate(draft)
         draft.rename(folder)
+    return sorted(folder.glob(match))
+
+
+def prepare(name, cache):
+    """The case's granules and its project file."""
+    case = CASES[name]
+    granules = generated(case.generate, cache, case.match)
+    folder = granules[0].parent
     source = {"type": "files", "path": str(folder), "match": case.match}
     product = {"type": "mosaic", "source": "granules", "read": case.read, "grid": case.grid}
     declared = {"store": "out", "sources": {"granules": source}, "products": {name: product}}
     project = cache / name / "strandline.yaml"
     project.parent.mkdir(exist_ok=True)
     project.write_text(yaml.safe_dump(declared, sort_keys=False))
-    # The names sort by acquisition time.
-    return sorted(folder.glob(case.match)), project
+    return granules, project
 
 
 def rival_command(args, grid, granules, output):

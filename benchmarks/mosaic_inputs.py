@@ -21,6 +21,13 @@ def six_scenes(folder):
         scene.write(folder, scene.speckle(seed=index))
 
 
+def arctic_day(folder):
+    """Stored zips of 24 EW scenes round the pole, each overlapping the one before."""
+    dn = EW.speckle()
+    for index in range(24):
+        EW.turned(15 * index).at(DAY + timedelta(minutes=50 * index)).write(folder, dn)
+
+
 def iw_scene(folder):
     IW.at(DAY).write(folder)
 
@@ -35,17 +42,22 @@ def sixty_scenes(folder):
         copy.hardlink_to(pixels)
 
 
-def bursts(folder):
+def four_passes(folder):
+    for number in range(4):
+        bursts(folder, number)
+
+
+def bursts(folder, number=0):
     """One pass over Alaska as OPERA delivers it: 16 bursts in each of 3 subswaths."""
     # Lines and pixels of this swath are kilometres.
-    swath = Scene(lon=-150, lat=68, heading=338, spacing_m=1000, rows=297, cols=255)
+    swath = Scene(lon=-150 + 5 * number, lat=68, heading=338, spacing_m=1000, rows=297, cols=255)
     for index in range(48):
         along, across = divmod(index, 3)
         lines = 18.4 * along + np.array([0, 0, 20, 20, 0])
         pixels = 83 * across + np.array([0, 88, 88, 0, 0])
-        acquired = DAY + timedelta(seconds=2.76 * along + 0.92 * across)
+        acquired = DAY + timedelta(hours=number, seconds=2.76 * along + 0.92 * across)
         name = (
-            f"OPERA_L2_RTC-S1_T094-{200_100 + along}-IW{across + 1}_{acquired:%Y%m%dT%H%M%S}Z_"
+            f"OPERA_L2_RTC-S1_T{94 + number:03}-{200_100 + along}-IW{across + 1}_{acquired:%Y%m%dT%H%M%S}Z_"
             f"{DAY:%Y%m%d}T120000Z_S1A_30_v1.0_VH.tif"
         )
         _write_burst(folder / name, *swath.lonlat(lines, pixels), seed=index)

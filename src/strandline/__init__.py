@@ -9,10 +9,11 @@ from strandline.errors import ProjectError, StrandlineError
 
 if TYPE_CHECKING:
     from strandline.examples import init
+    from strandline.mosaics.probing import probe
     from strandline.mosaics.single import mosaic
-    from strandline.planning import plan
+    from strandline.planning import plan, plan_backfill
     from strandline.project import Project, load_project
-    from strandline.running import run
+    from strandline.running import backfill, run
     from strandline.sample import demo
     from strandline.tasks import Plan, Report, Task
 
@@ -24,11 +25,14 @@ __all__ = [
     "Report",
     "StrandlineError",
     "Task",
+    "backfill",
     "demo",
     "init",
     "load_project",
     "mosaic",
     "plan",
+    "plan_backfill",
+    "probe",
     "run",
 ]
 
@@ -38,11 +42,14 @@ _MODULES = {
     "Project": "project",
     "Report": "tasks",
     "Task": "tasks",
+    "backfill": "running",
     "demo": "sample",
     "init": "examples",
     "load_project": "project",
     "mosaic": "mosaics.single",
     "plan": "planning",
+    "plan_backfill": "planning",
+    "probe": "mosaics.probing",
     "run": "running",
 }
 

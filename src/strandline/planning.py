@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import date
 from graphlib import TopologicalSorter
+from typing import Any
 
 from strandline.context import Context, Options
 from strandline.errors import ProjectError
 from strandline.product import Product
 from strandline.project import Project
 from strandline.settings import suggest
+from strandline.sources.granule import Period
 from strandline.tasks import Plan
 
 
@@ -30,6 +33,25 @@ def plan(
     """
     options = Options(force, allow_shrink, replace_foreign)
     return make_plan(Context(project, options), names, only)
+
+
+def plan_backfill(
+    project: Project,
+    names: str | Iterable[str],
+    first: date | str,
+    last: date | str,
+    *,
+    only: bool = False,
+    **options: Any,
+) -> Plan:
+    """Like `plan`, for the days from `first` to `last` in place of those that are declared."""
+    try:
+        period = Period(*(date.fromisoformat(str(day)) for day in (first, last)))
+    except ValueError:
+        raise ProjectError(f"Write the days as 2024-12-31, not '{first}' and '{last}'.") from None
+    if period.first > period.last:
+        raise ProjectError(f"The last day, {last}, is before the first, {first}. Swap them.")
+    return make_plan(Context(project, Options(period=period, **options)), names, only)
 
 
 def make_plan(context: Context, names: str | Iterable[str], only: bool) -> Plan:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from strandline.errors import ProjectError, explain
 from strandline.settings import Registry, Settings
-from strandline.sources.base import SOURCES, Source
 from strandline.tasks import Outcome, Plan, Remark, Task
 
 if TYPE_CHECKING:
@@ -32,6 +31,10 @@ class Product(Settings):
         """The names of the sources and products that it reads."""
         return ()
 
+    def folder(self, name: str) -> str | None:
+        """Where in the store it writes, if it does."""
+        return None
+
     def check(self, name: str, project: Project) -> None:
         """Raise `invalid(...)` if it does not fit the rest of the project."""
 
@@ -51,13 +54,6 @@ PRODUCTS: Registry[Product] = Registry(
     mosaic="strandline.mosaics.product:Mosaic",
 )
 AnyProduct = Annotated[SerializeAsAny[Product], BeforeValidator(PRODUCTS.parse)]
-
-
-def _named_or_in_place(value: Any, info: ValidationInfo) -> Any:
-    return value if isinstance(value, str) else SOURCES.parse(value, info)
-
-
-SourceReference = Annotated[str | Source, PlainValidator(_named_or_in_place)]
 
 
 @contextmanager

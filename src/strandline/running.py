@@ -6,7 +6,9 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date
 from functools import partial
+from typing import Any
 
 from strandline import planning
 from strandline.context import Context
@@ -17,9 +19,6 @@ from strandline.store.base import LOCKS
 from strandline.tasks import Observer, Outcome, Plan, Report, Result, Task
 
 log = logging.getLogger(__name__)
-
-_FOLDERS = {"mosaic": "cogs", "cube": "zarrs"}
-"""Where each kind of product that writes to the store keeps a folder of its name."""
 
 
 def run(
@@ -43,6 +42,21 @@ def run(
     for root in {context.scratch_root, context.store.scratch_root()}:
         sweep(root)
     return Report(plan, [run_task(task, context) for task in plan.tasks])
+
+
+def backfill(
+    project: Project,
+    names: str | Iterable[str],
+    first: date | str,
+    last: date | str,
+    *,
+    threads: int | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Report:
+    """Run `plan_backfill`: bring past days up to date, both ends included."""
+    plan = planning.plan_backfill(project, names, first, last, **options)
+    return run(plan, threads=threads, observer=observer)
 
 
 def run_task(task: Task, context: Context) -> Result:
@@ -77,8 +91,8 @@ def _why_unwritable(product: str, context: Context) -> str | None:
             return str(error)
         return None
 
-    folder = _FOLDERS.get(context.project.products[product].type)
-    for prefix in (f"{folder}/{product}", LOCKS) if folder else ():
+    folder = context.project.products[product].folder(product)
+    for prefix in (folder, LOCKS) if folder else ():
         if why := context.once(("writable", prefix), partial(trouble, prefix)):
             return why
     return None

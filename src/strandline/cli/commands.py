@@ -123,6 +123,62 @@ def run(
     show.report(report, as_json)
 
 
+@app.command()
+def backfill(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Products or sources.")],
+    first: Annotated[str, typer.Option("--from", metavar="DAY", help="The first day.")],
+    last: Annotated[str, typer.Option("--to", metavar="DAY", help="The last day, included.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the tasks.")] = False,
+    only: opt.Only = False,
+    force: opt.Force = False,
+    allow_shrink: opt.AllowShrink = False,
+    replace_foreign: opt.ReplaceForeign = False,
+    threads: opt.Threads = None,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Do what is missing on past days."""
+    from strandline.cli import show
+
+    with explained(as_json):
+        planned = strandline.plan_backfill(
+            strandline.load_project(project),
+            names,
+            first,
+            last,
+            only=only,
+            force=force,
+            allow_shrink=allow_shrink,
+            replace_foreign=replace_foreign,
+        )
+        if dry_run:
+            show.plan(planned, as_json)
+        with show.observer() as observer:
+            report = strandline.run(planned, threads=threads, observer=observer)
+    show.report(report, as_json)
+
+
+@app.command()
+def probe(
+    name: Annotated[str, typer.Argument(help="A mosaic product, or a source of granules.")],
+    day: Annotated[str | None, typer.Option(metavar="DAY", help="Default: the newest.")] = None,
+    picture: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: probe-NAME.png.")
+    ] = None,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Try one granule from end to end, publishing nothing. For a source, list what it holds."""
+    from strandline.cli import show
+
+    with explained(as_json):
+        found = strandline.probe(strandline.load_project(project), name, day=day, picture=picture)
+    if as_json:
+        print_json({"ok": True, **asdict(found)})
+    else:
+        show.table(found.rows())
+
+
 def _option(help: str, *flags: str, **more: Any) -> Any:
     return typer.Option(*flags, help=help, show_default=False, **more)
 

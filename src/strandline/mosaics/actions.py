@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
 
 from strandline.context import Context
-from strandline.errors import ShrinkError, SourceError, explain
+from strandline.errors import ShrinkError, SourceError, UnavailableError, explain
 from strandline.mosaics import collection
 from strandline.mosaics.holdings import DayKeys, StoredDay, stored_days, stored_files
-from strandline.mosaics.offer import granules_on, source_of
+from strandline.mosaics.offer import offer_to
 from strandline.mosaics.planning import oldest_to_keep, why_build
 from strandline.mosaics.product import Mosaic
 from strandline.mosaics.record import as_receipt, read_inputs
 from strandline.scratch import scratch_folder
+from strandline.sources.base import GranuleSource
+from strandline.sources.granule import Granule
 from strandline.store import Store
 from strandline.tasks import Outcome, Task, counted, some_of
 
@@ -30,17 +34,23 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
     day, store = date.fromisoformat(task.key), context.store
     outcomes, drafts = {}, {}
     for name, product in products.items():
-        granules = granules_on(day, product, context)
-        if not granules:
+        offer, stored = offer_to(product, context), _stored(store, name, day)
+        source = offer.survey.source_on(day)
+        if not (granules := offer.days.get(day)):
             raise SourceError("the source no longer lists this day. Plan again.")
         try:
-            if why_build(product, granules, _stored(store, name, day), context):
-                drafts[name] = Draft(product, granules)
-            else:
-                outcomes[name] = Outcome(name, "skipped", "already current")
-        except ShrinkError as error:
-            outcomes[name] = Outcome(name, "skipped", str(error))
-    source = source_of(products[task.products[0]], context)
+            reason = why_build(product, granules, stored, context)
+            is_retry = re.fullmatch(r"\d+ unavailable granules?", reason or "")
+            if is_retry and stored and not context.options.force:
+                _require_any(granules, stored, source, context)
+        except (ShrinkError, UnavailableError) as error:
+            is_accepted = isinstance(error, ShrinkError) or product.on_bad_granule == "skip"
+            outcomes[name] = Outcome(name, "skipped" if is_accepted else "failed", str(error))
+            continue
+        if reason:
+            drafts[name] = Draft(product, granules)
+        else:
+            outcomes[name] = Outcome(name, "skipped", "already current")
     with scratch_folder(context.scratch_root) as scratch:
         progress = partial(context.observer.advanced, task)
         supply = Supply(source.fetch, source.is_local)
@@ -51,6 +61,22 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
             except Exception as error:
                 outcomes[name] = Outcome(name, "failed", explain(error))
     return [outcomes[name] for name in products]
+
+
+def _require_any(
+    granules: Sequence[Granule], stored: StoredDay, source: GranuleSource, context: Context
+) -> None:
+    """Before a whole day is fetched again for its missing granules, see that one has turned up."""
+    inputs = read_inputs(context.store, stored.record_key)
+    missing = {each.id for each in inputs if each.status == "unavailable"}
+    names = []
+    for granule in (each for each in granules if each.id in missing):
+        with scratch_folder(context.scratch_root) as scratch, suppress(UnavailableError):
+            for number, asset in enumerate(granule.assets):
+                source.fetch(asset, scratch / str(number))
+            return
+        names.append(granule.name)
+    raise UnavailableError(f"{some_of(names)} still cannot be fetched.")
 
 
 def _stored(store: Store, name: str, day: date) -> StoredDay | None:

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from strandline.errors import GranuleError, StoreError
+from strandline.errors import GranuleError, SourceError, StoreError, UnavailableError
 from strandline.mosaics.draft import Draft, StartOver
 from strandline.raster.scene import Scene
 from strandline.raster.shelf import Shelf
@@ -24,6 +24,9 @@ Fetch = Callable[[Asset, Path], Path]
 
 AHEAD = 2
 """Granules being fetched or unpacked while another is painted."""
+
+SMALL_AHEAD, SMALL_BYTES = 6, 32 << 20
+"""More are fetched at once if they are small, since then the wait for each is mostly latency."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,12 +99,15 @@ class _Pass:
                     draft.survey(self._surveyed[key])
 
     def _staged(self) -> Generator[tuple[Granule, Path, dict[Draft, Scene | Exception]]]:
-        stagers = ThreadPoolExecutor(AHEAD, "stage")
+        sizes = (asset.size for granule in self._order for asset in granule.assets)
+        are_small = all(size and size < SMALL_BYTES for size in sizes)
+        ahead = SMALL_AHEAD if are_small and not self._supply.is_local else AHEAD
+        stagers = ThreadPoolExecutor(ahead, "stage")
         queue: deque[tuple[Granule, Path, Future[dict[Draft, Scene | Exception]]]] = deque()
         upcoming = enumerate(self._order)
         try:
             while True:
-                for number, granule in islice(upcoming, AHEAD + 1 - len(queue)):
+                for number, granule in islice(upcoming, ahead + 1 - len(queue)):
                     folder = self._scratch / f"granule-{number}"
                     queue.append((granule, folder, stagers.submit(self._stage, granule, folder)))
                 if not queue:
@@ -144,10 +150,12 @@ class _Pass:
         try:
             try:
                 yield
-            except GranuleError as error:
+            except (GranuleError, UnavailableError) as error:
                 if granule is None:
                     raise
                 draft.reject(granule.id, error)
+            except SourceError as error:
+                raise SourceError(f"{granule.name}: {error}" if granule else error) from error
             except OSError as error:
                 raise self._explained(error, draft.in_hand() or granule) from error
         except Exception as error:

@@ -17,6 +17,7 @@ class Days(Settings):
     """The days to build. Default: all that the source offers."""
 
     last: PositiveInt | None = Field(None, description="The newest so many days that have data.")
+    search_days: PositiveInt = Field(366, description="How far back `last` looks in a catalogue.")
     first_day: date | None = Field(None, alias="from", description="The first day.")
     last_day: date | None = Field(None, alias="to", description="The last day, included.")
     skip_newest: bool = Field(False, description="Hold back the newest day, which may be partial.")

@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
 
-from strandline.errors import GranuleError
+from strandline.errors import GranuleError, StrandlineError, UnavailableError
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.record import Input, as_metadata
 from strandline.raster import extent, overlap
@@ -39,7 +39,7 @@ class Draft:
     def __init__(self, recipe: Recipe, granules: Sequence[Granule]) -> None:
         self.recipe = recipe
         self.granules = {g.id: g for g in sorted(granules, key=lambda g: (g.start, g.id))}
-        self.skipped: dict[str, str] = {}
+        self.skipped: dict[str, StrandlineError] = {}
         self._marks = {id: mark for mark, id in enumerate(self.granules, 1)}
         self._unpack_to: str | None = None
 
@@ -61,11 +61,11 @@ class Draft:
     def wants(self, id: str) -> bool:
         return id in self.granules and id not in self.skipped and self.error is None
 
-    def reject(self, id: str, error: GranuleError) -> None:
+    def reject(self, id: str, error: GranuleError | UnavailableError) -> None:
         """Leave a granule out if the recipe allows that, and fail otherwise."""
         if self.recipe.on_bad_granule == "fail":
-            raise GranuleError(f"{self.granules[id].name}: {error}") from error
-        self.skipped[id] = str(error)
+            raise type(error)(f"{self.granules[id].name}: {error}") from error
+        self.skipped[id] = type(error)(str(error))  # Without the traceback, which holds pixels.
 
     def survey(self, scene: Scene) -> None:
         """Learn a scene's extent. If all are surveyed first, tiles can be encoded as they fill."""
@@ -181,8 +181,9 @@ class Draft:
         """Every granule, oldest first, and what became of it."""
 
         def became(id: str, granule: Granule) -> Input:
-            if id in self.skipped:
-                return Input.of(granule, "skipped", self.skipped[id])
+            if error := self.skipped.get(id):
+                is_unavailable = isinstance(error, UnavailableError)
+                return Input.of(granule, "unavailable" if is_unavailable else "skipped", str(error))
             if self._strokes[id].changed_pixels:
                 return Input.of(granule, "used")
             if self._strokes[id].reached_grid:
@@ -211,7 +212,7 @@ class Draft:
         names: dict[str, list[str]] = {}
         for each in self.inputs():
             if each.status != "used":
-                what = "skipped" if each.status == "skipped" else "adds no pixel"
+                what = "adds no pixel" if each.status == "no pixels" else "skipped"
                 names.setdefault(f"{what}: {each.reason}", []).append(each.name)
         return tuple(f"{some_of(granules)} {why}" for why, granules in names.items())
 

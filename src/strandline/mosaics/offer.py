@@ -8,8 +8,10 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from strandline.context import Context
-from strandline.sources.base import GranuleSource, Listing, Refusal
+from strandline.sources.base import GranuleSource, Listing, Refusal, Source
 from strandline.sources.granule import Asset, Granule, Period
+from strandline.sources.survey import Survey
+from strandline.tasks import counted
 
 if TYPE_CHECKING:
     from strandline.mosaics.product import Mosaic
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Offer:
+    survey: Survey
     period: Period
     """The days that were asked about."""
     days: dict[date, list[Granule]] = field(default_factory=dict)
@@ -24,47 +27,55 @@ class Offer:
     refusals: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     """Granules in which the reader found nothing to read."""
+    notes: list[str] = field(default_factory=list)
 
 
-def source_of(product: Mosaic, context: Context) -> GranuleSource:
-    return context.project.source(product.source, GranuleSource)  # type: ignore[type-abstract]
+def survey_of(source: str | Source, context: Context) -> Survey:
+    first, *fallback = context.project.granule_sources(source)
+    return Survey(first, next(iter(fallback), None), context.once)
 
 
 def offer_to(product: Mosaic, context: Context) -> Offer:
     """The days that the product declares, or that the run asks for instead."""
-    source = source_of(product, context)
-    question = ("offer", source.identity(), product.read.model_dump_json(), product.days)
-    return context.once(question, lambda: _offer(product, source, context))
+    survey = survey_of(product.source, context)
+    question = ("offer", survey.identity(), product.read.model_dump_json(), product.days)
+    return context.once(question, lambda: _offer(product, survey, context))
 
 
-def granules_on(day: date, product: Mosaic, context: Context) -> list[Granule]:
-    return offer_to(product, context).days.get(day, [])
-
-
-def _offer(product: Mosaic, source: GranuleSource, context: Context) -> Offer:
-    days = product.days
-    period = context.options.period or days.period
-    # A file that starts before the period may hold days within it.
-    asked = Period() if product.read.has_steps and source.is_local else period
-    listing = context.once(("listing", source.identity(), asked), lambda: source.find(asked))
-    offer = _select(listing, period, product, context)
-    if days.last and not context.options.period:
-        newest = sorted(offer.days)[-(days.last + days.skip_newest) :]
+def _offer(product: Mosaic, survey: Survey, context: Context) -> Offer:
+    days, period = product.days, context.options.period or product.days.period
+    offer = Offer(survey, period)
+    wanted = days.last + days.skip_newest if days.last and not context.options.period else None
+    if wanted and any(each and each.is_endless for each in (survey.source, survey.fallback)):
+        # Today, and often yesterday, have nothing yet.
+        for part in survey.periods_back(period, wanted + 2, days.search_days):
+            _add(offer, survey.find(part), product, context)
+            if len(offer.days) >= wanted:
+                break
+        else:
+            found = f"only {counted(len(offer.days), 'day')} of the last {days.search_days}"
+            offer.notes.append(f"{found} have data. To look further back, raise search_days.")
+    else:
+        # A file that starts before the period may hold days within it.
+        asked = Period() if product.read.has_steps and survey.source.is_local else period
+        _add(offer, survey.find(asked), product, context)
+    if wanted:
+        newest = sorted(offer.days)[-wanted:]
         offer.days = {day: offer.days[day] for day in newest}
         offer.period = Period(newest[0], period.last) if newest else period
     return offer
 
 
-def _select(listing: Listing, period: Period, product: Mosaic, context: Context) -> Offer:
-    offer, select = Offer(period), product.read.select
-    outputs = tuple(f"{context.store.href(name)}{os.sep}" for name in ("cogs", "zarrs"))
-    reads_outputs = f"{getattr(source_of(product, context), 'path', '')}{os.sep}".startswith(
-        outputs
+def _add(offer: Offer, listing: Listing, product: Mosaic, context: Context) -> None:
+    source, period, select = offer.survey.source, offer.period, product.read.select
+    outputs = tuple(
+        f"{context.store.href(name)}/".replace(os.sep, "/") for name in ("cogs", "zarrs")
     )
+    reads_outputs = f"{getattr(source, 'path', '')}/".replace(os.sep, "/").startswith(outputs)
 
     def is_input(asset: Asset) -> bool:
         """A source folder that happens to hold the store does not offer our own outputs."""
-        return reads_outputs or not asset.href.startswith(outputs)
+        return reads_outputs or not asset.href.replace(os.sep, "/").startswith(outputs)
 
     chosen = Listing([])
     for granule in listing.granules:
@@ -76,12 +87,13 @@ def _select(listing: Listing, period: Period, product: Mosaic, context: Context)
     for refusal in listing.refusals:
         if all(map(is_input, refusal.assets)) and (assets := select(refusal.assets)):
             chosen.refusals.append(replace(refusal, assets=assets))
-    chosen = _by_step(chosen, product, source_of(product, context))
+    chosen = _by_step(chosen, product, source)
     for granule in chosen.granules:
         if granule.day in period:
             offer.days.setdefault(granule.day, []).append(granule)
-    offer.refusals = [one.reason for one in chosen.refusals if one.day is None or one.day in period]
-    return offer
+    offer.refusals += [
+        one.reason for one in chosen.refusals if one.day is None or one.day in period
+    ]
 
 
 def _by_step(listing: Listing, product: Mosaic, source: GranuleSource) -> Listing:

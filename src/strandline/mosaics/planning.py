@@ -8,10 +8,10 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from strandline.context import Context
-from strandline.errors import ShrinkError, SourceError
+from strandline.errors import ProjectError, ShrinkError, SourceError
 from strandline.mosaics import collection
 from strandline.mosaics.holdings import StoredDay, stored_days
-from strandline.mosaics.offer import Offer, offer_to, source_of
+from strandline.mosaics.offer import Offer, offer_to
 from strandline.mosaics.record import read_inputs, record_of, version_of
 from strandline.product import planning_for
 from strandline.sources.granule import Granule
@@ -29,12 +29,12 @@ class _Build:
 
 
 def plan_mosaics(products: Mapping[str, Mosaic], plan: Plan) -> None:
-    shared: dict[tuple[date, str], list[_Build]] = {}
+    shared: dict[tuple[date, tuple[str, ...]], list[_Build]] = {}
     upkeep: dict[str, list[Task]] = {}
     for name, product in products.items():
         with planning_for(name, plan):
             builds, upkeep[name] = _plan_product(name, product, plan)
-            source = source_of(product, plan.context).identity()
+            source = offer_to(product, plan.context).survey.identity()
             for day, build in builds.items():
                 shared.setdefault((day, source), []).append(build)
     plan.tasks += [_build_task(day, builds) for (day, _), builds in sorted(shared.items())]
@@ -71,6 +71,12 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
     with_data = {day for day in {*wanted, *stored} if day not in stored or stored[day].has_cog}
     oldest_kept = oldest_to_keep(with_data, product.keep)
 
+    if context.options.period and (doomed := sorted(d for d in wanted if d < oldest_kept)):
+        raise ProjectError(
+            f"{name} keeps {counted(product.keep or 0, 'day')}, so {some_of(list(map(str, doomed)))} "
+            f"would be deleted at once. Raise 'keep', or backfill from {oldest_kept}."
+        )
+
     def compare(day: date) -> str | ShrinkError | None:
         try:
             return why_build(product, wanted[day], stored.get(day), context)
@@ -82,7 +88,8 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         if isinstance(reason, ShrinkError):
             plan.notes.append(Remark(name, f"{day} {reason}"))
         elif reason:
-            builds[day] = _Build(name, reason, wanted[day])
+            origin = ", from the fallback" if day in offer.survey.from_fallback else ""
+            builds[day] = _Build(name, reason + origin, wanted[day])
     _remark_on_store(name, {d: s for d, s in stored.items() if d not in builds}, plan)
 
     expired = [
@@ -121,6 +128,10 @@ def _remark_on_listing(
     name: str, offer: Offer, stored: Mapping[date, StoredDay], plan: Plan
 ) -> None:
     plan.errors += [Remark(name, reason) for reason in offer.refusals]
+    for is_first, trouble in offer.survey.troubles.items():
+        which = "only the fallback was used" if is_first else "the fallback was not used"
+        plan.errors.append(Remark(name, f"{which}: {trouble}"))
+    plan.notes += [Remark(name, note) for note in offer.notes]
     if offer.unreadable and not offer.days and not offer.refusals:
         raise SourceError(
             f"the reader finds nothing to read in {some_of(offer.unreadable)}. "
@@ -159,17 +170,18 @@ def why_build(
         return "forced" if options.force else None
     before = {each.id: each for each in read_inputs(context.store, stored.record_key)}
     gone = [each for each in before.values() if each.id not in versions]
-    # One that was skipped gave nothing; one with no pixels may have been hidden, and gave nothing.
     if (lost := [each.name for each in gone if each.status == "used"]) and not options.allow_shrink:
         raise ShrinkError(
             f"is left as it is: the source no longer lists {some_of(lost)}. "
             "Use --allow-shrink to rebuild without."
         )
+    differing = [
+        each for id, each in before.items() if versions.get(id, each.version) != each.version
+    ]
     changes = {
         "new granule": len(versions.keys() - before),
-        "changed granule": sum(
-            versions.get(id, e.version) != e.version for id, e in before.items()
-        ),
+        "changed granule": sum(each.status != "unavailable" for each in differing),
+        "unavailable granule": sum(each.status == "unavailable" for each in differing),
         "removed granule": len(gone),
     }
     reasons = [counted(count, noun) for noun, count in changes.items() if count]

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from strandline.mosaics.days import Days
+from strandline.mosaics.holdings import product_folder
 from strandline.mosaics.planning import plan_mosaics
 from strandline.mosaics.recipe import Recipe
-from strandline.product import Product, SourceReference
+from strandline.product import Product
 from strandline.settings import invalid
-from strandline.sources.base import GranuleSource
+from strandline.sources.base import SourceReference
 
 if TYPE_CHECKING:
     from strandline.context import Context
@@ -39,8 +40,16 @@ class Mosaic(Recipe, Product):
     def upstream(self) -> tuple[str, ...]:
         return (self.source,) if isinstance(self.source, str) else ()
 
+    def folder(self, name: str) -> str:
+        return product_folder(name)
+
     def check(self, name: str, project: Project) -> None:
-        project.source(self.source, GranuleSource)  # type: ignore[type-abstract]
+        sources = project.granule_sources(self.source)
+        if any(source.is_endless for source in sources) and not (
+            self.days.last or self.days.first_day
+        ):
+            advice = "Add, for example, days: {last: 7} or days: {from: 2024-01-01}."
+            raise invalid(f"is required for a source that goes back for years. {advice}", "days")
 
     @classmethod
     def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:

@@ -17,7 +17,7 @@ FORMAT = 1
 _SUMMARY, _INPUTS = "STRANDLINE", "STRANDLINE_INPUTS"
 _FIRST_READ = 1 << 14
 
-Status = Literal["used", "no pixels", "skipped"]
+Status = Literal["used", "no pixels", "skipped", "unavailable"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,9 @@ class Input:
     @classmethod
     def of(cls, granule: Granule, status: Status, reason: str = "") -> Input:
         start, end = (t.isoformat().replace("+00:00", "Z") for t in (granule.start, granule.end))
-        return cls(granule.id, granule.name, version_of(granule), start, end, status, reason)
+        # With no version it differs from whatever is listed, and so is tried again.
+        version = "" if status == "unavailable" else version_of(granule)
+        return cls(granule.id, granule.name, version, start, end, status, reason)
 
 
 @dataclass(frozen=True, slots=True)

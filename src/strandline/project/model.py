@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from strandline.product import AnyProduct
 from strandline.settings import Location, Settings, invalid, is_url, suggest
-from strandline.sources.base import AnySource, Source
+from strandline.sources.base import AnySource, GranuleSource, Source
 
 S = TypeVar("S", bound=Source)
 
@@ -53,6 +53,17 @@ class Project(Settings):
                 keys = (error.context or {})["keys"]
                 raise invalid(error.message(), "products", name, *keys) from None
         return self
+
+    def granule_sources(self, reference: str | Source) -> list[GranuleSource]:
+        """A source of granules, then its fallback if it has one."""
+        kind: Any = GranuleSource
+        source: GranuleSource = self.source(reference, kind)
+        if source.fallback is None:
+            return [source]
+        fallback = self.source(source.fallback, kind)
+        if fallback.fallback is not None:
+            raise invalid("has a fallback with a fallback of its own. Keep one.", "source")
+        return [source, fallback]
 
     def source(self, reference: str | Source, kind: type[S], key: str = "source") -> S:
         """The source that a product names, or has written in place under `key`."""

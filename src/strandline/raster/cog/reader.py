@@ -41,6 +41,13 @@ class Level:
         across = -(-self.page.imagewidth // self.page.tilewidth)
         return np.reshape(self.page.databytecounts, (-1, across))
 
+    def stored_tiles(self) -> list[Window]:
+        height, width = self.tile_shape
+        return [
+            Window(0, 0, height, width).shifted(row * height, col * width).intersection(self.window)
+            for row, col in np.argwhere(self.sizes).tolist()
+        ]
+
     def occupied(self) -> Window:
         """The pixels of the tiles that are stored, as one rectangle."""
         rows, cols = np.nonzero(self.sizes)

@@ -57,6 +57,12 @@ class Sentinel1(Reader):
         # Without the channel, the annotation is enough for `open` to say what there is instead.
         return wanted or tuple(a for a, found in members.items() if found["part"] == "annotation/")
 
+    def contents(self, files: Mapping[str, Path]) -> list[str]:
+        from strandline.raster.readers.sentinel1.container import Container
+
+        members = filter(None, map(MEMBER.search, Container(files).names()))
+        return sorted({f"polarization {found['polarization'].upper()}" for found in members})
+
     def open(self, files: Mapping[str, Path]) -> Scene:
         from strandline.raster.readers.sentinel1.scene import GroundRangeScene
 
