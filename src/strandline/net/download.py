@@ -92,8 +92,10 @@ class _Transfer:
         return Damaged(f"{shown(self._url)} arrived damaged: {fault}.")
 
     def _start_over(self) -> None:
-        self._file.seek(0)
-        self._file.truncate()
+        # Not if it is empty: ext4 forces a file that was truncated out to disk when it is closed.
+        if self._file.tell():
+            self._file.seek(0)
+            self._file.truncate()
         self._hash = self._checksum and hashlib.new(self._checksum[0], usedforsecurity=False)
         self._validator: str | None = None
         self._can_resume = False

@@ -180,8 +180,9 @@ class Catalogue(RemoteSource):
         return self._divide(search, hits)
 
     def _divide(self, search: Search, hits: int) -> list[Search]:
-        wanted = math.ceil(1.2 * hits / max(self.page_size, 1000))
-        parts = self._cut(search, min(wanted, _MOST_SLICES)) if hits > self.page_size else []
+        fullest = max(self.page_size, 1000)
+        wanted = min(math.ceil(1.3 * hits / fullest), _MOST_SLICES)
+        parts = self._cut(search, wanted) if hits > fullest else []
         if len(parts) < 2:
             return [search] if hits else []
         counts = [count or 0 for count in concurrently(self._hits, parts, self.connections)]

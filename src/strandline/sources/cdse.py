@@ -66,7 +66,7 @@ class Cdse(Catalogue):
         (), description="URLs of further servers that may be given the token."
     )
     connections: int = Field(
-        4, ge=1, le=32, description="The most downloads at once. An ordinary account may have 4."
+        4, ge=1, le=32, description="The most requests at once. An ordinary account may have 4."
     )
     page_size: int = Field(1000, ge=1, le=1000, description="Records to ask for at once.")
 
