@@ -8,11 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from strandline.database import open_database
 from strandline.sources.granule import Period
 from strandline.store import Store, open_store
 from strandline.tasks import Observer
 
 if TYPE_CHECKING:
+    from strandline.database.base import Database
     from strandline.project import Project
 
 T = TypeVar("T")
@@ -38,6 +40,15 @@ class Context:
     @cached_property
     def store(self) -> Store:
         return open_store(self.project.store)
+
+    @cached_property
+    def database(self) -> Database:
+        return open_database(self.project.database)
+
+    def close(self) -> None:
+        """Let go of the database, if it was used. The context can be used again."""
+        if "database" in vars(self):
+            self.database.close()
 
     @property
     def scratch_root(self) -> Path:

@@ -33,6 +33,10 @@ class StoreError(StrandlineError):
     """The destination could not be read or written."""
 
 
+class DatabaseError(StrandlineError):
+    """The database could not be reached, or refused what was asked."""
+
+
 class ShrinkError(StrandlineError):
     """Going on would replace good data with less."""
 

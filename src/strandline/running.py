@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -41,7 +42,8 @@ def run(
     context.observer.planned(plan)
     for root in {context.scratch_root, context.store.scratch_root()}:
         sweep(root)
-    return Report(plan, [run_task(task, context) for task in plan.tasks])
+    with closing(context):
+        return Report(plan, [run_task(task, context) for task in plan.tasks])
 
 
 def backfill(

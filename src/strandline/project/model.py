@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from pydantic import Field, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from strandline.database.address import Address
 from strandline.product import AnyProduct
 from strandline.settings import Location, Settings, invalid, is_url, suggest
 from strandline.sources.base import AnySource, GranuleSource, Source
@@ -19,6 +20,12 @@ class Project(Settings):
     """The top level of `strandline.yaml`."""
 
     store: Location = Field("out", validate_default=True, description="Where files are published.")
+    database: Address = Field(
+        "strandline.gpkg",
+        validate_default=True,
+        repr=False,
+        description="Where tables are kept: a postgresql:// URL, or the path of a GeoPackage.",
+    )
     scratch: Location | None = Field(
         None, description="A local folder for work in progress. Default: inside a folder store."
     )

@@ -1,0 +1,1 @@
+"""Layers: database tables that are kept in step with vector files."""

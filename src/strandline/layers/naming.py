@@ -1,0 +1,67 @@
+"""The names that tables and columns get, and the collisions that are refused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from strandline.database.schema import NAME_BYTES, stored_name
+from strandline.errors import LayerError
+from strandline.settings import invalid
+
+if TYPE_CHECKING:
+    from strandline.layers.product import Layer
+    from strandline.project import Project
+
+_RESERVED = ("strandline_", "gpkg_", "gpkgext_", "rtree_", "sqlite_", "pg_")
+_POSTGIS = ("spatial_ref_sys", "geometry_columns", "geography_columns")
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
+
+
+def table_name(product: str, layer: Layer, file: str = "") -> str:
+    """The table that a file goes into."""
+    if layer.table_template:
+        return stored_name(layer.table_template.replace("{}", PurePosixPath(file).stem))
+    return stored_name(layer.table or product)
+
+
+def why_reserved(table: str) -> str | None:
+    if table.startswith(_RESERVED) or table in _POSTGIS:
+        return f"the name '{table}' is kept for the database's own tables"
+    return None
+
+
+def check_table_of(product: str, layer: Layer, project: Project) -> None:
+    """Refuse a table that is reserved, or that an earlier layer writes."""
+    if layer.table_template:
+        return
+    table = table_name(product, layer)
+    if why := why_reserved(table):
+        raise invalid(f"{why}. Give another 'table'.", "table")
+    for name, other in project.products.items():
+        if name == product:
+            return
+        is_single = isinstance(other, type(layer)) and not other.table_template
+        if is_single and table_name(name, other) == table:  # type: ignore[arg-type]
+            raise invalid(f"'{name}' writes the table {table} too. Give another 'table'.", "table")
+
+
+def column_name(name: str) -> str:
+    stored = stored_name(name)
+    return f"{stored}_" if stored in _SYSTEM_COLUMNS else stored
+
+
+def column_names(file: str, names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """The stored name of each attribute. One named as the id or the geometry gets a suffix."""
+    owners: dict[str, str] = {}
+    for name in names:
+        stored = column_name(name)
+        if stored in taken:
+            stored = stored_name(f"{stored}_1")
+        if (other := owners.setdefault(stored, name)) != name:
+            raise LayerError(
+                f"{file}: the columns '{other}' and '{name}' would both be '{stored}', since names "
+                f"are lower-cased and cut at {NAME_BYTES} bytes. Rename one, or use 'select'."
+            )
+    return {name: stored for stored, name in owners.items()}

@@ -1,0 +1,111 @@
+"""The declaration of a layer product."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from strandline.database.schema import stored_name
+from strandline.product import Product
+from strandline.settings import fingerprint, invalid
+from strandline.sources.base import SourceReference
+from strandline.sources.files import Files
+from strandline.vector.features import Names, Reading
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.project import Project
+    from strandline.tasks import Outcome, Plan, Task
+
+Mode = Literal["overwrite", "append", "upsert"]
+ColumnName = Annotated[str, Field(min_length=1), AfterValidator(stored_name)]
+
+
+class Layer(Reading, Product):
+    """Database tables that are kept in step with vector files."""
+
+    type: Literal["layer"]
+    source: SourceReference = Field(description="A source's name, or a source written in place.")
+    table: str | None = Field(
+        None, min_length=1, description="The table for all files. Default: the product's name."
+    )
+    table_template: str | None = Field(
+        None,
+        description="In place of `table`, one table a file: {} is its name less the extension.",
+    )
+    mode: Mode | None = Field(
+        None,
+        description="`overwrite` mirrors the files, `append` lets rows outlive them, and `upsert` "
+        "also keeps one row for each `key`. Default: upsert with a key, or else overwrite. "
+        "A table that Strandline did not make is overwritten only if this says so.",
+    )
+    key: Names = Field((), description="The column or columns that identify a row, for upsert.")
+    indexes: tuple[Names, ...] = Field(
+        (), description="Columns to index. A list within the list is one index on several."
+    )
+    prune: bool = Field(False, description="Delete the rows of files that are no longer listed.")
+    already_loaded: bool | None = Field(
+        None,
+        description="On first adding to a table that Strandline did not make: whether the files "
+        "now listed are in it already. It has no effect afterwards.",
+    )
+    id_column: ColumnName | None = Field(
+        None, description="The column of feature ids in a new table. Default: ogc_fid."
+    )
+    geometry_column: ColumnName | None = Field(
+        None, description="The geometry column of a new table. Default: geom."
+    )
+    invalidate_cloudfront: bool = Field(
+        True, description="Purge the CloudFront distribution, if there is one, after a change."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.table and self.table_template is not None:
+            raise invalid("takes 'table' or 'table_template', not both.", "table_template")
+        if self.table_template is not None and "{}" not in self.table_template:
+            raise invalid("needs {} where the file's name goes, as in noaa_{}.", "table_template")
+        if self.mode == "upsert" and not self.key:
+            raise invalid("is required by mode: upsert. Name the columns of a row's key.", "key")
+        if self.key and self.writing != "upsert":
+            raise invalid(f"is for mode: upsert, not {self.mode}. Remove one of the two.", "key")
+        if not all(self.indexes):
+            raise invalid("has an index with no column.", "indexes")
+        if self.id_column and self.id_column == self.geometry_column:
+            raise invalid("is the same as 'id_column'. Rename one.", "geometry_column")
+        return self
+
+    @property
+    def writing(self) -> Mode:
+        """The mode, stated or not."""
+        return self.mode or ("upsert" if self.key else "overwrite")
+
+    def row_settings(self) -> str:
+        """A digest of the settings that decide which rows a file gives."""
+        values: dict[str, Any] = self.model_dump(
+            mode="json", include={*Reading.model_fields, "key"}, exclude_defaults=True
+        )
+        return fingerprint(values)
+
+    def upstream(self) -> tuple[str, ...]:
+        return (self.source,) if isinstance(self.source, str) else ()
+
+    def check(self, name: str, project: Project) -> None:
+        from strandline.layers.naming import check_table_of
+
+        project.source(self.source, Files)
+        check_table_of(name, self, project)
+
+    @classmethod
+    def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:
+        from strandline.layers.planning import plan_layers
+
+        plan_layers(products, plan)
+
+    @classmethod
+    def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
+        from strandline.layers.actions import ACTIONS
+
+        return ACTIONS[task.action](products, task, context)
