@@ -52,6 +52,7 @@ class Product(Settings):
 PRODUCTS: Registry[Product] = Registry(
     "strandline.products",
     mosaic="strandline.mosaics.product:Mosaic",
+    cube="strandline.cubes.product:Cube",
     layer="strandline.layers.product:Layer",
 )
 AnyProduct = Annotated[SerializeAsAny[Product], BeforeValidator(PRODUCTS.parse)]

@@ -1,13 +1,16 @@
-"""The root of a store's STAC catalogue, which every kind of product shares."""
+"""What the STAC of every kind of product shares: the root catalogue, links and boxes."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from strandline.store import Store
 
 VERSION = "1.1.0"
 ROOT = "catalog.json"
+STAMP = "strandline:stamp"
+"""The field that ties an item to the very data that it describes."""
 
 
 def link(rel: str, href: str, **more: Any) -> dict[str, Any]:
@@ -17,6 +20,24 @@ def link(rel: str, href: str, **more: Any) -> dict[str, Any]:
 
 def extension(name: str, version: str) -> str:
     return f"https://stac-extensions.github.io/{name}/v{version}/schema.json"
+
+
+def around(boxes: Sequence[Sequence[float]]) -> list[float]:
+    """The narrowest box around all. West is greater than east across the antimeridian."""
+    if not boxes:
+        return [-180.0, -90.0, 180.0, 90.0]
+    spans = sorted(
+        span
+        for west, _, east, _ in boxes
+        for span in ([(west, east)] if west <= east else [(west, 180.0), (-180.0, east)])
+    )
+    west, east = spans[0][0], max(end for _, end in spans)
+    widest_gap, reached = west + 360 - east, spans[0][1]
+    for start, end in spans:
+        if start - reached > widest_gap:
+            widest_gap, west, east = start - reached, start, reached
+        reached = max(reached, end)
+    return [west, min(box[1] for box in boxes), east, max(box[3] for box in boxes)]
 
 
 def is_in_root(store: Store, key: str) -> bool:

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from strandline import stac
 from strandline.mosaics.holdings import StoredDay, product_folder, stored_days
+from strandline.stac import STAMP
 from strandline.store import Store
 
 if TYPE_CHECKING:
     from strandline.mosaics.product import Mosaic
 
-STAMP = "strandline:stamp"
 Link = dict[str, Any]
 
 
@@ -101,7 +101,7 @@ def _document(name: str, product: Mosaic, links: Sequence[Link]) -> dict[str, An
         "description": product.description or f"Daily mosaics of {name}.",
         "license": product.license,
         "extent": {
-            "spatial": {"bbox": [around([link["strandline:bbox"] for link in links])]},
+            "spatial": {"bbox": [stac.around([link["strandline:bbox"] for link in links])]},
             "temporal": {"interval": [[times[0], times[-1]] if times else [None, None]]},
         },
         "links": [
@@ -110,21 +110,3 @@ def _document(name: str, product: Mosaic, links: Sequence[Link]) -> dict[str, An
             *links,
         ],
     }
-
-
-def around(boxes: Sequence[Sequence[float]]) -> list[float]:
-    """The narrowest box around all. West is greater than east across the antimeridian."""
-    if not boxes:
-        return [-180.0, -90.0, 180.0, 90.0]
-    spans = sorted(
-        span
-        for west, _, east, _ in boxes
-        for span in ([(west, east)] if west <= east else [(west, 180.0), (-180.0, east)])
-    )
-    west, east = spans[0][0], max(end for _, end in spans)
-    widest_gap, reached = west + 360 - east, spans[0][1]
-    for start, end in spans:
-        if start - reached > widest_gap:
-            widest_gap, west, east = start - reached, start, reached
-        reached = max(reached, end)
-    return [west, min(box[1] for box in boxes), east, max(box[3] for box in boxes)]

@@ -162,15 +162,24 @@ class Files(GranuleSource):
             raise SourceError(f"{asset.href} has gone since it was listed. Run again.")
         return Path(asset.href)
 
+    def locate(self, asset: Asset) -> tuple[Store, Entry]:
+        """A listed file as an entry of a store, to be read in parts where it lies."""
+        above = open_store(str(Path(self.path).parent)) if self.is_local else self._above
+        key = asset.href.removeprefix(above.href("")).lstrip("/\\")
+        return above, Entry(key, asset.size or 0, asset.version, 0.0)
+
+    @cached_property
+    def _above(self) -> Bucket:
+        return self._bucket.parent()  # `path` may be the file itself.
+
     @cached_property
     def _bucket(self) -> Bucket:
         return open_bucket(self.path, anonymous=self.anonymous)
 
     def _download(self, asset: Asset, target: Path) -> Path:
-        above = self._bucket.parent()  # `path` may be the file itself.
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            got = above.download(asset.href.removeprefix(above.href("")), target)
+            got = self._above.download(self.locate(asset)[1].key, target)
             if (got.version, target.stat().st_size) != (asset.version, asset.size):
                 raise SourceError(f"{asset.href} has changed since it was listed. Run again.")
         except BaseException as error:
@@ -191,7 +200,7 @@ class Files(GranuleSource):
             location, name = str(Path(self.path).parent), Path(self.path).name
             above = open_store(location)
         else:
-            above = self._bucket.parent()
+            above = self._above
             location = above.href("")
             name = self._bucket.href("").removeprefix(location).rstrip("/")
         # Access that is granted below a prefix need not cover its own name. Listing will tell.

@@ -6,18 +6,22 @@ import io
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import tifffile
 
-from strandline.errors import StoreError
+from strandline.errors import GranuleError
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
-from strandline.raster.readers.gdal import crs_text, layout_of
-from strandline.raster.scene import Layout
+from strandline.raster.placement import Regular
+from strandline.raster.readers.gdal import GdalScene
+from strandline.raster.scene import Scene
 from strandline.store import Store
+from strandline.store.folder import Folder
+
+_ALIAS = "remote.tif"
 
 
 @dataclass(frozen=True)
@@ -64,16 +68,23 @@ class Level:
 
 
 class Cog:
-    def __init__(self, store: Store, key: str, size: int) -> None:
+    """`scene` reads the full image in any TIFF layout; `levels` and `read` know its tiles."""
+
+    def __init__(self, store: Store, key: str, size: int, nodata: float | None = None) -> None:
         self.store, self.key, self.size = store, key, size
+        if isinstance(store, Folder):
+            self.scene = GdalScene(store.root / key, "GTiff", None, nodata)
+        else:
+            self.scene = GdalScene(Path(_ALIAS), "GTiff", None, nodata, self._open)
+        self.layout, self.grid = self.scene.layout, _grid_of(self.scene)
         with store.open(key, size) as file:
             try:
                 pages: list[Any] = list(tifffile.TiffFile(file).pages)
-                self._describe()
-            except (ValueError, IndexError, rasterio.errors.RasterioError) as error:
-                raise StoreError(
-                    f"{store.href(key)} is not a readable GeoTIFF: {error}."
-                ) from error
+                end = np.add(pages[0].dataoffsets, pages[0].databytecounts).max()
+            except (ValueError, IndexError) as error:
+                raise GranuleError(f"it is damaged ({error}).") from error
+        if end > size:
+            raise GranuleError("it is truncated.")
         masks = {(page.imagelength, page.imagewidth): page for page in pages if page.is_mask}
         self.levels = [
             Level(page, masks.get((page.imagelength, page.imagewidth)))
@@ -81,19 +92,10 @@ class Cog:
             if not page.is_mask
         ]
 
-    def _describe(self) -> None:
-        def opener(path: str, mode: str = "rb") -> io.BufferedReader:
-            if path != "cog.tif":
-                raise FileNotFoundError(path)
-            return self.store.open(self.key, self.size)
-
-        with (
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
-            rasterio.open("cog.tif", driver="GTiff", opener=opener) as dataset,
-        ):
-            a, _, c, _, e, f = tuple(dataset.transform)[:6]
-            self.grid = Grid(crs_text(dataset.crs), c, f, a, -e, dataset.width, dataset.height)
-            self.layout: Layout = layout_of(dataset, dataset.indexes, None)
+    def _open(self, path: str, mode: str = "rb") -> io.BufferedReader:
+        if path != _ALIAS:
+            raise FileNotFoundError(path)
+        return self.store.open(self.key, self.size)
 
     def read(self, level: Level, window: Window) -> Array:
         """Stored values as bands, rows and columns in the work type, with NaN for gaps."""
@@ -120,5 +122,13 @@ class Cog:
         try:
             values: Array = page.decode(data, index)[0][0].transpose(2, 0, 1)
         except (ValueError, RuntimeError, TypeError) as error:
-            raise StoreError(f"{self.store.href(self.key)} is damaged: {error}.") from error
+            raise GranuleError(f"it is damaged ({error}).") from error
         return values
+
+
+def _grid_of(scene: Scene) -> Grid:
+    if isinstance(scene.placement, Regular):
+        a, b, c, d, e, f = scene.placement.transform
+        if b == d == 0 and a > 0 > e:
+            return Grid(scene.placement.crs, c, f, a, -e, scene.width, scene.height)
+    raise GranuleError("its pixels are not on a north-up grid.")

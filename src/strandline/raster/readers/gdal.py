@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import rasterio
@@ -20,18 +21,23 @@ from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
 from strandline.raster.scene import Band, Layout, Scene
 
+Opener = Callable[..., BinaryIO]
+"""Opens a path that is not on disk, as `open` would."""
+
 # We say this ourselves, as an error; and `catch_warnings` is not safe on threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 @contextmanager
-def opened(path: Path | str, driver: str, **options: str) -> Iterator[Any]:
+def opened(
+    path: Path | str, driver: str, opener: Opener | None = None, **options: str
+) -> Iterator[Any]:
     """A dataset of one format only, since others, such as VRT, can point at any file or URL."""
     try:
         with (
             # Listing the folder for sidecars at every open would take quadratic time.
             rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", **options),
-            rasterio.open(path, driver=driver) as dataset,
+            rasterio.open(path, driver=driver, opener=opener) as dataset,
         ):
             yield dataset
     except RasterioError as error:
@@ -45,10 +51,15 @@ def gdal_window(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
 
 class GdalScene(Scene):
     def __init__(
-        self, path: Path, driver: str, bands: Sequence[int] | None, nodata: float | None
+        self,
+        path: Path,
+        driver: str,
+        bands: Sequence[int] | None,
+        nodata: float | None,
+        opener: Opener | None = None,
     ) -> None:
-        self._path, self._driver = path, driver
-        with opened(path, driver) as dataset:
+        self._opened = partial(opened, path, driver, opener)
+        with self._opened() as dataset:
             self.width, self.height = dataset.width, dataset.height
             self.placement = _placement(dataset)
             colours = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
@@ -63,7 +74,7 @@ class GdalScene(Scene):
 
     def read(self, window: Window) -> Array:
         area, nodata = gdal_window(window), self.layout.nodata
-        with opened(self._path, self._driver) as dataset:
+        with self._opened() as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
             if nodata is not None and not math.isnan(nodata):
                 np.copyto(values, np.nan, where=values == nodata)

@@ -1,0 +1,1 @@
+"""The `cube` product: a Zarr time series that mirrors dated COGs."""

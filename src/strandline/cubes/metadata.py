@@ -1,0 +1,133 @@
+"""A cube's Zarr v3 documents and coordinates, in the conventions that xarray and GDAL read."""
+
+from __future__ import annotations
+
+import base64
+import math
+import struct
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from strandline.cubes.state import State, Values
+from strandline.raster.crs import describe
+from strandline.raster.grid import TILE, Grid
+
+Document = dict[str, Any]
+
+DAYS_A_CHUNK = 1 << 17
+"""The time axis is one chunk, so that it is replaced in one step. That holds 358 years."""
+
+_EPOCH = date(1970, 1, 1)
+_LITTLE = {"name": "bytes", "configuration": {"endian": "little"}}
+_ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+_MOST_SHARD_BYTES = 2 << 30  # S3 copies at most 5 GB in one request.
+
+
+def shard_shape(state: State) -> tuple[int, int]:
+    """Rows and columns of a shard: up to 16 tiles each way."""
+    side, depth = 16 * TILE, len(state.values.bands) * np.dtype(state.values.dtype).itemsize
+    while side > TILE and side * side * depth > _MOST_SHARD_BYTES:
+        side //= 2
+    rows, cols = (min(side, -(-size // TILE) * TILE) for size in state.grid.window[2:])
+    return rows, cols
+
+
+def shard_key(state: State, slot: int, row: int, col: int) -> str:
+    band = "0/" if len(state.values.bands) > 1 else ""
+    return f"data/c/{slot}/{band}{row}/{col}"
+
+
+def root(state: State, nodes: dict[str, Document]) -> Document:
+    """With every array's metadata inside it, so that all shapes change in one write."""
+    return {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": {"Conventions": "CF-1.10", "strandline": state.to_json()},
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes},
+    }
+
+
+def arrays(state: State) -> dict[str, Document]:
+    grid, bands, crs = state.grid, state.values.bands, describe(state.grid.crs)
+    axes = {axis["axis"]: axis for axis in crs.cs_to_cf()}
+    geotransform = (grid.west, grid.cell_width, 0.0, grid.north, 0.0, -grid.cell_height)
+    calendar = {"units": f"days since {_EPOCH}", "calendar": "proleptic_gregorian"}
+    nodes = {
+        "data": _data(state),
+        "time": _array({"time": state.listed}, [DAYS_A_CHUNK], "int32", 0, [_LITTLE, _ZSTD])
+        | {"attributes": {"standard_name": "time", "axis": "T", **calendar}},
+        "spatial_ref": _array({}, [], "int32", 0, [_LITTLE])
+        | {"attributes": crs.to_cf() | {"GeoTransform": " ".join(map(repr, geotransform))}},
+    }
+    for name, size in (("x", grid.width), ("y", grid.height)):
+        nodes[name] = _array({name: size}, [size], "float64", "NaN", [_LITTLE, _ZSTD])
+        nodes[name]["attributes"] = axes.get(name.upper(), {})
+    if len(bands) > 1:
+        nodes["band"] = _array({"band": len(bands)}, [len(bands)], "int32", 0, [_LITTLE, _ZSTD])
+    return nodes
+
+
+def fixed_coordinates(grid: Grid, values: Values) -> dict[str, np.ndarray[Any, Any]]:
+    """Pixel centres, and band numbers."""
+    coordinates = {
+        "x": grid.west + (np.arange(grid.width, dtype="<f8") + 0.5) * grid.cell_width,
+        "y": grid.north - (np.arange(grid.height, dtype="<f8") + 0.5) * grid.cell_height,
+    }
+    bands = np.arange(1, len(values.bands) + 1, dtype="<i4")
+    return coordinates | ({"band": bands} if len(bands) > 1 else {})
+
+
+def time_chunk(state: State) -> np.ndarray[Any, Any]:
+    chunk = np.zeros(DAYS_A_CHUNK, "<i4")
+    chunk[: state.listed] = [(each.day - _EPOCH).days for each in state.shown]
+    return chunk
+
+
+def _array(
+    dimensions: dict[str, int], chunk: list[int], dtype: str, fill: object, codecs: list[Document]
+) -> Document:
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(dimensions.values()),
+        "dimension_names": list(dimensions),
+        "data_type": dtype,
+        "fill_value": fill,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "codecs": codecs,
+        "attributes": {},
+    }
+
+
+def _data(state: State) -> Document:
+    values, count = state.values, len(state.values.bands)
+    band = {"band": count} if count > 1 else {}
+    dimensions = {"time": state.listed, **band, "y": state.grid.height, "x": state.grid.width}
+    # A COG's tile holds each pixel's bands together.
+    interleave = [{"name": "transpose", "configuration": {"order": [0, 2, 3, 1]}}] if band else []
+    sharding = {
+        "chunk_shape": [1, *band.values(), TILE, TILE],
+        "codecs": [*interleave, _LITTLE, _ZSTD],
+        "index_codecs": [_LITTLE],
+        "index_location": "end",
+    }
+    nodata, is_float = float(values.nodata), values.dtype.startswith("float")
+    named = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+    fill = named.get(str(nodata), nodata) if is_float else int(nodata)
+    attributes: Document = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
+    if not math.isnan(nodata):  # xarray wants a float's bytes.
+        packed = base64.b64encode(struct.pack("<d", nodata)).decode()
+        attributes["_FillValue"] = packed if is_float else fill
+    if (values.scale, values.offset) != (1, 0):
+        attributes |= {"scale_factor": values.scale, "add_offset": values.offset}
+    for key, each in (("long_name", values.bands), ("units", values.units)):
+        if any(each):
+            attributes[key if len(set(each)) == 1 else f"band_{key}"] = (
+                each[0] if len(set(each)) == 1 else list(each)
+            )
+    codecs = [{"name": "sharding_indexed", "configuration": sharding}]
+    shard = [1, *band.values(), *shard_shape(state)]
+    return _array(dimensions, shard, values.dtype, fill, codecs) | {"attributes": attributes}

@@ -1,0 +1,82 @@
+"""The declaration of a cube product."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field, model_validator
+
+from strandline.cubes import planning
+from strandline.mosaics.product import Mosaic
+from strandline.mosaics.recipe import GridSettings
+from strandline.product import Product, planning_for
+from strandline.raster.grid import Grid
+from strandline.settings import invalid, suggest
+from strandline.sources.base import SourceReference
+from strandline.sources.files import Files
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.project import Project
+    from strandline.tasks import Outcome, Plan, Task
+
+
+class Cube(Product):
+    """A Zarr time series of a mosaic's days, or of dated COGs made elsewhere."""
+
+    type: Literal["cube"]
+    mosaic: str | None = Field(None, description="The mosaic product to mirror.")
+    source: SourceReference | None = Field(
+        None, description="In place of `mosaic`: a `files` source with one GeoTIFF a day."
+    )
+    grid: GridSettings | None = Field(
+        None, description="A grid that holds every day. Default: the mosaic's, or the files'."
+    )
+    nodata: float | None = Field(None, description="The nodata value of files that have no tag.")
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.mosaic is None) == (self.source is None):
+            raise invalid("takes either 'mosaic' or 'source'. Give one.")
+        if self.grid and not self.grid.fixed():
+            raise invalid("needs all of 'crs', 'resolution' and 'bounds' for a cube.", "grid")
+        return self
+
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.mosaic, self.source) if isinstance(name, str))
+
+    def folder(self, name: str) -> str:
+        return planning.product_folder(name)
+
+    def check(self, name: str, project: Project) -> None:
+        if self.source is not None:
+            project.source(self.source, Files)
+            return
+        mosaics = [key for key, each in project.products.items() if isinstance(each, Mosaic)]
+        if self.mosaic not in mosaics:
+            hint = suggest(self.mosaic, mosaics)
+            raise invalid(f"there is no mosaic '{self.mosaic}'. {hint}", "mosaic")
+        if self.declared_grid(project) is None:
+            raise invalid(
+                "a cube needs the same grid every day. Declare 'crs', 'resolution' and 'bounds' "
+                f"under the 'grid' of '{self.mosaic}'.",
+                "mosaic",
+            )
+
+    def declared_grid(self, project: Project) -> Grid | None:
+        mosaic = project.products.get(self.mosaic or "")
+        settings = self.grid or (mosaic.grid if isinstance(mosaic, Mosaic) else None)
+        return settings.fixed() if settings else None
+
+    @classmethod
+    def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:
+        for name, cube in products.items():
+            with planning_for(name, plan):
+                planning.plan_cube(name, cube, plan)
+
+    @classmethod
+    def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
+        from strandline.cubes.syncing import sync
+
+        return [sync(name, cube, context) for name, cube in products.items()]

@@ -1,0 +1,151 @@
+"""Turns one COG into the shards of one time slot, copying its encoded tiles where it can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+
+from strandline.cubes.fitting import packing, place_of, values_of
+from strandline.cubes.metadata import shard_shape
+from strandline.cubes.state import State
+from strandline.raster.cog.reader import Cog
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE, Window
+from strandline.store import Extent
+from strandline.store.folder import Folder
+
+Position = tuple[int, int]
+
+_ZSTD, _ABSENT = 50000, 2**64 - 1
+_NEAR = 64
+"""Tiles this few bytes apart are copied as one run. A shard may hold bytes that no chunk uses."""
+
+_FEW_BYTES = 400
+"""A tile that encodes to less may hold nothing but nodata, so it is decoded to see."""
+
+_STRIP_VALUES = 1 << 22
+
+
+class Slicer:
+    def __init__(self, cog: Cog, state: State) -> None:
+        self._cog, self._state = cog, state
+        self._place = place_of(cog.grid, state.grid)
+        self._shape = shard_shape(state)
+        level, layout = cog.levels[0], cog.layout
+        page = level.page
+        # With no nodata value, a tile that is left out reads as zeros, which may be data.
+        has_gaps = layout.nodata is not None or level.mask is not None
+        self._is_indexed = (
+            level.tile_shape == (TILE, TILE)
+            and self._place.top % TILE == self._place.left % TILE == 0
+            and page.planarconfig == 1
+            and has_gaps
+        )
+        self._is_copyable = (
+            self._is_indexed
+            and (page.compression, page.predictor, page.parent.byteorder) == (_ZSTD, 1, "<")
+            and (page.samplesperpixel, page.bitspersample)
+            == (len(layout.bands), 8 * np.dtype(layout.dtype).itemsize)
+            and level.mask is None
+            and packing(values_of(layout)) == packing(state.values)
+            and state.values.nodata == str(layout.nodata)
+            and all(
+                (b.scale, b.offset) == (state.values.scale, state.values.offset)
+                for b in layout.bands
+            )
+        )
+
+    def shards(self) -> dict[Position, list[Position]]:
+        """The cube's tiles that may hold data, by shard."""
+        level, place = self._cog.levels[0], self._place
+        tiles = place.tiles()
+        if self._is_indexed:
+            stored = np.argwhere(level.sizes) + np.array([place.top, place.left]) // TILE
+            tiles = [(row, col) for row, col in stored.tolist()]
+        shards: dict[Position, list[Position]] = {}
+        for row, col in tiles:
+            shard = row * TILE // self._shape[0], col * TILE // self._shape[1]
+            shards.setdefault(shard, []).append((row, col))
+        return shards
+
+    def parts(self, tiles: list[Position], spool: Path) -> list[bytes | Extent]:
+        """A shard's bytes, some of them in `spool`. Nothing, if its tiles are all empty."""
+        index = np.full((self._shape[0] // TILE, self._shape[1] // TILE, 2), _ABSENT, "<u8")
+        spans = {tile: span for tile in tiles if (span := self._encoded_span(tile))}
+        parts: list[bytes | Extent] = []
+        size = 0
+
+        def enter(tile: Position, offset: int, length: int) -> None:
+            index[tile[0] % index.shape[0], tile[1] % index.shape[1]] = offset, length
+
+        with spool.open("wb") as file:
+            for start, stop, run in _runs(spans):
+                parts.append(self._bytes_of_cog(start, stop, file, spool))
+                for tile in run:
+                    enter(tile, size + spans[tile][0] - start, spans[tile][1])
+                size += stop - start
+            for tile, values in self._decoded([tile for tile in tiles if tile not in spans]):
+                chunk = imagecodecs.zstd_encode(values, level=1)
+                parts.append(Extent(spool, file.tell(), file.write(chunk)))
+                enter(tile, size, len(chunk))
+                size += len(chunk)
+        return [*parts, index.tobytes()] if parts else []
+
+    def _encoded_span(self, tile: Position) -> tuple[int, int] | None:
+        """Where in the COG a tile lies, if those bytes are a chunk as they are."""
+        place, seen = self._place, Window.of_tile(*tile).intersection(self._state.grid.window)
+        # Past a COG's edge its tiles hold padding, which must not show in a larger cube.
+        if not self._is_copyable or seen.intersection(place) != seen:
+            return None
+        level = self._cog.levels[0]
+        row, col = tile[0] - place.top // TILE, tile[1] - place.left // TILE
+        size = int(level.sizes[row, col])
+        offset = level.page.dataoffsets[row * level.sizes.shape[1] + col]
+        return (offset, size) if size > _FEW_BYTES else None
+
+    def _bytes_of_cog(self, start: int, stop: int, file: BinaryIO, spool: Path) -> Extent:
+        store, key = self._cog.store, self._cog.key
+        if isinstance(store, Folder):
+            return Extent(store.root / key, start, stop - start)
+        return Extent(spool, file.tell(), file.write(store.read(key, start, stop - start)))
+
+    def _decoded(self, tiles: list[Position]) -> Iterator[tuple[Position, Array]]:
+        """The tiles that hold data, as chunks, read several along a row at a time."""
+        cog, place, stored = self._cog, self._place, self._state.values
+        together = max(1, _STRIP_VALUES // (TILE * TILE * len(stored.bands)))
+        packings = [(band.scale, band.offset) for band in cog.layout.bands]
+        is_packed_alike = set(packings) == {(stored.scale, stored.offset)}
+        for _, group in groupby(tiles, lambda tile: (tile[0], tile[1] // together)):
+            row_of_tiles = list(group)
+            strip = Window.of_tile(*row_of_tiles[0]).union(Window.of_tile(*row_of_tiles[-1]))
+            strip = strip.intersection(place)
+            values = cog.scene.read(strip.shifted(-place.top, -place.left))
+            for tile in row_of_tiles:
+                whole = Window.of_tile(*tile)
+                shared = whole.intersection(strip)
+                part = values[:, *shared.within(strip)].transpose(1, 2, 0)
+                if (gaps := np.isnan(part)).all():
+                    continue
+                if not is_packed_alike:
+                    scale, offset = np.array(packings).T
+                    part = part * scale + offset
+                chunk = np.full((TILE, TILE, len(values)), float(stored.nodata), stored.dtype)
+                np.copyto(chunk[shared.within(whole)], part, "unsafe", where=~gaps)
+                yield tile, chunk
+
+
+def _runs(spans: dict[Position, tuple[int, int]]) -> list[tuple[int, int, list[Position]]]:
+    """The start, the end and the tiles of each stretch of neighbouring bytes, up to 16 MB."""
+    runs: list[tuple[int, int, list[Position]]] = []
+    for tile in sorted(spans, key=spans.__getitem__):
+        offset, size = spans[tile]
+        if runs and 0 <= offset - runs[-1][1] <= _NEAR and offset - runs[-1][0] < 16 << 20:
+            runs[-1] = runs[-1][0], offset + size, [*runs[-1][2], tile]
+        else:
+            runs.append((offset, offset + size, [tile]))
+    return runs

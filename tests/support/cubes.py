@@ -1,0 +1,45 @@
+"""Cubes as their readers see them: through xarray and zarr, with no code of ours."""
+
+import numpy as np
+import xarray
+import zarr
+from zarr.storage import ObjectStore
+
+from tests.support.rasters import write_tif
+
+CUBE = "zarrs/series/series.zarr"
+GRID = {"crs": "EPSG:32633", "resolution": 30, "bounds": [0, -18_000, 33_000, 0]}
+SHAPE = (600, 1100)
+
+
+def zarr_store(location):
+    if not str(location).startswith("s3://"):
+        return zarr.storage.LocalStore(f"{location}/{CUBE}", read_only=True)
+    from obstore.store import from_url
+
+    return ObjectStore(
+        from_url(f"{location}/{CUBE}", client_options={"allow_http": True}), read_only=True
+    )
+
+
+def open_cube(location, **options):
+    return xarray.open_zarr(zarr_store(location), chunks=None, **options)
+
+
+def days_of(cube):
+    return np.datetime_as_string(cube.time.values, "D").tolist()
+
+
+def patchy(seed, shape=SHAPE):
+    """Noise in a random rectangle, so that days differ in which chunks they have."""
+    random = np.random.default_rng(seed)
+    values = np.full(shape, np.nan, "float32")
+    top, left = (random.integers(size - 40) for size in shape)
+    part = values[top : top + 40, left : left + 150]
+    part[...] = random.random(part.shape)
+    return values
+
+
+def write_cog(path, values, **profile):
+    defaults = {"driver": "COG", "compress": "zstd", "origin": (0, 0), "nodata": np.nan}
+    return write_tif(path, values, **defaults | {"overviews": "none"} | profile)
