@@ -16,6 +16,7 @@ from strandline.tasks import Outcome, Plan, Remark, Task
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.project import Project
+    from strandline.series.needs import Need
 
 
 class Product(Settings):
@@ -29,6 +30,10 @@ class Product(Settings):
 
     def upstream(self) -> tuple[str, ...]:
         """The names of the sources and products that it reads."""
+        return ()
+
+    def needs(self) -> tuple[Need, ...]:
+        """The readings that it is made from. They are fetched once, for all who need them."""
         return ()
 
     def folder(self, name: str) -> str | None:

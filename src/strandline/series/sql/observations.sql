@@ -1,0 +1,34 @@
+CREATE VIEW strandline_observations AS
+SELECT
+    s.source,
+    w.site,
+    s.parameter,
+    r.time,
+    r.value,
+    r.unit,
+    COALESCE(r.deployment, (
+        SELECT d.name FROM {deployments} d
+        WHERE d.site = s.site
+            AND (d.installed IS NULL OR d.installed <= r.time)
+            AND (d.removed IS NULL OR r.time < d.removed)
+        ORDER BY d.is_declared DESC, d.installed IS NULL, d.installed DESC, d.name
+        LIMIT 1
+    )) AS deployment,
+    r.time_precision,
+    r.non_detect,
+    r.detection_limit,
+    r.original_value,
+    r.original_unit,
+    r.basis,
+    r.fraction,
+    r.datum,
+    r.approval,
+    r.qualifier,
+    r.sample,
+    w.name AS site_name,
+    w.longitude,
+    w.latitude,
+    r.series AS series_id
+FROM {readings} r
+JOIN {series} s ON s.id = r.series
+JOIN {sites} w ON w.id = s.site

@@ -1,0 +1,128 @@
+"""Where readings are wanted: a box, the polygons of a file, or a US state."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+
+from strandline.errors import SourceError
+from strandline.settings import invalid
+from strandline.sources.states import STATES, postal_code
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
+
+Box = tuple[float, float, float, float]
+"""West, south, east and north in WGS84. West lies beyond east across the antimeridian."""
+
+Place = tuple[float | None, float | None, str | None]
+"""A site's longitude, latitude and state, as far as they are known."""
+
+
+@dataclass(frozen=True)
+class Area:
+    """Exactly one of its three fields is set."""
+
+    box: Box | None = None
+    file: str | None = None
+    state: str | None = None
+    """A postal code, such as NM."""
+
+    def __str__(self) -> str:
+        return self.state or (Path(self.file).name if self.file else str(list(self.bounds)))
+
+    @property
+    def fips(self) -> str | None:
+        """A state's number, such as 35."""
+        return STATES[self.state][0] if self.state else None
+
+    @property
+    def bounds(self) -> Box:
+        """A box that holds it, for a service that can be asked for nothing finer."""
+        return self.box or (STATES[self.state][1] if self.state else self.shape.bounds)
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same ground, whatever its file is called."""
+        if self.file:
+            return hashlib.sha256(self.shape.normalize().wkb).hexdigest()[:20]
+        return str(self)
+
+    @cached_property
+    def shape(self) -> BaseGeometry:
+        """For a state, only its box."""
+        import shapely
+
+        if self.file:
+            return _polygons(self.file)
+        west, south, east, north = self.bounds
+        if west <= east:
+            return shapely.box(west, south, east, north)
+        return shapely.box(west, south, 180, north) | shapely.box(-180, south, east, north)
+
+    def covers(self, other: Area) -> bool:
+        """Whether `other` is certain to lie inside. A state's outline is known only to services."""
+        return self.key == other.key or (not self.state and self.shape.covers(other.shape))
+
+    def holds(self, places: Sequence[Place]) -> list[bool]:
+        """Which sites lie inside. One that cannot be placed is not left out."""
+        import numpy as np
+        import shapely
+
+        x, y = (np.array([place[axis] for place in places], float) for axis in (0, 1))
+        inside = shapely.intersects_xy(self.shape, x, y) | np.isnan(x)
+        return [
+            state == self.state if state and self.state else bool(is_inside)
+            for (_, _, state), is_inside in zip(places, inside, strict=True)
+        ]
+
+
+def _polygons(file: str) -> BaseGeometry:
+    import pyogrio
+    import pyproj
+    import shapely
+
+    try:
+        meta, _, wkb, _ = pyogrio.raw.read(file, columns=[], force_2d=True)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise SourceError(f"the area {file} cannot be read: {error}") from None
+    shapes = shapely.from_wkb([] if wkb is None else wkb)
+    shapes = shapely.make_valid(shapes[shapely.get_dimensions(shapes) == 2])
+    if not len(shapes):
+        raise SourceError(f"the area {file} holds no polygon. Give a file that does, or a box.")
+    if not meta["crs"]:
+        raise SourceError(f"the area {file} has no CRS. Save it with one.")
+    to_wgs84 = pyproj.Transformer.from_crs(meta["crs"], 4326, always_xy=True).transform
+    area: BaseGeometry = shapely.transform(shapely.union_all(shapes), to_wgs84, interleaved=False)  # type: ignore[call-overload]
+    shapely.prepare(area)
+    return area
+
+
+def _parse(value: Any, info: ValidationInfo) -> Area:
+    if isinstance(value, Area):
+        return value
+    if isinstance(value, str | int):
+        if state := postal_code(str(value)):
+            return Area(state=state)
+        path = Path((info.context or {}).get("folder", "."), Path(str(value)).expanduser())
+        if not path.exists():
+            raise invalid(f"'{value}' is neither a US state code, such as NM, nor a polygon file.")
+        return Area(file=str(path.resolve()))
+    try:
+        west, south, east, north = map(float, value)
+    except (TypeError, ValueError):
+        raise invalid("must be [west, south, east, north], a polygon file or a state.") from None
+    if not (-90 <= south < north <= 90 and abs(west) <= 180 and abs(east) <= 180 and west != east):
+        raise invalid("must be [west, south, east, north], in degrees.")
+    return Area(box=(west, south, east, north))
+
+
+DeclaredArea = Annotated[
+    Area, PlainValidator(_parse), PlainSerializer(lambda area: area.box or area.file or area.state)
+]

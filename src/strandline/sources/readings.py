@@ -1,0 +1,351 @@
+"""The contract of sources of readings.
+
+A protocol subclasses `ServiceSource` or `FileSource`, and hands over what it finds as it finds it.
+Times, units, non-detects and locations are harmonised in `strandline.series`, which also decides
+what to ask for and when, runs requests side by side, and stores the answers.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from strandline.errors import SourceError
+from strandline.settings import Location, Settings, fingerprint, invalid
+from strandline.sources.areas import DeclaredArea
+from strandline.sources.base import Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+RAW_COLUMNS = {
+    "site": "Required. The `Site.id`.",
+    "time": "Required. A timestamp with or without a zone, a date, or ISO 8601 text of any "
+    "precision (2024, 2024-05, 2024-05-01, 2024-05-01 10:30, 2024-05-01T10:30:00Z).",
+    "value": "Required. A number, or text as given: '1.2', '<0.005', '< MRL', '3.1 mg/L', null.",
+    "parameter": "Our name, a key of `parameters`. Without this column it is found from `analyte`.",
+    "analyte": "The service's name or code. It may state the basis, as in 'Sulfate as S'.",
+    "zone": "The zone of a time that has none: MST, -07:00, America/Denver. Else `timezone`.",
+    "unit": "As given: 'cm', 'ug/l', 'mg/l as N'. Else the declared `units`.",
+    "basis": "As given: 'as N'.",
+    "condition": "As given: 'Not Detected', 'Present Below Quantification Limit', '<'.",
+    "limit": "The detection or reporting limit, a number or text.",
+    "limit_unit": "Its unit, if that is not `unit`.",
+    "fraction": "As given: 'Dissolved', 'Filtered, lab', 'Total'.",
+    "datum": "What a water level is measured from: ground, casing, sensor, NAVD88, NGVD29. "
+    "Not the datum of the site's altitude.",
+    "approval": "As given: 'Approved', 'Provisional', 'Final', 'Preliminary', or a boolean.",
+    "qualifier": "Remarks and flags, as text.",
+    "sample": "The sample's id. One result is kept for a sample, parameter and fraction.",
+    "deployment": "The instrument's id.",
+    "channel": "The service's own series id, where a site can have several for one parameter.",
+    "medium": "As given: 'Water', 'Soil'. What is not water is set aside.",
+    "activity": "As given: 'Sample-Routine'. Quality-control samples are set aside.",
+    "problem": "A reason to set the row aside that only the protocol knows, such as 'dry well'.",
+}
+"""The columns of raw readings. Leave out those that a service does not have; blank is null.
+
+Keep the service's row order: it tells the two passes of a repeated daylight-saving hour apart.
+"""
+
+
+def raw_table(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """Raw readings from dicts, such as those of parsed JSON. Every value is passed as text."""
+    import pyarrow as pa
+
+    rows = list(rows)
+    names = dict.fromkeys(["site", "time", "value", *(name for row in rows for name in row)])
+    texts = {
+        name: [None if (value := row.get(name)) is None else str(value) for row in rows]
+        for name in names
+    }
+    return pa.table({name: pa.array(column, pa.string()) for name, column in texts.items()})
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """An IANA zone, or an offset such as -07:00 or UTC+1. None if it is neither."""
+    if found := re.fullmatch(r"(?:UTC|GMT)? ?([+-])([01]?\d)(?::?([0-5]\d))?", name):
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def _zone(name: str) -> str:
+    if zone_named(name) is None:
+        raise invalid(f"unknown time zone '{name}'. Write it as America/Denver, UTC or -07:00.")
+    return name
+
+
+def _duration(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?(min|h|d|w|y)|0", str(value))
+    if not found:
+        raise invalid("must be a number and min, h, d, w or y, such as 7d.")
+    hours = {"min": 1 / 60, "h": 1, "d": 24, "w": 168, "y": 8766}[found[2] or "h"]
+    return timedelta(hours=float(found[1] or 0) * hours)
+
+
+def _instant(value: Any) -> datetime:
+    try:
+        time = datetime.fromisoformat(str(value))
+    except ValueError:
+        raise invalid("must be a day or a time, such as 2024-12-31 or 2024-12-31T06:00Z.") from None
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Instant = Annotated[datetime, BeforeValidator(_instant)]
+Texts = Annotated[
+    tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str | int) else one)
+]
+
+
+def parameter_name(text: str) -> str:
+    """Our spelling of a parameter: lower case, with `_` between words."""
+    return "_".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def _parameters(value: Any) -> Any:
+    if isinstance(value, str | list | tuple):
+        value = {str(name): name for name in ([value] if isinstance(value, str) else value)}
+    if not isinstance(value, dict):
+        return value
+    named = {parameter_name(str(ours)): theirs or ours for ours, theirs in value.items()}
+    if len(named) < len(value) or "" in named:
+        raise invalid("needs a different name for each parameter, in more than letter case.")
+    return named
+
+
+Parameters = Annotated[dict[str, Texts], BeforeValidator(_parameters)]
+
+
+class DeclaredSite(Settings):
+    """What is known of a site. It wins over what the source says."""
+
+    name: str | None = Field(None, description="A name for people.")
+    longitude: float | None = Field(None, description="Or the easting, in `crs`.")
+    latitude: float | None = Field(None, description="Or the northing, in `crs`.")
+    crs: str | None = Field(None, description="Such as NAD83 or EPSG:26913. Default: WGS84.")
+    state: str | None = Field(None, description="A US state code.")
+    elevation: float | None = Field(None, description="Of the ground, in feet.")
+    elevation_datum: str | None = Field(None, description="Such as NAVD88.")
+    well_depth: float | None = Field(None, description="In feet.")
+
+
+class Deployment(Settings):
+    """An instrument at a site for a time. Readings that name none are matched by their time."""
+
+    site: str = Field(description="The site's id.")
+    name: str = Field(description="The instrument, such as its serial number.")
+    start: Instant | None = Field(None, description="When it was installed. UTC unless stated.")
+    end: Instant | None = Field(None, description="When it was removed, not included.")
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if self.start and self.end and self.end <= self.start:
+            raise invalid("must be after 'start'.", "end")
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A site as its source describes it. Numbers may be text."""
+
+    id: str
+    """Lasting, and unique within the service. It is `site` in `strandline_observations`."""
+    name: str | None = None
+    longitude: float | str | None = None
+    latitude: float | str | None = None
+    crs: str | None = None
+    """WGS84 (the default), NAD83, NAD27, an EPSG code, or the service's word for unknown."""
+    state: str | None = None
+    """A postal or FIPS code."""
+    elevation: float | str | None = None
+    elevation_unit: str | None = "ft"
+    elevation_datum: str | None = None
+    well_depth: float | str | None = None
+    well_depth_unit: str | None = "ft"
+    deployments: tuple[Deployment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """One parameter at one site. List each pair once."""
+
+    site: str
+    parameter: str
+    """Our name."""
+    handle: Any = field(default=None, compare=False)
+    """Whatever `read` needs to ask for it, such as the ids of its datastreams. Not stored."""
+    first: datetime | None = field(default=None, compare=False)
+    last: datetime | None = field(default=None, compare=False)
+    """Its period of record, if the service says. Windows outside it are not asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    sites: Sequence[Site]
+    series: Sequence[Series]
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """From `start` up to but not including `end`, in UTC.
+
+    Rows outside it are dropped, so pad a request whose filter works in days or in local time.
+    """
+
+    start: datetime
+    end: datetime
+    modified_since: datetime | None = None
+    """Only readings changed since then are needed. Set only if `has_modified_filter`."""
+    is_open: bool = False
+    """It ends now. Leave the upper bound out if you can, so that future dates are counted."""
+
+
+class TooMuchError(SourceError):
+    """The service cannot answer so much at once. The window is halved and asked for again."""
+
+
+class ReadingsSource(Source):
+    """What services and files of readings share."""
+
+    service_keys: ClassVar[set[str]] = {"url"}
+    """The keys that say whose series these are: the address, the account, the collection."""
+    how_keys: ClassVar[set[str]] = {"connections", "page_size", "password", "api_key", "secret"}
+    """The keys that say how to ask. Any other key of a protocol's own narrows what is asked."""
+
+    id: str | None = Field(
+        None, description="Identifies the stored series in place of the address and the account."
+    )
+    parameters: Parameters = Field(
+        {}, description="Our name for each parameter, and the source's name or names for it."
+    )
+    area: DeclaredArea | None = Field(
+        None, description="Only sites in a box, a polygon file or a US state."
+    )
+    sites: Texts = Field((), description="Only the sites with these ids.")
+    timezone: Annotated[str, AfterValidator(_zone)] | None = Field(
+        None, description="The zone of times that carry none, such as America/Denver or -07:00."
+    )
+    units: dict[str, str] = Field(
+        {}, description="By parameter, the unit and basis of values that state none: mg/L as N."
+    )
+    site_list: dict[str, DeclaredSite] | Location | None = Field(
+        None, description="Names and coordinates by site id, or a CSV file with a `site` column."
+    )
+    deployments: tuple[Deployment, ...] = Field(
+        (), description="Which instrument was at which site, and when."
+    )
+
+    def service(self) -> str:
+        """Whose series these are. Names and passwords have no part in it."""
+        if self.id:
+            return fingerprint([self.type, self.id])
+        keys = self.model_dump(mode="json", include=self.service_keys)
+        return fingerprint([self.type, {key: str(keys[key]).rstrip("/") for key in keys}])
+
+    def query(self) -> str:
+        """The service, and the protocol's own keys that narrow what is asked of it."""
+        shared = {*ServiceSource.model_fields, *self.service_keys, *self.how_keys}
+        own = self.model_dump(mode="json", exclude=shared, exclude_defaults=True)
+        return fingerprint([self.service(), own])
+
+    def identity(self) -> str:
+        asked = {ours: sorted(theirs) for ours, theirs in self.parameters.items()}
+        return fingerprint([self.query(), asked, self.area and self.area.key, sorted(self.sites)])
+
+
+class ServiceSource(ReadingsSource):
+    """A service that is asked for windows of time.
+
+    Sources that differ only in the shared keys are merged: `inventory` and `read` are called on a
+    copy whose `parameters`, `area` and `sites` say what is wanted, so cache nothing on `self`.
+    Each limit below may be overridden by a class attribute or a property.
+    """
+
+    start: Instant | None = Field(
+        None, description="Where a series that was never loaded begins. Default: all history."
+    )
+    lookback: Duration = Field(
+        timedelta(days=7), description="How much to read again behind the watermark, such as 7d."
+    )
+    """Declare it again for another default."""
+    connections: int = Field(4, ge=1, le=32, description="The most requests at once.")
+
+    sites_per_request: ClassVar[int] = 1
+    parameters_per_request: ClassVar[int] = 1
+    longest_window: ClassVar[timedelta | None] = None
+    """An answer is held in memory, so set this for dense series even if the service has no cap."""
+    shortest_window: ClassVar[timedelta] = timedelta(days=1)
+    """A `TooMuchError` for a window this short is a failure."""
+    earliest: ClassVar[datetime] = datetime(1850, 1, 1, tzinfo=UTC)
+    """Where all history begins."""
+    has_modified_filter: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _has_parameters(self) -> Self:
+        if not self.parameters:
+            raise invalid("is required. Map our names to the service's.", "parameters")
+        return self
+
+    @abstractmethod
+    def inventory(self) -> Inventory:
+        """The series of `parameters` and their sites: all of them, or a SourceError.
+
+        Narrow it by `area` and `sites` where the service can. Any excess is left out afterwards.
+        """
+
+    @abstractmethod
+    def read(self, series: Sequence[Series], window: Window) -> pa.Table:
+        """Every reading of these series in the window, in any order, or a SourceError.
+
+        See RAW_COLUMNS. Rows of other series are dropped. Several threads call this at once.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class ReadingsFile:
+    name: str
+    """Lasting, and unique within the source, such as its relative path."""
+    version: str
+    """Changes when its content does."""
+    size: int | None = None
+    handle: Any = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Some of a file's rows, as in RAW_COLUMNS, and what the file says of their sites."""
+
+    readings: pa.Table
+    sites: Sequence[Site] = ()
+
+
+class FileSource(ReadingsSource):
+    """Files, each read whole when it is new or changed, in place of what it gave before.
+
+    With no `parameters`, every parameter is kept, under `parameter_name` of the file's name for it.
+    """
+
+    service_keys: ClassVar[set[str]] = {"path"}
+
+    @abstractmethod
+    def files(self) -> Sequence[ReadingsFile]:
+        """Every file, or a SourceError. Planning calls this, so it opens none."""
+
+    @abstractmethod
+    def read(self, file: ReadingsFile, scratch: Path) -> Iterable[Part]:
+        """A file's rows in order. If it raises at any point, nothing of the file is stored."""
