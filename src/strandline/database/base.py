@@ -130,6 +130,8 @@ class Database(ABC):
             return None
         # Several kinds share an SQL type, so they are noted when a column is made.
         noted = json.loads(self._noted("kinds", name) or "{}") if table.is_ours else {}
+        if table.id and table.id in noted:  # A `key` of one integer looks like an id.
+            table = replace(table, id=None, columns={table.id: "int", **table.columns})
         columns = {
             column: noted[column]
             if column in noted and self.types[noted[column]] == self.types[kind]

@@ -12,6 +12,17 @@ from strandline.tabular.types import ColumnType
 
 NAME_BYTES = 63
 """PostgreSQL's limit. GeoPackages keep to it too, so that a project can move between the two."""
+DIMENSIONS = frozenset({"XY", "XYZ", "XYM", "XYZM"})
+FIRST_OWN_SRID = 200_000
+"""For a CRS that no authority has numbered."""
+
+_SINGLE = ("Point", "LineString", "Polygon")
+_TYPES = ("Geometry", "GeometryCollection", *_SINGLE, *(f"Multi{each}" for each in _SINGLE))
+
+
+def geometry_type(name: str) -> str:
+    """Our spelling of a type that a database has in capitals."""
+    return next((each for each in _TYPES if each.upper() == name.upper()), name)
 
 
 def quote(name: str) -> str:
