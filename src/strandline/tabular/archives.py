@@ -1,0 +1,40 @@
+"""Zip files, which workbooks also are, opened only if they expand within bounds."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from strandline.errors import TableError
+
+ALWAYS_ALLOWED = 256 << 20
+MAX_RATIO = 200
+MAX_BYTES = 32 << 30
+
+
+@contextmanager
+def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+    """The sizes that members state can be trusted: zipfile never gives more."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            size = sum(member.file_size for member in members)
+            limit = min(max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size), MAX_BYTES)
+            if size > limit:
+                raise TableError(
+                    f"{name} expands to {size >> 20:,} MiB, over the limit of {limit >> 20:,} MiB "
+                    "for its size. If you trust it, unpack it or save it as another format."
+                )
+            plain = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Others expand all at once.
+            if any(m.flag_bits & 1 or m.compress_type not in plain for m in members):
+                raise TableError(
+                    f"{name} is encrypted or unusually compressed. Save it as a plain zip."
+                )
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise TableError(
+            f"{name} is damaged, or is not what its suffix says ({error}). Fetch or save it again."
+        ) from None

@@ -1,0 +1,248 @@
+"""Delimited text: its dialect and header from the first lines, then its rows in batches."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from strandline.errors import TableError
+from strandline.tabular.arrays import flags, from_numpy, holding, unpacked
+from strandline.tabular.table import (
+    SAMPLE_ROWS,
+    Record,
+    Rows,
+    Table,
+    TableOptions,
+    filled,
+    find_header,
+    recognised,
+)
+
+BLOCK_BYTES = 2 << 20
+_COMMENT = re.compile(r"#(?![,;|\t])")  # A lone # is the name of a column of numbers.
+_RDB_WIDTH = re.compile(r"\d*[sdn]")
+
+csv.field_size_limit(2**31 - 1)  # One country's outline is a long field.
+
+
+def text_lines(path: Path, name: str, encoding: str | None) -> Generator[str, None, None]:
+    """The lines of a file, with their ends."""
+    codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
+    try:
+        with path.open(encoding=codec, newline="") as file:
+            yield from file
+    except UnicodeError as error:
+        raise TableError(not_text(name, encoding, error)) from None
+
+
+def not_text(name: str, encoding: str | None, error: UnicodeError | None = None) -> str:
+    near = ""
+    if isinstance(error, UnicodeDecodeError):
+        near = f" at {error.object[max(error.start - 20, 0) : error.end + 10]!r}"
+    return (
+        f"{name} is not {encoding or 'UTF-8'} text{near}. "
+        "Set 'encoding' to the file's, such as cp1252 or utf-16."
+    )
+
+
+def _split(lines: Iterable[str], delimiter: str, padded: bool, strict: bool) -> Iterator[Record]:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    spaced = padded or delimiter == " "
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise _Misquoted(line) from None
+
+
+class _Misquoted(Exception):
+    pass
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """The one that splits most lines evenly. Spaces come last, since text has them anyway."""
+    if lines and (stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
+        return stated[1]
+    best, best_score = ",", (0.0, 0)
+    text = "".join(lines)
+    for delimiter in filter(text.__contains__, "\t;|,"):
+        widths = Counter(len(cells) for _, cells in _split(lines, delimiter, False, False))
+        total = widths.total() - widths.pop(0, 0)
+        widths.pop(1, 0)
+        for width, rows in widths.most_common(1):
+            if (score := ((rows + widths.total() / 4) / total, width)) > best_score:
+                best, best_score = delimiter, score
+    if best_score[0] > 0.5:
+        return best
+    widths = Counter(len(line.split()) for line in lines if line.strip())
+    even = any(width > 1 and rows > 0.7 * widths.total() for width, rows in widths.items())
+    return " " if even else best
+
+
+class Delimited(Table):
+    """Arrow parses a regular file. From the first irregular block on, the csv module does."""
+
+    def __init__(self, path: Path, name: str, options: TableOptions) -> None:
+        super().__init__(name, options)
+        self.path = path
+        lines = self._head()
+        self.comments = [(at, line) for at, line in enumerate(lines, 1) if _COMMENT.match(line)]
+        """The comment lines near the top, with their numbers."""
+        bare = ["\n" if _COMMENT.match(line) else line for line in lines]
+        self.delimiter = options.delimiter or _find_delimiter([x for x in bare if x.strip()])
+        head = next((line for line in reversed(bare) if line.strip()), "")
+        self._padded = head.count(self.delimiter) == head.count(self.delimiter + " ") > 0
+        records = _split(bare, self.delimiter, self._padded, strict=False)
+        sample = [record for record in records if record[1]]
+        header = find_header(sample, options)
+        line, cells = self._adopt(self._commented_header(header, sample) or header, sample)
+        self._skip = line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
+        below = next((record for record in sample if record[0] > line), None)
+        if below and self.delimiter == "\t" and all(map(_RDB_WIDTH.fullmatch, below[1])):
+            self._skip = below[0]  # USGS RDB has a row of widths under the names.
+
+    def _head(self) -> list[str]:
+        lines: list[str] = []
+        wanted = SAMPLE_ROWS + (self.options.header_line or 0)
+        with closing(text_lines(self.path, self.name, self.options.encoding)) as every:
+            for line in every:
+                lines.append(line)
+                wanted -= not _COMMENT.match(line)
+                if not wanted or len(lines) > 100_000:
+                    break
+        if lines and "\0" in lines[0]:
+            raise TableError(not_text(self.name, self.options.encoding))
+        return lines
+
+    def _commented_header(self, header: Record | None, sample: list[Record]) -> Record | None:
+        """Names in a comment, as `# lon,lat` or NOAA's `# data_fields: site year ...`."""
+        if header and (recognised(header[1], self.options) or self.options.header_line):
+            return None
+        width = max((len(cells) for _, cells in sample[:5]), default=0)
+        for line, comment in reversed(self.comments):
+            text = re.sub(r"^#+ *(\w+: +)?", "", comment)
+            cells = next(_split([text], self.delimiter, self._padded, strict=False))[1]
+            if line == self.options.header_line:
+                return line, cells
+            above = not sample or line < sample[0][0]
+            if above and len(cells) == width and (recognised(cells, self.options) or not header):
+                return line, cells
+        return None
+
+    def rows(self) -> Iterator[Rows]:
+        done = 0
+        if self.delimiter != " " and not self._padded:
+            try:
+                for batch in self._batches():
+                    if not self._is_regular(batch):
+                        break
+                    yield _without_blank_rows(batch, done)
+                    done += batch.num_rows
+                else:
+                    return
+            except (pa.ArrowInvalid, UnicodeError):
+                pass
+        yield from self._gather(self._checked(done))
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        encoding = self.options.encoding
+        with pa.OSFile(str(self.path)) as file:
+            options = {
+                "read_options": pa.csv.ReadOptions(
+                    column_names=self.names,
+                    skip_rows=self._skip,
+                    block_size=BLOCK_BYTES,
+                    use_threads=False,
+                    encoding="utf8" if encoding in (None, "utf-8-sig") else encoding,
+                ),
+                "parse_options": pa.csv.ParseOptions(
+                    delimiter=self.delimiter, newlines_in_values=True
+                ),
+                "convert_options": pa.csv.ConvertOptions(
+                    column_types=dict.fromkeys(self.names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            }
+            if file.size() <= BLOCK_BYTES:
+                yield from pa.csv.read_csv(file, **options).to_batches()
+                return
+        yield from pa.csv.open_csv(pa.OSFile(str(self.path)), **options)
+
+    def _is_regular(self, batch: pa.RecordBatch) -> bool:
+        """Arrow takes an unclosed quote for one long value, and a comment for data."""
+        if any(len(holding(column, ord("\n"))) for column in batch.columns):
+            return False
+        offsets, data = unpacked(batch.column(0))
+        return not (data[offsets[:-1][np.diff(offsets) > 0]] == ord("#")).any()
+
+    def _records(self) -> Iterator[Record]:
+        """The records below the header. Their positions are the ordinals, as Arrow counts."""
+        with closing(text_lines(self.path, self.name, self.options.encoding)) as lines:
+            below = islice(lines, self._skip, None)
+            try:
+                for line, cells in _split(below, self.delimiter, self._padded, strict=True):
+                    if cells:
+                        yield line + self._skip, cells
+            except _Misquoted as error:
+                raise TableError(
+                    f"{self.name}: line {error.args[0] + self._skip}: a quoted value is not closed "
+                    'where its field ends. Close it, and write a quote inside it as "".'
+                ) from None
+
+    def _checked(self, start: int) -> Iterator[tuple[int, list[str], str | None]]:
+        width = len(self.names)
+        needed = max(at for at, name in enumerate(self.names, 1) if name not in self.unnamed)
+        short: list[int] = []
+        comments: list[int] = []
+        for ordinal, (line, cells) in islice(enumerate(self._records()), start, None):
+            fault = None
+            if not "".join(cells).strip():
+                continue
+            if _COMMENT.match(cells[0]) and (len(cells) != width or filled(cells) == 1):
+                comments.append(line)
+                continue
+            if len(cells) > width and filled(cells[width:]):
+                fault = (
+                    f"has {len(cells)} fields under {width} column names, the last being "
+                    f"'{cells[-1][:60]}'. Quote values that hold '{self.delimiter}'."
+                )
+            elif len(cells) < needed and (len(cells) == 1 or self.delimiter == " "):
+                fault = (
+                    f"has {len(cells)} of {width} fields, starting '{cells[0][:60]}'. "
+                    "Complete it, remove it, or start it with #."
+                )
+            elif len(cells) < needed:
+                short.append(line)
+            yield ordinal, cells, fault
+        for lines, what in ((short, "end early, and are padded"), (comments, "are comments")):
+            if lines:
+                listed = ", ".join(map(str, lines[:5])) + ("..." if len(lines) > 5 else "")
+                self.notes[what] = f"{len(lines):,} line(s) {what}: {listed}."
+
+    def locate(self, ordinals: Sequence[int]) -> list[str]:
+        wanted = set(ordinals)
+        records = islice(enumerate(self._records()), max(wanted, default=-1) + 1)
+        lines = {ordinal: line for ordinal, (line, _) in records if ordinal in wanted}
+        return [f"line {lines[ordinal]}" for ordinal in ordinals]
+
+
+def _without_blank_rows(batch: pa.RecordBatch, start: int) -> Rows:
+    ordinals = np.arange(start, start + batch.num_rows)
+    if all(column.null_count for column in batch.columns):
+        kept = np.logical_or.reduce([flags(column.is_valid()) for column in batch.columns])
+        batch, ordinals = batch.filter(from_numpy(kept)), ordinals[kept]
+    return Rows(batch.columns, ordinals)

@@ -1,0 +1,173 @@
+"""The type of a column, found from all its values as they stream past."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from strandline.tabular.arrays import flags, strings
+from strandline.tabular.spelling import MISSING, PADDING, Spelling, first, parse, parse_each, tidy
+from strandline.tabular.types import ColumnType, arrow_type
+
+Origin = ColumnType | Literal["unparsed", "string"]
+"""What a file says of some values: their type; nothing, as in delimited text (`unparsed`); or
+that they are no numbers but may be times, as in JSON (`string`)."""
+
+_TIMES: tuple[ColumnType, ...] = ("date", "timestamp", "timestamptz", "time")
+_LADDER: tuple[ColumnType, ...] = ("int", "float", "bool", *_TIMES, "json", "binary", "text")
+_PARSED: dict[Origin, tuple[ColumnType, ...]] = {
+    "unparsed": ("int", "float", "bool", *_TIMES),
+    "string": _TIMES,
+}
+_HINTS = (
+    (
+        r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?([ T].*)?|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
+        r"|[A-Za-z]{3,9} \d\d?, \d{4}",
+        "To read it as dates, set 'date_format', such as %d/%m/%Y or %m/%d/%Y.",
+    ),
+    (
+        r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?|[-+]?\d+,\d+",
+        "To read it as numbers, set 'decimal' to the file's decimal mark.",
+    ),
+)
+
+
+class Column(NamedTuple):
+    """Part of a column, as a file gives it."""
+
+    values: pa.Array
+    origin: Origin = "unparsed"
+
+
+class Inference:
+    """The narrowest type that loses none of the values seen, unless one is declared.
+
+    Feed each part of the column to `convert`. If `finish` then returns False, a late value has
+    changed the type and what was converted is void: feed all the parts again.
+    """
+
+    def __init__(self, spelling: Spelling, declared: ColumnType | None = None) -> None:
+        self.spelling = spelling
+        self.declared = declared
+        self.kind: ColumnType = declared or "empty"
+        self.has_values = False
+        self._stale = False
+        self._marks = 0
+        self._marks_seen = 0
+        self._why_text = ""
+
+    def convert(self, column: Column) -> tuple[pa.Array, dict[int, str]]:
+        """The values in the type so far, and by position those that the declared type refuses."""
+        values, origin = column
+        if values.null_count == len(values):
+            return pa.nulls(len(values)), {}
+        self.has_values = True
+        if self.declared:
+            return self._as_declared(column, self.declared)
+        if self.kind == "text":
+            return _as_text(column), {}
+        if origin in _PARSED and self.kind in _PARSED[origin]:
+            # Most files are neither padded nor marked, and tidying costs as much as parsing.
+            if (parsed := parse(values, self.kind, self.spelling)) is not None:
+                return parsed, {}
+        tidied = tidy(values) if origin == "unparsed" else values
+        if tidied.null_count > values.null_count:
+            self._marks += pc.sum(pc.is_in(pc.utf8_trim(values, PADDING), strings(MISSING))).as_py()
+        if tidied.null_count == len(values):
+            return pa.nulls(len(values)), {}
+        start = 0 if self.kind == "empty" else _LADDER.index(self.kind)
+        for kind in _LADDER[start:-1]:
+            if (fitted := self._fit(Column(tidied, origin), kind)) is not None:
+                self._become(kind)
+                return fitted, {}
+        self._explain_text(Column(tidied, origin))
+        self._become("text")
+        return _as_text(column), {}
+
+    def finish(self) -> bool:
+        """End one pass over the column, and say whether its conversions stand."""
+        if self._marks and self.kind in ("empty", "text"):  # NA is also Namibia.
+            self.kind, self._stale = "text", True
+        stands, self._stale = not self._stale, False
+        self._marks_seen, self._marks = self._marks, 0
+        return stands
+
+    def remark(self) -> str | None:
+        """What a reader might not expect of this column, to follow its name."""
+        if self._marks_seen:
+            return f"has {self._marks_seen:,} marks such as NA or -, which are read as no value."
+        return self._why_text or None
+
+    def _become(self, kind: ColumnType) -> None:
+        self._stale |= self.kind not in ("empty", kind)
+        self.kind = kind
+
+    def _fit(self, column: Column, kind: ColumnType) -> pa.Array | None:
+        values, origin = column
+        if origin in _PARSED:
+            return parse(values, kind, self.spelling) if kind in _PARSED[origin] else None
+        if (origin, kind) in (("int", "float"), ("date", "timestamp")):
+            try:
+                return values.cast(arrow_type(kind))
+            except pa.ArrowInvalid:  # An integer that no float equals.
+                return None
+        return values if origin == kind else None
+
+    def _explain_text(self, column: Column) -> None:
+        if column.origin != "unparsed":
+            return
+        sample = column.values.drop_null().slice(0, 200).to_pylist()
+        numeric = r"[-+]?[\d.,]*\d([eE][-+]?\d+)?"
+        if not any(map(str.isdigit, sample[0])):
+            return
+        for pattern, advice in _HINTS:
+            odd = next((value for value in sample if re.fullmatch(pattern, value)), None)
+            if odd and all(re.fullmatch(f"{pattern}|{numeric}", value) for value in sample):
+                self._why_text = f"is kept as text, since '{odd}' can be read two ways. {advice}"
+                return
+        if re.fullmatch(numeric, sample[0]):
+            is_number = pc.match_substring_regex(column.values, f"^{numeric}$")
+            others = column.values.filter(pc.invert(is_number))
+            if 0 < len(others) * 10 <= len(column.values):
+                self._why_text = f"is kept as text, since '{first(others)[:60]}' is not a number."
+
+    def _as_declared(self, column: Column, kind: ColumnType) -> tuple[pa.Array, dict[int, str]]:
+        if column.origin == kind:
+            return column.values, {}
+        text = _as_text(column)
+        if kind == "text":
+            return text, {}
+        if kind == "json" and column.origin in ("string", "text"):
+            quoted = [v if v is None else _quoted_unless_nested(v) for v in text.to_pylist()]
+            return strings(quoted), {}
+        text = tidy(text)
+        if text.null_count == len(text):
+            return pa.nulls(len(text)), {}
+        spelling = self.spelling
+        if column.origin not in ("unparsed", "string", "text"):
+            spelling = Spelling()
+        if kind != "json" and (values := parse(text, kind, spelling)) is not None:
+            return values, {}
+        values = parse_each(text, kind, spelling)
+        refused = np.flatnonzero(flags(text.is_valid()) & flags(values.is_null()))
+        return values, {row: text[row].as_py() for row in refused.tolist()}
+
+
+def _quoted_unless_nested(text: str) -> str:
+    try:
+        if isinstance(json.loads(text, parse_constant=int), dict | list):
+            return text
+    except ValueError:
+        pass
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _as_text(column: Column) -> pa.Array:
+    if column.origin == "binary":
+        return strings([v if v is None else v.hex() for v in column.values.to_pylist()])
+    return column.values.cast(pa.string())

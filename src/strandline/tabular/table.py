@@ -1,0 +1,168 @@
+"""What delimited files and sheets share: a header somewhere near the top, and rows of text."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice
+
+import numpy as np
+import pyarrow as pa
+
+from strandline.errors import TableError
+from strandline.tabular.arrays import Numbers, strings
+from strandline.tabular.spelling import Spelling, decimal_mark
+
+Record = tuple[int, list[str]]
+"""A line or row number, from 1, and the cells there."""
+
+SAMPLE_ROWS = 200
+_CELLS_AT_ONCE = 400_000
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\s*")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What the user declared. What is None is found from the file."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    expected: frozenset[str] = frozenset()
+    """Column names, as `plain` gives them, by which to tell the header from a preamble."""
+
+
+@dataclass
+class Rows:
+    """Consecutive rows: one text array a column, with null for an empty cell."""
+
+    columns: list[pa.Array]
+    ordinals: Numbers
+    """What `Table.locate` takes."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """By position, the rows that do not fit the header, and why."""
+
+
+def plain(name: str) -> str:
+    """A column name without case, punctuation or a unit in brackets."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"\s*[(\[].*[)\]]\s*$", "", name).lower()).strip("_")
+
+
+def distinct(name: str, taken: Iterable[str]) -> str:
+    """`name`, or if that is taken in any case, the first free of `name_2`, `name_3`..."""
+    lower = {other.lower() for other in taken}
+    numbered = (f"{name}_{number}" for number in count(2))
+    return (
+        name if name.lower() not in lower else next(n for n in numbered if n.lower() not in lower)
+    )
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def recognised(cells: Sequence[str], options: TableOptions) -> int:
+    return len(options.expected.intersection(map(plain, cells)))
+
+
+def find_header(sample: Sequence[Record], options: TableOptions) -> Record | None:
+    """The row of names: of the wide rows above the data, the one with most expected names."""
+    if options.header_line:
+        return next((record for record in sample if record[0] == options.header_line), None)
+    widths = [filled(cells) for _, cells in sample]
+    usual = Counter(width for width in widths[len(widths) // 2 :] if width).most_common(1)
+    best, best_score, data_rows = None, (-1, False), 0
+    for record, width in zip(sample, widths, strict=True):
+        if not usual or width * 2 <= usual[0][0]:
+            continue
+        numbers = sum(1 for cell in record[1] if _NUMBER.fullmatch(cell))
+        known = recognised(record[1], options)
+        full = width >= usual[0][0]
+        if (not numbers or known > 1 or numbers * 2 < width) and (known, full) > best_score:
+            # Below the first candidate, only better names or a wholly textual row can win.
+            if best is None or known > best_score[0] or not (numbers or known):
+                best, best_score = record, (known, full)
+        data_rows += bool(numbers and full)
+        if data_rows >= 5 and (best_score[0] > 0 or not options.expected):
+            break
+    return best
+
+
+class Table(ABC):
+    """A table whose header has been found. Errors are TableErrors that start with `name`."""
+
+    unit = "line"
+
+    def __init__(self, name: str, options: TableOptions) -> None:
+        self.name = name
+        self.options = options
+        self.names: list[str] = []
+        """Distinct in any case, and never blank."""
+        self.unnamed: set[str] = set()
+        """The names that we made up for blank header cells."""
+        self.preamble: list[Record] = []
+        """The rows above the header, other than comments."""
+        self.notes: dict[str, str] = {}
+        """By topic, what was assumed or set aside. Complete once `rows` has run to its end."""
+        self.spelling = Spelling()
+
+    @abstractmethod
+    def rows(self) -> Iterator[Rows]:
+        """The data from its start, each time it is called."""
+
+    @abstractmethod
+    def locate(self, ordinals: Sequence[int]) -> list[str]:
+        """Where some rows are, as `line 12`. It may read the file again."""
+
+    def _adopt(self, header: Record | None, sample: Sequence[Record]) -> Record:
+        if header is None or not filled(header[1]):
+            if not any(filled(cells) for _, cells in sample):
+                raise TableError(f"{self.name} is empty. It needs at least a row of column names.")
+            raise TableError(
+                f"{self.name}: no row of column names was found. Add one, or set 'header_line'."
+            )
+        line, cells = header
+        self.preamble = [record for record in sample if record[0] < line and filled(record[1])]
+        if self.preamble:
+            self.notes["preamble"] = (
+                f"the column names are in {self.unit} {line}, and what is above them is not read."
+            )
+        self._name_columns([" ".join(cell.split()) for cell in cells])
+        data = (cell for at, row in sample if at > line for cell in row)
+        declared = self.options.decimal
+        self.spelling = Spelling(
+            declared or decimal_mark(data), declared is not None, self.options.date_format
+        )
+        return header
+
+    def _name_columns(self, given: list[str]) -> None:
+        for number, name in enumerate(given, 1):
+            final = name or f"field_{number}"
+            if not name or name.lower() in map(str.lower, self.names):
+                final = distinct(final, [*self.names, *given])
+            if not name:
+                self.unnamed.add(final)
+            elif final != name:
+                self.notes[final] = (
+                    f"column {number} repeats the name '{name}', so it is '{final}'."
+                )
+            self.names.append(final)
+
+    def _gather(self, records: Iterator[tuple[int, list[str], str | None]]) -> Iterator[Rows]:
+        """Batches from (ordinal, cells, fault), each cut or padded to the header's width."""
+        width = len(self.names)
+        while block := list(islice(records, _CELLS_AT_ONCE // width + 1)):
+            faults = {at: fault for at, (_, _, fault) in enumerate(block) if fault}
+            rows = (cells if len(cells) >= width else cells + [""] * width for _, cells, _ in block)
+            columns = islice(zip(*rows, strict=False), width)
+            yield Rows(
+                [strings([cell or None for cell in column]) for column in columns],
+                np.array([ordinal for ordinal, _, _ in block]),
+                faults,
+            )

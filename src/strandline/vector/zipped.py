@@ -1,0 +1,64 @@
+"""The one layer that is meant in a zip or a KMZ, unpacked under a name of our own."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from strandline.errors import LayerError
+from strandline.tabular.archives import open_zip
+from strandline.vector.features import FORMATS, Reading, sidecars
+from strandline.vector.source import choose_layer
+
+# These often travel with a layer as its licence or metadata, so they count only on their own.
+_LESSER = (".txt", ".json", ".dat")
+
+
+def _suffix(member: str) -> str:
+    return PurePosixPath(member).suffix.lower()
+
+
+def _layers(members: list[str]) -> list[str]:
+    return [
+        member
+        for member in members
+        if FORMATS.get(_suffix(member), "zip") != "zip"
+        and not PurePosixPath(member).name.startswith(".")  # macOS adds `._name` files.
+    ]
+
+
+@contextmanager
+def unpacked_layer(
+    path: Path, name: str, reading: Reading, scratch: Path
+) -> Iterator[tuple[Path, Reading, list[str]]]:
+    """The file, how to read it now that `layer` may be spent, and notes."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with open_zip(path, name) as archive:
+            members = archive.namelist()
+            layers = _layers(members)
+            wanted = reading.layer
+            named = [
+                m for m in layers if wanted in (m, PurePosixPath(m).name, PurePosixPath(m).stem)
+            ]
+            if named:
+                reading = reading.model_copy(update={"layer": None})
+            candidates = named or layers
+            if _suffix(name) == ".kmz":
+                candidates = [m for m in candidates if _suffix(m) == ".kml"]
+            candidates = [m for m in candidates if _suffix(m) not in _LESSER] or candidates
+            chosen = choose_layer(name, candidates, wanted)
+            if members.count(chosen) > 1:
+                raise LayerError(f"{name} holds '{chosen}' twice. Zip it again.")
+            belonging = {member.lower() for member in (chosen, *sidecars(chosen))}
+            for member in members:
+                if member.lower() in belonging:
+                    target = Path(folder, f"layer{_suffix(member)}")
+                    with archive.open(member) as packed, target.open("wb") as file:
+                        shutil.copyfileobj(packed, file, 1 << 20)
+        others = [] if named else [member for member in layers if member != chosen]
+        notes = [f"'{chosen}' is read, and not: {', '.join(others[:10])}."] if others else []
+        yield Path(folder, f"layer{_suffix(chosen)}"), reading, notes
