@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from strandline.errors import StoreError
 from strandline.store import Store
 
 VERSION = "1.1.0"
@@ -50,7 +51,10 @@ def add_to_root(store: Store, rel: str, key: str, title: str) -> None:
     with store.lock("catalog"):
         if is_in_root(store, key):
             return
-        root = store.get_json(ROOT) or {
+        root = store.get_json(ROOT)
+        if root is None and store.get(ROOT):
+            raise StoreError(f"{store.href(ROOT)} is not valid JSON. Mend it, or delete it.")
+        root = root or {
             "type": "Catalog",
             "stac_version": VERSION,
             "id": "strandline",

@@ -62,7 +62,7 @@ def test_the_stored_record_keeps_its_format(built):
     built.run()
     store, key = open_store(str(built.store)), str(built.path(NEXT))
     assert path.stat().st_size == 1960
-    assert read_record(store, key).fingerprint == "862a79464105c1fb3f18"
+    assert read_record(store, key).fingerprint == "f418e440d39340b3bdf9"
     assert [each.id for each in read_inputs(store, key)] == ["c_20240302T0600.tif"]
 
 
@@ -93,6 +93,27 @@ def test_only_settings_that_affect_pixels_rebuild(built):
     assert built.steps() == [("catalog", "collection", "the collection is out of date")]
     built.declare(grid=GRID | {"resolution": 60})
     assert built.steps("build")[DAY] == "grid.resolution changed from 30 to 60"
+
+
+def test_a_new_time_a_sidecar_or_a_new_folder_rebuilds_the_day(built):
+    (built.folder / "scenes/c_20240302T0600.tif.aux.xml").write_text("<PAMDataset/>")
+    assert built.steps("build") == {NEXT: "1 changed granule"}
+    built.declare({"time": "%Y%m%d"}, grid=GRID)
+    assert built.steps("build")[DAY] == "2 changed granules"
+    built.declare(grid=GRID)
+    (built.folder / "scenes/moved").mkdir()
+    (built.folder / "scenes/a_20240301T0600.tif").rename(
+        built.folder / "scenes/moved/a_20240301T0600.tif"
+    )
+    assert DAY in built.steps("build")
+
+
+def test_a_damaged_item_is_rewritten_but_a_damaged_root_is_left_for_its_owners(built):
+    built.path(DAY, ".json").write_text("")
+    assert list(built.steps("describe")) == [DAY]
+    (built.store / "catalog.json").write_text('{"links": [],}')
+    assert "not valid JSON" in built.run().failures[0].message
+    assert built.item(DAY)["id"] == "daily_20240301"
 
 
 def test_force_rebuilds_the_same_bytes(built):

@@ -121,6 +121,29 @@ def test_the_footprint_holds_the_data_and_little_else(workspace, values, place, 
     valid_catalogue(workspace)
 
 
+@pytest.mark.parametrize(
+    ("place", "bbox"),
+    [
+        (
+            {"crs": "ESRI:54008", "cell": 4633, "origin": (-1_111_950, 10_007_555)},
+            [-180, 80, 180, 90],
+        ),
+        (
+            {"crs": "EPSG:6933", "cell": 144_800, "origin": (-17_376_000, 17_376_000)},
+            [-180, -90, 180, 90],
+        ),
+    ],
+)
+def test_a_grid_that_runs_off_the_earth_still_gets_its_footprint(workspace, place, bbox):
+    write_tif(workspace.folder / "scenes/a_20240301.tif", flat(1, (240, 240)), **place)
+    workspace.declare()
+    assert workspace.run().ok
+    item = workspace.item(DAY)
+    assert shapely.geometry.shape(item["geometry"]).is_valid
+    assert item["bbox"][1::2] == pytest.approx(bbox[1::2], abs=1)
+    assert (item["bbox"][2] - item["bbox"][0]) % 360.1 > 179
+
+
 def test_boxes_are_joined_the_short_way_round():
     assert around([[170, 0, 175, 1], [-175, -5, -170, 0]]) == [170, -5, -170, 1]
     assert around([[170, 0, -170, 1], [-172, 0, -160, 1]]) == [170, 0, -160, 1]

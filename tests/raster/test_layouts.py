@@ -116,8 +116,55 @@ def test_a_palette_is_carried(tmp_path):
 def test_bands_can_be_chosen_and_must_agree(tmp_path):
     three = write_tif(tmp_path / "three.tif", [flat(1), flat(2), flat(3)])
     assert read(mosaic(three, tmp_path, read={"bands": [3, 1]}))[:, 0, 0].tolist() == [3, 1]
-    with pytest.raises(StrandlineError, match=r"three\.tif: it has 3 band"):
+    with pytest.raises(StrandlineError, match=r"three\.tif has 3 band\(s\), and one\.tif has 1"):
         mosaic([three, write_tif(tmp_path / "one.tif", flat(1))], tmp_path)
+
+
+def test_granules_that_hold_different_things_are_not_merged(tmp_path):
+    files = side_by_side(tmp_path, [flat(1), flat(2)], [flat(2), flat(1)])
+    for file, names in zip(files, [("VV", "VH"), ("VH", "VV")], strict=True):
+        with rasterio.open(file, "r+") as raster:
+            raster.descriptions = names
+    with pytest.raises(StrandlineError, match="has the bands VV, VH"):
+        mosaic(files, tmp_path, on_bad_granule="skip")
+    scene = "LC08_L2SP_098084_20210503_20210508_02_T1"
+    bands = [write_tif(tmp_path / f"{scene}_{band}.TIF", flat(1)) for band in ("SR_B4", "QA_PIXEL")]
+    with pytest.raises(StrandlineError, match="parts of one product"):
+        mosaic(bands, tmp_path)
+
+
+@pytest.mark.parametrize("types", [("uint8", "float32"), ("float32", "uint8")])
+def test_classes_are_not_blended_because_one_file_stores_them_as_floats(tmp_path, types):
+    classes = np.random.default_rng(0).choice([1, 9], (20, 20))
+    files = side_by_side(tmp_path, *(classes.astype(each) for each in types))
+    assert set(read(mosaic(files, tmp_path, grid={"resolution": 7}))[0, 5:-5, 5:-5].flat) == {1, 9}
+
+
+def test_a_declared_nodata_counts_beside_the_tag(tmp_path):
+    source = write_tif(tmp_path / "in.tif", np.float32([[1, -9999, np.nan]]), nodata=np.nan)
+    assert np.nansum(read(mosaic(source, tmp_path, read={"nodata": -9999}))) == 1
+
+
+def test_precision_is_in_what_the_values_mean(tmp_path):
+    source = write_tif(tmp_path / "in.tif", flat(1234, dtype="int16"), scales=[0.01])
+    assert (read(mosaic(source, tmp_path, precision=1)) == 1200).all()
+
+
+def test_decibels_are_not_taken_twice(tmp_path):
+    with pytest.raises(StrandlineError, match="in dB already"):
+        mosaic(write_tif(tmp_path / "in.tif", flat(-18)), tmp_path, read={"scale": "db"})
+
+
+def test_only_our_own_output_is_replaced_unasked(tmp_path):
+    source, output = (
+        write_tif(tmp_path / name, flat(v)) for name, v in (("a.tif", 1), ("mosaic.tif", 2))
+    )
+    with pytest.raises(StrandlineError, match="--replace-foreign"):
+        mosaic(source, tmp_path)
+    (statistics := tmp_path / "mosaic.tif.aux.xml").write_text("<PAMDataset/>")
+    mosaic(source, tmp_path, replace_foreign=True)
+    assert (read(output) == 1).all()
+    assert not statistics.exists()
 
 
 def test_overviews_average_the_valid_pixels(tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from rasterio.control import GroundControlPoint
 
+from strandline import StrandlineError
 from strandline.raster import engine, warp
 from strandline.raster.placement import Placement
 from tests.support.rasters import exact_warp, flat, mosaic, noise, read, share_differing, write_tif
@@ -218,6 +219,63 @@ def test_own_extent_in_degrees_is_narrow_across_the_antimeridian(tmp_path):
     source = write_field(tmp_path / "in.tif", **DATELINE)
     with rasterio.open(mosaic(source, tmp_path, grid={"crs": 4326, "resolution": 0.05})) as raster:
         assert 177 < raster.bounds.left < 180 < raster.bounds.right < 183
+
+
+GEOSTATIONARY = "+proj=geos +h=35785831 +lon_0=-75 +datum=WGS84"
+DISC = {"crs": GEOSTATIONARY, "cell": 55_000, "origin": (-5.5e6, 5.5e6)}
+
+
+@pytest.mark.parametrize(
+    ("shape", "place", "grid", "bounds"),
+    [
+        ((200, 200), DISC, {"crs": "EPSG:4326", "resolution": 0.5}, WORLD["bounds"]),
+        (
+            (120, 360),
+            {"crs": "EPSG:4326", "cell": 1, "origin": (0, 60)},
+            {"crs": "EPSG:3857", "resolution": 1e5},
+            [-2e7, -2e7, 2e7, 2e7],
+        ),
+        (
+            (90, 180),
+            {"crs": "ESRI:54009", "cell": 2e5, "origin": (-1.8e7, 9e6)},
+            {"crs": "EPSG:6933", "resolution": 1e5},
+            [-1.73e7, -7.3e6, 1.73e7, 7.3e6],
+        ),
+    ],
+)
+def test_the_own_extent_holds_a_scene_that_leaves_the_map(tmp_path, shape, place, grid, bounds):
+    source = write_tif(tmp_path / "in.tif", flat(1, shape), **place)
+    own, wide = (
+        np.nansum(read(mosaic(source, tmp_path, grid=each, resampling="nearest")))
+        for each in (grid, grid | {"bounds": bounds})
+    )
+    assert own >= wide > 30_000
+
+
+def test_the_default_resolution_is_not_measured_on_a_seam_or_a_pole(tmp_path):
+    globe = write_field(tmp_path / "globe.tif", **GLOBE, origin=(0, 90))
+    with rasterio.open(mosaic(globe, tmp_path, grid={"crs": "EPSG:6933"})) as raster:
+        assert 35_000 < raster.res[0] < 60_000
+    cap = write_field(tmp_path / "cap.tif", **CAP)
+    with rasterio.open(mosaic(cap, tmp_path, grid={"crs": "EPSG:4326"})) as raster:
+        assert raster.res[0] == pytest.approx(5 / 111, rel=0.05)
+
+
+def test_a_mercator_scene_may_run_past_the_antimeridian(tmp_path):
+    source = write_tif(
+        tmp_path / "in.tif", flat(1, (50, 100)), "EPSG:3857", (20_000_000, 50_000), 1000
+    )
+    values = read(mosaic(source, tmp_path, grid={"crs": "EPSG:4326", "resolution": 0.01}))
+    assert np.nansum(values) == pytest.approx(50 * 100 / 1.113**2, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("grid", "advice"),
+    [({"resolution": 0.01}, "units of the CRS"), ({"crs": 4326, "resolution": 30}, "in degrees")],
+)
+def test_a_slip_in_units_is_refused(tmp_path, grid, advice):
+    with pytest.raises(StrandlineError, match=advice):
+        mosaic(write_tif(tmp_path / "in.tif", flat(1, (100, 100))), tmp_path, grid=grid)
 
 
 def test_control_points_over_the_pole(tmp_path):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 
@@ -12,6 +13,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     # A worker back from compiled code should not wait 5 ms for the interpreter.
     sys.setswitchinterval(0.0002)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as on Ctrl-C.
     from strandline.cli.commands import app
 
     try:

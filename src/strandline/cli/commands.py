@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import strandline
 from strandline.cli import options as opt
-from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
+from strandline.cli.load import WithFlags, load
+from strandline.cli.options import DEFAULT_PROJECT, explained, given, option, print_json
+from strandline.cli.serve import serve
 
 app = typer.Typer(
     help="Keep geospatial products up to date with their sources.",
@@ -179,43 +181,36 @@ def probe(
         show.table(found.rows())
 
 
-def _option(help: str, *flags: str, **more: Any) -> Any:
-    return typer.Option(*flags, help=help, show_default=False, **more)
-
-
-def _given(**values: object) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}
-
-
 @app.command()
 def mosaic(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Granules, latest last.")],
-    output: Annotated[Path, _option("The COG to write.", "--output", "-o")],
-    crs: Annotated[str | None, _option("Default: the latest granule's.")] = None,
-    resolution: Annotated[float | None, _option("In the units of the CRS.")] = None,
+    output: Annotated[Path, option("The COG to write.", "--output", "-o")],
+    crs: Annotated[str | None, option("Default: the latest granule's.")] = None,
+    resolution: Annotated[float | None, option("In the units of the CRS.")] = None,
     bounds: Annotated[
         tuple[float, float, float, float] | None,
-        _option("In the CRS. Default: the granules' extent.", metavar="W S E N"),
+        option("In the CRS. Default: the granules' extent.", metavar="W S E N"),
     ] = None,
-    resampling: Annotated[str | None, _option("auto, nearest, bilinear, average or mode.")] = None,
-    overlap: Annotated[str | None, _option("latest, earliest, mean, min or max.")] = None,
-    compression: Annotated[str | None, _option("zstd or deflate.")] = None,
-    precision: Annotated[float | None, _option("Round to multiples of this.")] = None,
-    provenance: Annotated[bool | None, _option("Also map the granules.", "--provenance")] = None,
-    on_bad_granule: Annotated[str | None, _option("fail or skip.")] = None,
-    reader: Annotated[str | None, _option("Default: by the first file's name.")] = None,
-    band: Annotated[list[int] | None, _option("GeoTIFF: a band to read. Repeat for more.")] = None,
-    nodata: Annotated[float | None, _option("GeoTIFF: for files that have no tag.")] = None,
-    variable: Annotated[list[str] | None, _option("NetCDF, GRIB: repeat for more bands.")] = None,
+    resampling: Annotated[str | None, option("auto, nearest, bilinear, average or mode.")] = None,
+    overlap: Annotated[str | None, option("latest, earliest, mean, min or max.")] = None,
+    compression: Annotated[str | None, option("zstd or deflate.")] = None,
+    precision: Annotated[float | None, option("Round to multiples of this.")] = None,
+    provenance: Annotated[bool | None, option("Also map the granules.", "--provenance")] = None,
+    on_bad_granule: Annotated[str | None, option("fail or skip.")] = None,
+    reader: Annotated[str | None, option("Default: by the first file's name.")] = None,
+    band: Annotated[list[int] | None, option("GeoTIFF: a band to read. Repeat for more.")] = None,
+    nodata: Annotated[float | None, option("GeoTIFF: for files that have no tag.")] = None,
+    variable: Annotated[list[str] | None, option("NetCDF, GRIB: repeat for more bands.")] = None,
     select: Annotated[
-        list[str] | None, _option("NetCDF: pick from a dimension.", metavar="NAME=VALUE")
+        list[str] | None, option("NetCDF: pick from a dimension.", metavar="NAME=VALUE")
     ] = None,
-    level: Annotated[str | None, _option("GRIB: such as 850, SFC or 2-HTGL.")] = None,
-    step: Annotated[float | None, _option("GRIB: forecast hours.")] = None,
-    polarization: Annotated[str | None, _option("Sentinel-1: HH, HV, VV or VH.")] = None,
-    calibration: Annotated[str | None, _option("Sentinel-1: sigma0, beta0 or gamma0.")] = None,
-    denoise: Annotated[bool | None, _option("Sentinel-1: subtract noise.", "--denoise")] = None,
-    scale: Annotated[str | None, _option("db, or for Sentinel-1 also power.")] = None,
+    level: Annotated[str | None, option("GRIB: such as 850, SFC or 2-HTGL.")] = None,
+    step: Annotated[float | None, option("GRIB: forecast hours.")] = None,
+    polarization: Annotated[str | None, option("Sentinel-1: HH, HV, VV or VH.")] = None,
+    calibration: Annotated[str | None, option("Sentinel-1: sigma0, beta0 or gamma0.")] = None,
+    denoise: Annotated[bool | None, option("Sentinel-1: subtract noise.", "--denoise")] = None,
+    scale: Annotated[str | None, option("db, or for Sentinel-1 also power.")] = None,
+    replace_foreign: opt.ReplaceForeign = False,
     threads: opt.Threads = None,
     project: Annotated[Path | None, typer.Option(hidden=True)] = None,
     as_json: opt.AsJson = False,
@@ -223,8 +218,8 @@ def mosaic(
     """Mosaic files into one COG, with no project file."""
     from strandline.cli import show
 
-    settings = _given(
-        read=_given(
+    settings = given(
+        read=given(
             type=reader,
             bands=band,
             nodata=nodata,
@@ -237,7 +232,7 @@ def mosaic(
             denoise=denoise,
             scale=scale,
         ),
-        grid=_given(crs=crs, resolution=resolution, bounds=bounds),
+        grid=given(crs=crs, resolution=resolution, bounds=bounds),
         resampling=resampling,
         overlap=overlap,
         compression=compression,
@@ -246,6 +241,17 @@ def mosaic(
         on_bad_granule=on_bad_granule,
     )
     with explained(as_json), show.observer() as observer:
-        outcome = strandline.mosaic(files, output, threads=threads, observer=observer, **settings)
+        outcome = strandline.mosaic(
+            files,
+            output,
+            replace_foreign=replace_foreign,
+            threads=threads,
+            observer=observer,
+            **settings,
+        )
     if as_json:
         print_json({"ok": True, **asdict(outcome)})
+
+
+app.command(cls=WithFlags)(load)
+app.command()(serve)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from strandline.context import Context
-from strandline.errors import ShrinkError, SourceError, UnavailableError, explain
+from strandline.errors import GranuleError, ShrinkError, SourceError, UnavailableError, explain
 from strandline.mosaics import collection
 from strandline.mosaics.holdings import DayKeys, StoredDay, stored_days, stored_files
 from strandline.mosaics.offer import offer_to
@@ -19,6 +19,7 @@ from strandline.mosaics.product import Mosaic
 from strandline.mosaics.record import as_receipt, read_inputs
 from strandline.scratch import scratch_folder
 from strandline.sources.base import GranuleSource
+from strandline.sources.files import sidecar_keys
 from strandline.sources.granule import Granule
 from strandline.store import Store
 from strandline.tasks import Outcome, Task, counted, some_of
@@ -88,8 +89,9 @@ def _publish(draft: Draft, keys: DayKeys, context: Context) -> Outcome:
 
     engine, metadata = draft.outcome()
     store, name = context.store, keys.product
+    was_there = _stored(store, name, keys.day)
     if not context.options.allow_shrink:
-        _refuse_to_shrink(draft, _stored(store, name, keys.day), store)
+        _refuse_to_shrink(draft, was_there, store)
     if draft.is_empty:
         store.put(keys.receipt, as_receipt(metadata))
         store.delete(key for key in keys.all() if key != keys.receipt)
@@ -101,7 +103,7 @@ def _publish(draft: Draft, keys: DayKeys, context: Context) -> Outcome:
     stored = stored_days(store, name, keys.day)[keys.day]
     write_item(store, stored)
     stale = {keys.receipt} if draft.recipe.provenance else {keys.receipt, keys.provenance}
-    store.delete(stale & stored.files.keys())
+    store.delete([*(stale & stored.files.keys()), *(sidecar_keys(keys.cog) if was_there else ())])
     message = draft.summary(stored.files[keys.cog].size)
     return Outcome(name, "done", message, draft.notes(), store.href(keys.cog))
 
@@ -129,7 +131,10 @@ def describe(products: Mapping[str, Mosaic], task: Task, context: Context) -> li
     stored = _stored(context.store, name, date.fromisoformat(task.key))
     if not (stored and stored.stamp):
         return [Outcome(name, "skipped", "its COG is gone")]
-    write_item(context.store, stored)
+    try:
+        write_item(context.store, stored)
+    except GranuleError as error:
+        raise GranuleError(f"its COG cannot be read: {error} Rebuild it with --force.") from error
     return [Outcome(name, "done", "STAC item written", output=context.store.href(stored.keys.item))]
 
 

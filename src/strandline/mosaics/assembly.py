@@ -14,7 +14,8 @@ from itertools import islice
 from pathlib import Path
 
 from strandline.errors import GranuleError, SourceError, StoreError, UnavailableError
-from strandline.mosaics.draft import Draft, StartOver
+from strandline.mosaics.draft import Draft
+from strandline.mosaics.shaping import StartOver
 from strandline.raster.scene import Scene
 from strandline.raster.shelf import Shelf
 from strandline.raster.workers import Workers, all_of, workers
@@ -58,7 +59,11 @@ class _Pass:
         self._drafts, self._supply, self._scratch = drafts, supply, scratch
         self._surveyed: dict[tuple[str, str], Scene] = {}
         # The winning granules go first, so that tiles they cover cost nothing afterwards.
-        newest_first = any(draft.recipe.overlap != "earliest" for draft in drafts)
+        # But the latest must, if the grid is taken from it.
+        newest_first = any(
+            recipe.overlap != "earliest" or not (recipe.grid.crs and recipe.grid.resolution)
+            for recipe in (draft.recipe for draft in drafts)
+        )
         granules = {id: granule for draft in drafts for id, granule in draft.granules.items()}
         self._order = sorted(granules.values(), key=lambda g: (g.start, g.id), reverse=newest_first)
         shelf = Shelf(scratch)

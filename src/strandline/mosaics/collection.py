@@ -1,6 +1,6 @@
 """A product's STAC collection.
 
-Each link to an item repeats its stamp, box and times, so that neither planning nor adding a day
+Each link to an item repeats its stamp, size, box and times, so that neither planning nor adding a day
 has to read every item.
 """
 
@@ -73,8 +73,9 @@ def _links(store: Store, product: str, days: Mapping[date, StoredDay]) -> dict[d
 
     def link_to(stored: StoredDay) -> Link | None:
         href = f"./{posixpath.relpath(stored.keys.item, product_folder(product))}"
-        if (href, stored.stamp) in known:
-            found: Link = known[href, stored.stamp]
+        size = stored.files[stored.keys.item].size
+        found: Link = known.get((href, stored.stamp), {})
+        if found.get("strandline:size") == size:
             return found
         item = store.get_json(stored.keys.item) or {}
         properties = item.get("properties", {})
@@ -82,7 +83,9 @@ def _links(store: Store, product: str, days: Mapping[date, StoredDay]) -> dict[d
             return None
         times = [properties["start_datetime"], properties["end_datetime"]]
         summary = {STAMP: stored.stamp, "strandline:bbox": item["bbox"], "strandline:times": times}
-        return stac.link("item", href, title=str(stored.keys.day), **summary)
+        return stac.link("item", href, title=str(stored.keys.day), **summary) | {
+            "strandline:size": size
+        }
 
     described = [each for each in days.values() if each.stamp and each.keys.item in each.files]
     links = zip(described, store.each(link_to, described), strict=True)

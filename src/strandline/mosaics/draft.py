@@ -1,21 +1,20 @@
-"""One mosaic in the making: its grid, its layout, and what became of each granule."""
+"""One mosaic in the making: its engine, and what became of each granule."""
 
 from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import replace
 from pathlib import Path
 
 from strandline.errors import GranuleError, StrandlineError, UnavailableError
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.record import Input, as_metadata
+from strandline.mosaics.shaping import Frame, StartOver, Substance
 from strandline.raster import extent, overlap
 from strandline.raster.engine import Engine, Method, Stroke
-from strandline.raster.grid import Bounds, Grid, Window
 from strandline.raster.pyramid import Finish
-from strandline.raster.scene import Layout, Scene
+from strandline.raster.scene import Scene
 from strandline.raster.shelf import Shelf
 from strandline.raster.workers import Workers
 from strandline.sources.granule import Granule
@@ -28,10 +27,6 @@ _RULES: dict[str, overlap.Rule] = {
 }
 
 
-class StartOver(Exception):
-    """What is painted so far is wrong, and the draft now knows how to do better."""
-
-
 class Draft:
     engine: Engine | None = None
     error: Exception | None = None
@@ -41,7 +36,7 @@ class Draft:
         self.granules = {g.id: g for g in sorted(granules, key=lambda g: (g.start, g.id))}
         self.skipped: dict[str, StrandlineError] = {}
         self._marks = {id: mark for mark, id in enumerate(self.granules, 1)}
-        self._unpack_to: str | None = None
+        self._substance = Substance()
 
     def begin(self, workers: Workers, shelf: Shelf, scratch: Path, newest_first: bool) -> None:
         """Start, or start again, on an empty canvas."""
@@ -52,9 +47,7 @@ class Draft:
         by_order: overlap.Rule = overlap.FILL if winner_comes_first else overlap.COVER
         self._rule = _RULES.get(self.recipe.overlap, by_order)
         self.engine = self.error = None
-        self._lattice: Grid | None = None
-        self._extents: list[Bounds] = []
-        self._is_surveyed = False
+        self._frame, self._is_surveyed = Frame(self.recipe.grid), False
         self._strokes: dict[str, Stroke] = {}
         self._unchecked: list[str] = []
 
@@ -69,50 +62,27 @@ class Draft:
 
     def survey(self, scene: Scene) -> None:
         """Learn a scene's extent. If all are surveyed first, tiles can be encoded as they fill."""
-        self._measure(scene)
+        self._frame.add(scene)
         self._is_surveyed = True
 
-    def _measure(self, scene: Scene) -> None:
-        declared = self.recipe.grid
-        if self._lattice is None:
-            crs, size = declared.crs or extent.natural_crs(scene), declared.resolution
-            self._lattice = (
-                Grid(crs, 0.0, 0.0, size, size, 1, 1)
-                if size
-                else extent.natural_lattice(scene, crs)
-            )
-        if not declared.bounds:
-            self._extents.append(extent.scene_bounds(scene, self._lattice.crs))
+    @property
+    def _is_open_ended(self) -> bool:
+        return not (self.recipe.grid.bounds or self._is_surveyed)
 
     def paint(self, id: str, scene: Scene) -> Stroke:
         if not self._is_surveyed:
-            self._measure(scene)
-        if self.engine is None:
-            self._first = scene.layout
-            self.engine = self._start_engine(scene.layout)
-        self._require_compatible(scene.layout)
+            self._frame.add(scene)
+        self._substance.add(self.granules[id].name, scene.layout)
+        self.engine = self.engine or self._start_engine()
         self._strokes[id] = self.engine.paint(scene, self._marks[id])
         self._unchecked.append(id)
         return self._strokes[id]
 
-    def _start_engine(self, layout: Layout) -> Engine:
-        recipe, lattice = self.recipe, self._lattice
-        assert lattice
-        if bounds := recipe.grid.extent():
-            grid = Grid.covering(lattice.crs, bounds, (lattice.cell_width, lattice.cell_height))
-        else:
-            around = extent.enclosing(self._extents, lattice.crs)
-            grid = lattice.cut(lattice.window_around(around)).checked()
-        self._is_open_ended = not (bounds or self._is_surveyed)
-        in_decibels = layout.decibel_floor is not None
-        is_classes = layout.is_integer and not layout.is_power
+    def _start_engine(self) -> Engine:
+        recipe, grid, layout = self.recipe, self._frame.grid(), self._substance.layout()
         blend = recipe.resampling in ("bilinear", "average") or (
-            recipe.resampling == "auto" and not is_classes
+            recipe.resampling == "auto" and not self._substance.has_classes
         )
-        if in_decibels or self._unpack_to:
-            layout = layout.unpacked("float32" if in_decibels else self._unpack_to or "")
-        if in_decibels:
-            layout = replace(layout, bands=tuple(replace(b, unit="dB") for b in layout.bands))
         finish = Finish(blend or layout.is_power, recipe.compression, recipe.precision)
         return Engine(
             extent.open_ended(grid) if self._is_open_ended else grid,
@@ -123,22 +93,6 @@ class Draft:
             self._scratch,
             self._is_open_ended,
         )
-
-    def _require_compatible(self, layout: Layout) -> None:
-        first = self._first
-        if len(layout.bands) != len(first.bands):
-            counts = f"{len(layout.bands)} band(s), and the other granules have {len(first.bands)}"
-            raise GranuleError(f"it has {counts}. Choose 'bands', or narrow 'match'.")
-        for band, other in zip(layout.bands, first.bands, strict=True):
-            if band.unit and other.unit and band.unit.lower() != other.unit.lower():
-                units = f"'{band.unit}', and the other granules are in '{other.unit}'"
-                raise GranuleError(f"it is in {units}. Convert it, or narrow 'match'.")
-        if layout.packing() != first.packing() and layout.decibel_floor is None:
-            # One stored number would mean different things, so the mosaic holds what they mean.
-            needed = str(max(layout.work_dtype, first.work_dtype))
-            if self._unpack_to not in (needed, "float64"):
-                self._unpack_to = needed
-                raise StartOver
 
     def check(self, wait_for_all: bool = False) -> None:
         """Act on the granules whose painting has ended."""
@@ -168,14 +122,7 @@ class Draft:
         if self.engine is None or len(self.skipped) == len(self.granules):
             reasons = [f"{self.granules[id].name}: {why}" for id, why in self.skipped.items()]
             raise GranuleError(f"no granule can be read. {some_of(reasons, 1)}")
-        self.engine.finish(self._painted_window(self.engine.grid) if self._is_open_ended else None)
-
-    def _painted_window(self, room: Grid) -> Window:
-        windows = [room.window_around(bounds) for bounds in self._extents]
-        top, left, bottom, right = zip(*windows, strict=True)
-        if min(left) < 0 or max(right) > room.width:  # In degrees: it runs on round the globe.
-            left, right = (0,), (room.width,)
-        return Window(min(top), min(left), max(bottom), max(right)).intersection(room.window)
+        self.engine.finish(self._frame.part_of(self.engine.grid) if self._is_open_ended else None)
 
     def inputs(self) -> list[Input]:
         """Every granule, oldest first, and what became of it."""

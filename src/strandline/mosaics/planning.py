@@ -170,7 +170,9 @@ def why_build(
         return "forced" if options.force else None
     before = {each.id: each for each in read_inputs(context.store, stored.record_key)}
     gone = [each for each in before.values() if each.id not in versions]
-    if (lost := [each.name for each in gone if each.status == "used"]) and not options.allow_shrink:
+    moved = {version for id, version in versions.items() if id not in before}
+    lost = [each.name for each in gone if each.status == "used" and each.version not in moved]
+    if lost and not options.allow_shrink:
         raise ShrinkError(
             f"is left as it is: the source no longer lists {some_of(lost)}. "
             "Use --allow-shrink to rebuild without."

@@ -23,6 +23,11 @@ class GridSettings(Settings):
         None, description="West, south, east, north, in the CRS. Default: the day's own extent."
     )
 
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _as_text(cls, crs: Any) -> Any:
+        return crs.to_string() if hasattr(crs, "to_string") else crs
+
     @field_validator("crs")
     @classmethod
     def _is_known(cls, crs: str | None) -> str | None:
@@ -44,12 +49,16 @@ class GridSettings(Settings):
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
+        if not (self.crs or self.bounds):
+            return self
+        from strandline.raster.crs import is_geographic
+
+        if self.crs and is_geographic(self.crs) and (self.resolution or 0) > 15:
+            raise invalid(f"must be in degrees, the units of {self.crs}.", "resolution")
         if self.bounds is None:
             return self
         if self.crs is None:
             raise invalid("needs 'crs' too, to say what its numbers mean.", "bounds")
-        from strandline.raster.crs import is_geographic
-
         west, south, east, north = bounds = self.extent() or Bounds(*self.bounds)
         if west >= east or south >= north:
             raise invalid("must be in the order west, south, east, north.", "bounds")

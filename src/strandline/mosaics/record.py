@@ -45,8 +45,9 @@ class Record:
 
 
 def version_of(granule: Granule) -> str:
+    """The time of day is part of it, since that decides which granule lies on top."""
     versions = sorted(asset.version for asset in granule.assets if asset.version)
-    return fingerprint([granule.version, versions])[:12]
+    return fingerprint([granule.version, f"{granule.start:%H%M%S}", versions])[:12]
 
 
 def record_of(settings: dict[str, Any], versions: Mapping[str, str]) -> Record:

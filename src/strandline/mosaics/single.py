@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from strandline.errors import GranuleError, ProjectError
-from strandline.mosaics.recipe import Recipe
-from strandline.project.loading import problems
+from strandline.mosaics.recipe import GridSettings, Recipe
+from strandline.mosaics.record import read_record
+from strandline.project.loading import checked
 from strandline.raster.readers.base import guess_reader
 from strandline.scratch import scratch_folder, sweep
 from strandline.sources import dating, naming
 from strandline.sources.base import Listing
+from strandline.sources.files import sidecar_keys
 from strandline.sources.granule import Asset, Granule
 from strandline.store.folder import Folder
 from strandline.tasks import Observer, Outcome, Result, Task
@@ -32,6 +32,7 @@ def mosaic(
     files: PathLike | Iterable[PathLike],
     output: PathLike,
     *,
+    replace_foreign: bool = False,
     threads: int | None = None,
     observer: Observer | None = None,
     **settings: Any,
@@ -46,12 +47,19 @@ def mosaic(
     began, target = time.perf_counter(), Path(output).absolute()
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(f) for f in files]
     _check_paths(paths, target)
+    folder = Folder(target.parent)
+    if (
+        target.exists()
+        and target.stat().st_size
+        and not (replace_foreign or read_record(folder, target.name))
+    ):
+        advice = "Write to another file, or use --replace-foreign."
+        raise ProjectError(f"{target} exists, and Strandline did not write it. {advice}")
     recipe = _recipe(settings, paths)
     draft = Draft(recipe, _granules(paths, recipe))
     task = Task((target.name,), "build", "", "asked for", len(paths))
     observer = observer or Observer()
     observer.started(task)
-    folder = Folder(target.parent)
     sweep(folder.scratch_root())
     with scratch_folder(folder.scratch_root()) as scratch:
         supply = Supply(lambda asset, _: Path(asset.href), is_local=True)
@@ -62,6 +70,7 @@ def mosaic(
         if recipe.provenance:
             folder.write(f"{target.stem}_provenance.tif", engine.provenance_cog(metadata))
         folder.write(target.name, engine.cog(metadata))
+    folder.delete(sidecar_keys(target.name))
     message = draft.summary(target.stat().st_size)
     outcome = Outcome(target.name, "done", message, draft.notes(), str(target))
     observer.finished(Result(task, (outcome,), round(time.perf_counter() - began, 3)))
@@ -78,18 +87,23 @@ def _check_paths(paths: list[Path], target: Path) -> None:
             raise ProjectError(f"{path} does not exist.")
         if target.exists() and path.samefile(target):
             raise ProjectError(f"{path} is both an input and the output. Write to another file.")
+    bands: dict[str, str] = {}
+    for path in paths:
+        product = naming.parse_name(path.name)
+        if product and (other := bands.setdefault(product.name, path.name)) != path.name:
+            raise ProjectError(
+                f"{other} and {path.name} are parts of one product. Give one of them."
+            )
 
 
 def _recipe(settings: dict[str, Any], paths: list[Path]) -> Recipe:
+    if misplaced := sorted(settings.keys() & GridSettings.model_fields):
+        raise ProjectError(f"Give '{misplaced[0]}' inside grid={{...}}.")
     read = settings.get("read") or {}
     if isinstance(read, dict) and "type" not in read:
         is_sentinel1 = (paths[0] / "annotation").is_dir()
         read = {"type": "sentinel1" if is_sentinel1 else guess_reader(paths[0].name)} | read
-    try:
-        return Recipe.model_validate(settings | {"read": read})
-    except ValidationError as error:
-        lines = (f"{'.'.join(map(str, keys))}: {what}" for keys, what in problems(error))
-        raise ProjectError("\n".join(lines)) from None
+    return checked(Recipe, settings | {"read": read})
 
 
 def _granules(paths: list[Path], recipe: Recipe) -> list[Granule]:

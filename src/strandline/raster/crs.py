@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -57,7 +58,20 @@ def transformer(source: str, target: str) -> Callable[[Array, Array], Points]:
     return transform
 
 
-def near_longitude(longitude: Array, centre: float) -> Array:
+@cache
+def full_turn(crs: str) -> float | None:
+    """How far x runs once round the globe, on a map that repeats so."""
+    if is_geographic(crs):
+        return 360.0
+    operation = describe(crs).coordinate_operation
+    method = operation.method_name if operation else ""
+    if not re.match(r"(Popular .*)?Mercator|.*Cylindrical", method):
+        return None
+    x, _ = transformer(LONLAT, crs)(np.array([0.0, 1.0, 2.0]), np.zeros(3))
+    return float(360 * np.abs(np.diff(x)).min())
+
+
+def near_longitude(longitude: Array, centre: float, turn: float = 360.0) -> Array:
     """The same meridians, written within half a turn of `centre`."""
-    turned: Array = longitude - 360.0 * np.floor((longitude - centre + 180.0) / 360.0)
+    turned: Array = longitude - turn * np.floor((longitude - centre) / turn + 0.5)
     return turned

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strandline.errors import GranuleError
+from strandline.errors import GranuleError, StrandlineError
 from strandline.raster.crs import (
     LONLAT,
     Array,
+    Points,
     is_geographic,
     near_longitude,
     same_crs,
@@ -20,6 +21,9 @@ from strandline.raster.grid import MAX_SIDE, Bounds, Grid, Window
 from strandline.raster.placement import Regular
 from strandline.raster.scene import Scene
 from strandline.raster.warp import lattice, project
+
+_FAR = 2e8
+"""No map of the Earth is this wide, in metres or in feet."""
 
 
 def natural_crs(scene: Scene) -> str:
@@ -39,14 +43,20 @@ def natural_lattice(scene: Scene, crs: str) -> Grid:
         a, b, c, d, e, f = placement.transform
         if b == d == 0:
             return Grid(crs, c, f, abs(a), abs(e), 1, 1)
-    col, row = scene.width / 2, scene.height / 2
-    x, y = project(scene, crs, np.array([col, col + 1, col]), np.array([row, row, row + 1]))
-    if is_geographic(crs):
-        x = near_longitude(x, x[0])
-    area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
-    if not area > 0:
-        raise GranuleError("its centre lies outside the grid's CRS. Declare a 'resolution'.")
-    cell = float(f"{math.sqrt(area):.2g}")
+    # The middle of many measures, since any one may fall on a seam or a pole.
+    cols, rows = (each[1::2, 1::2].ravel() for each in lattice(scene.window, 15))
+    x, y = project(
+        scene, crs, np.array([cols, cols + 0.01, cols]), np.array([rows, rows, rows + 0.01])
+    )
+    dx, dy = 100 * (x[1:] - x[0]), 100 * (y[1:] - y[0])
+    sizes = np.sqrt(np.abs(dx[0] * dy[1] - dx[1] * dy[0]))
+    if is_geographic(
+        crs
+    ):  # Towards a pole a pixel spans ever more longitude, but no more latitude.
+        sizes = np.minimum(sizes, np.hypot(*dy))
+    if not len(sizes := sizes[sizes > 0]):
+        raise GranuleError("it lies outside the area that the grid's CRS can show.")
+    cell = float(f"{np.median(sizes):.2g}")
     return Grid(crs, 0.0, 0.0, cell, cell, 1, 1)
 
 
@@ -54,17 +64,40 @@ def scene_bounds(scene: Scene, crs: str) -> Bounds:
     """A scene's extent. In degrees, the east edge of one across the antimeridian is past 180."""
     share = np.linspace(0, 1, 65)
     zeros, ones = np.zeros_like(share), np.ones_like(share)
-    inner_cols, inner_rows = lattice(scene.window, 9)
-    cols = np.append(np.concatenate([share, share, zeros, ones]) * scene.width, inner_cols)
-    rows = np.append(np.concatenate([zeros, ones, share, share]) * scene.height, inner_rows)
+    cols = np.array([share, share, zeros, ones, share]) * scene.width
+    rows = np.array([zeros, ones, share, share, share]) * scene.height
     x, y = project(scene, crs, cols, rows)
-    x, y = x[~np.isnan(x)], y[~np.isnan(x)]
-    if not len(x):
-        raise GranuleError("it lies outside the area that the grid's CRS can show.")
     is_own = isinstance(scene.placement, Regular) and same_crs(scene.placement.crs, crs)
+    steps = np.hypot(np.diff(x), np.diff(y))
+    # Where the scene lies whole and untorn on the map, its outline bounds it.
+    if not (is_own or (steps.max(axis=1) <= 4 * np.median(steps, axis=1)).all()):
+        x, y = _all_over(scene, crs)
+    if not x.size:
+        raise GranuleError("it lies outside the area that the grid's CRS can show.")
     if is_geographic(crs) and not is_own:
-        return _lonlat_bounds(scene, crs, x, y)
+        return _lonlat_bounds(scene, crs, x.ravel(), y.ravel())
+    if not is_own and max(np.ptp(x), np.ptp(y)) > _FAR:
+        raise StrandlineError(f"a granule runs off to infinity in '{crs}'. Declare 'bounds'.")
     return Bounds(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+
+
+def _all_over(scene: Scene, crs: str) -> Points:
+    """Many points of a scene that reaches a seam, a pole, or the edge of the Earth or the map."""
+    lon, lat = (each.ravel() for each in project(scene, LONLAT, *lattice(scene.window, 257)))
+    is_off_earth = np.isnan(lon).any()
+    lon = near_longitude(lon, 0)
+    if (lon > 179).any() and (lon < -179).any():
+        seam = lat[np.abs(lon) > 179]
+        lon = np.concatenate([lon, np.full(len(seam), 180 - 1e-9), np.full(len(seam), 1e-9 - 180)])
+        lat = np.concatenate([lat, seam, seam])
+    if is_off_earth:  # At a limb, a small step in the scene is a long one on the ground.
+        around, up = np.meshgrid(np.arange(-179.75, 180, 0.5), np.arange(-89.75, 90, 0.5))
+        cols, rows = scene.placement.to_pixel(*transformer(LONLAT, scene.placement.crs)(around, up))
+        seen = (cols >= 0) & (cols <= scene.width) & (rows >= 0) & (rows <= scene.height)
+        for east, north in ((0.25, 0.25), (-0.25, -0.25)):
+            lon, lat = np.append(lon, around[seen] + east), np.append(lat, up[seen] + north)
+    x, y = transformer(LONLAT, crs)(lon, lat)
+    return x[~np.isnan(x)], y[~np.isnan(x)]
 
 
 def _lonlat_bounds(scene: Scene, crs: str, lon: Array, lat: Array) -> Bounds:

@@ -11,12 +11,15 @@ from shapely import Polygon
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry as Geometry
 
-from strandline.raster.crs import LONLAT, Array, is_geographic, transformer
+from strandline.raster.crs import LONLAT, Array, Points, is_geographic, transformer
 from strandline.raster.grid import Bounds, Grid
 from strandline.raster.scene import has_data
 
 CELLS = 384
 """The outline is traced on at most this many cells a side."""
+
+_GLOBE = Grid(LONLAT, -180.0, 90.0, 0.5, 0.5, 720, 360)
+_WORLD = shapely.box(*_GLOBE.bounds)
 
 
 def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
@@ -25,20 +28,58 @@ def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
     valid = has_data(values)
     for axis in (0, 1):
         valid = np.logical_or.reduceat(valid, np.arange(0, valid.shape[axis], size), axis)
-    a, b, c, d, e, f = grid.transform
-    traced = rasterio.features.shapes(
-        valid.view(np.uint8), valid, transform=rasterio.Affine(a * size, b, c, d, e * size, f)
-    )
-    cell = a * size
-    cells = shapely.MultiPolygon(
-        [(rings[0], rings[1:]) for rings in (shape["coordinates"] for shape, _ in traced)]
-    )
-    # Growing first closes pinholes, and keeps the smoothed line outside the data.
-    outline = cells.buffer(cell, join_style="mitre").simplify(cell * 0.95)
-    outline = outline.intersection(shapely.box(*grid.bounds).intersection(shapely.box(*limit)))
-    parts = [_in_lonlat(part, grid.crs, 8 * cell) for part in _polygons(outline)]
-    whole = shapely.set_precision(shapely.union_all(parts), 1e-7)
+    cell = grid.cell_width * size, grid.cell_height * size
+    cells = Grid(grid.crs, grid.west, grid.north, *cell, *valid.shape[::-1])
+    outline = _trace(cells, valid, shapely.box(*grid.bounds).intersection(shapely.box(*limit)))
+    if _is_on_the_map(outline, cells):
+        parts = [_in_lonlat(part, grid.crs, 8 * cell[0]) for part in _polygons(outline)]
+        outline = shapely.union_all(parts)
+    else:
+        outline = _trace(_GLOBE, _on_globe(cells, valid), _WORLD)
+    whole = shapely.set_precision(outline, 1e-7)
     return shapely.orient_polygons(shapely.union_all(_polygons(whole.simplify(1e-7))))
+
+
+def _trace(cells: Grid, valid: Array, limit: Geometry) -> Geometry:
+    transform = rasterio.Affine(*cells.transform)
+    traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)
+    shapes = [shape["coordinates"] for shape, _ in traced]
+    area = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in shapes])
+    # Growing first closes pinholes, and keeps the smoothed line outside the data.
+    margin = cells.cell_width
+    return area.buffer(margin, join_style="mitre").simplify(0.95 * margin).intersection(limit)
+
+
+def _is_on_the_map(outline: Geometry, cells: Grid) -> bool:
+    """Past a map's edge, a position is either nowhere or one that the map shows elsewhere."""
+    x, y = shapely.get_coordinates(outline.segmentize(cells.cell_width)).T
+    back_x, back_y = transformer(LONLAT, cells.crs)(*transformer(cells.crs, LONLAT)(x, y))
+    return is_geographic(cells.crs) or np.hypot(back_x - x, back_y - y).max() < cells.cell_width
+
+
+def _on_globe(cells: Grid, valid: Array) -> Array:
+    """The half-degree cells that have their centre in a valid cell, or the centre of one."""
+
+    def centres(grid: Grid, rows: Array, cols: Array) -> Points:
+        return grid.west + (cols + 0.5) * grid.cell_width, grid.north - (
+            rows + 0.5
+        ) * grid.cell_height
+
+    def indices(grid: Grid, x: Array, y: Array) -> tuple[Array, Points]:
+        rows, cols = (grid.north - y) / grid.cell_height, (x - grid.west) / grid.cell_width
+        inside = (rows >= 0) & (rows < grid.height) & (cols >= 0) & (cols < grid.width)
+        return inside, (rows[inside].astype(int), cols[inside].astype(int))
+
+    seen = np.zeros((_GLOBE.height, _GLOBE.width), bool)
+    everywhere = transformer(LONLAT, cells.crs)(*centres(_GLOBE, *np.indices(seen.shape)))
+    inside, under = indices(cells, *everywhere)
+    seen[inside] = valid[under]
+    x, y = centres(cells, *np.nonzero(valid))
+    lon, lat = transformer(cells.crs, LONLAT)(x, y)
+    is_real = np.abs(transformer(LONLAT, cells.crs)(lon, lat)[0] - x) < cells.cell_width
+    is_real |= not (seen.any() or is_real.any())  # All of it lies on a repeat of the map.
+    seen[indices(_GLOBE, lon[is_real], lat[is_real])[1]] = True
+    return seen if seen.any() else ~seen
 
 
 def _polygons(geometry: Geometry) -> list[Polygon]:
@@ -61,18 +102,14 @@ def _enclosed(ring: shapely.LinearRing, crs: str, spacing: float) -> Geometry:
         if not len(bent):
             break
         x, y = (np.insert(axis, bent + 1, (axis[bent] + axis[bent + 1]) / 2) for axis in (x, y))
-    on_earth = ~np.isnan(lon)
-    lon, lat = np.unwrap(lon[on_earth], period=360), lat[on_earth]
-    if len(lon) < 4:
-        return shapely.box(-180, -90, 180, 90)  # The ring lies beyond the edge of the map.
+    lon = np.unwrap(lon, period=360)
     if abs(lon[-1] - lon[0]) > 180 and not is_geographic(crs):
         north = np.array(transformer(LONLAT, crs)(np.zeros(1), np.full(1, 90.0))).ravel()
         pole = 90 if shapely.contains_xy(Polygon(ring), *north) else -90
         lon, lat = np.append(lon, [lon[-1], lon[0]]), np.append(lat, [pole, pole])
     area = shapely.make_valid(Polygon(np.column_stack([lon, lat])), method="structure")
     turns = range(math.floor((lon.min() + 180) / 360), math.ceil((lon.max() + 180) / 360))
-    world = shapely.box(-180, -90, 180, 90)
-    pieces = [translate(area, -360 * turn).intersection(world) for turn in turns]
+    pieces = [translate(area, -360 * turn).intersection(_WORLD) for turn in turns]
     return shapely.union_all(
         [part for piece in pieces for part in _polygons(piece)], grid_size=1e-7
     )

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from strandline.errors import GranuleError
-from strandline.raster.crs import Array, Points, is_geographic, near_longitude
+from strandline.raster.crs import Array, Points, full_turn, is_geographic, near_longitude
 
 MAX_CONTROL_POINTS = 5000
 
@@ -54,14 +54,14 @@ class Regular(Placement):
 
     def to_pixel(self, x: Array, y: Array) -> Points:
         a, b, c, d, e, f = self.transform
-        if is_geographic(self.crs):
-            x = near_longitude(x, c + a * self.width / 2)
+        if turn := full_turn(self.crs):
+            x = near_longitude(x, c + a * self.width / 2, turn)
         x, y, area = x - c, y - f, a * e - b * d
         return (e * x - b * y) / area, (a * y - d * x) / area
 
     def wraps(self, width: int) -> bool:
         a, b, _, d, _, _ = self.transform
-        return is_geographic(self.crs) and b == d == 0 and abs(abs(a) * width - 360) < abs(a) / 100
+        return b == d == 0 and abs(abs(a) * width - (full_turn(self.crs) or 0)) < abs(a) / 100
 
 
 class ControlPoints(Placement):

@@ -85,7 +85,8 @@ class Pyramid:
         if layout.decibel_floor is not None:
             to_decibels(tile.reshape(-1), layout.decibel_floor)
         if precision:
-            np.multiply(np.rint(tile / np.float64(precision)), precision, out=tile)
+            step = np.array([precision / band.scale for band in layout.bands])[:, None, None]
+            np.multiply(np.rint(tile / step), step, out=tile)
         nodata = layout.nodata
         if nodata is not None and math.isnan(nodata):
             return tile, None

@@ -56,12 +56,14 @@ class Shelf:
                 else:
                     slot.tile.fill(np.nan)
             tile = slot.tile
-        yield tile
-        with self._lock:
-            slot.holders -= 1
-            if not slot.holders and self._slots.get(key) is slot:
-                self._idle[key] = tile.nbytes
-                self._room -= tile.nbytes
+        try:
+            yield tile
+        finally:
+            with self._lock:
+                slot.holders -= 1
+                if not slot.holders and self._slots.get(key) is slot:
+                    self._idle[key] = tile.nbytes
+                    self._room -= tile.nbytes
         self._make_room()
 
     def discard(self, key: Hashable) -> None:

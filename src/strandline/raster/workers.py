@@ -53,7 +53,7 @@ class Workers:
 
 @contextmanager
 def workers(threads: int | None = None) -> Iterator[Workers]:
-    count = threads or usable_cores()
+    count = max(1, threads or usable_cores())
     # Once a block this large has been freed, glibc reuses smaller ones, such as tiles, in place of
     # asking the system for zeroed pages each time.
     np.empty(31 << 20, np.uint8)

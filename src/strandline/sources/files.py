@@ -36,6 +36,11 @@ _LITTER = re.compile(
 _TAGGED = (".tif", ".tiff", ".jp2", ".nc", ".nc4", ".h5", ".grib", ".grib2", ".grb", ".grb2")
 
 
+def sidecar_keys(key: str) -> list[str]:
+    """What GIS programs keep beside a file, and would take for its own after it is replaced."""
+    return [f"{key}.aux.xml", f"{key}.ovr"]
+
+
 @dataclass(frozen=True)
 class _Folder:
     """A listed folder."""

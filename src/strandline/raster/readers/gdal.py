@@ -24,6 +24,8 @@ from strandline.raster.scene import Band, Layout, Scene
 Opener = Callable[..., BinaryIO]
 """Opens a path that is not on disk, as `open` would."""
 
+ALREADY_DECIBELS = "it is in dB already. Leave out 'scale'."
+
 # We say this ourselves, as an error; and `catch_warnings` is not safe on threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -71,17 +73,23 @@ class GdalScene(Scene):
             ]
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             self.layout = layout_of(dataset, self._bands, nodata)
+        given = (each for each in (self.layout.nodata, nodata) if each is not None)
+        self._gaps = {each for each in given if not math.isnan(each)}
 
     def read(self, window: Window) -> Array:
-        area, nodata = gdal_window(window), self.layout.nodata
+        area = gdal_window(window)
         with self._opened() as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
-            if nodata is not None and not math.isnan(nodata):
+            for nodata in self._gaps:
                 np.copyto(values, np.nan, where=values == nodata)
             if self._is_masked:
                 np.copyto(values, np.nan, where=dataset.read_masks(1, window=area) == 0)
             for alpha in self._alpha:
                 np.copyto(values, np.nan, where=dataset.read(alpha, window=area) == 0)
+        if self.layout.decibel_floor is not None:
+            some = values[:, ::8, ::8]  # Power can be negative after denoising, but only a little.
+            if (some < -1).sum() > (some >= -1).sum():
+                raise GranuleError(ALREADY_DECIBELS)
         return values
 
 
