@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING
 from strandline.errors import ProjectError, StrandlineError
 
 if TYPE_CHECKING:
+    from strandline.deployment.writing import deploy
     from strandline.examples import init
+    from strandline.layers.loading import load, plan_load
+    from strandline.layers.veda import veda_project
     from strandline.mosaics.probing import probe
     from strandline.mosaics.single import mosaic
     from strandline.planning import plan, plan_backfill
     from strandline.project import Project, load_project
+    from strandline.remote.parcel import pack
+    from strandline.remote.worker import work
     from strandline.running import backfill, run
     from strandline.sample import demo
     from strandline.tasks import Plan, Report, Task
+    from strandline.web.server import serve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,13 +33,20 @@ __all__ = [
     "Task",
     "backfill",
     "demo",
+    "deploy",
     "init",
+    "load",
     "load_project",
     "mosaic",
+    "pack",
     "plan",
     "plan_backfill",
+    "plan_load",
     "probe",
     "run",
+    "serve",
+    "veda_project",
+    "work",
 ]
 
 # Imported on first use, so that `--help` does not wait for the libraries behind them.
@@ -44,13 +57,20 @@ _MODULES = {
     "Task": "tasks",
     "backfill": "running",
     "demo": "sample",
+    "deploy": "deployment.writing",
     "init": "examples",
+    "load": "layers.loading",
     "load_project": "project",
     "mosaic": "mosaics.single",
+    "pack": "remote.parcel",
     "plan": "planning",
     "plan_backfill": "planning",
+    "plan_load": "layers.loading",
     "probe": "mosaics.probing",
     "run": "running",
+    "serve": "web.server",
+    "veda_project": "layers.veda",
+    "work": "remote.worker",
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 class Product(Settings):
     """Something that Strandline keeps up to date. Planning imports it, so keep imports light."""
+
+    uses_database: ClassVar[bool] = True
 
     type: str
     description: str | None = Field(None, description="Shown in the product's metadata.")

@@ -16,34 +16,53 @@ from strandline.context import Context
 from strandline.errors import ProjectError, StoreError, explain
 from strandline.project import Project
 from strandline.scratch import sweep
+from strandline.settings import suggest
 from strandline.store.base import LOCKS
 from strandline.tasks import Observer, Outcome, Plan, Report, Result, Task
 
 log = logging.getLogger(__name__)
+
+PLACES = ("local", "dask", "maap")
 
 
 def run(
     what: Project | Plan,
     names: str | Iterable[str] = (),
     *,
+    on: str = "local",
+    scheduler: str | None = None,
+    wait: bool = True,
     threads: int | None = None,
     observer: Observer | None = None,
     **options: bool,
 ) -> Report:
     """Run a plan, or plan a project and run that; `names` and `options` are those of `plan`.
 
-    Failures are in the report, not raised. `threads` defaults to every usable core.
+    Failures are in the report, not raised. `threads` defaults to every usable core. `on` is "local", "dask"
+    (a new local cluster, or that of `scheduler`) or "maap", where `wait` may be turned off.
     """
     if isinstance(what, Plan) and (names or options):
         raise ProjectError("A plan already has its names and options. Give them to plan().")
+    if on not in PLACES:
+        raise ProjectError(f"Cannot run on '{on}'. {suggest(on, PLACES)}")
+    if (scheduler and on != "dask") or not (wait or on == "maap"):
+        raise ProjectError("--scheduler goes with --on dask, and --no-wait with --on maap.")
     plan = what if isinstance(what, Plan) else planning.plan(what, names, **options)
     context = plan.context
     context.threads, context.observer = threads, observer or Observer()
     context.observer.planned(plan)
+    sweep_scratch(context)
+    with closing(context):
+        if on == "dask" and plan.tasks:
+            from strandline.remote.dask import run_on_dask
+
+            return Report(plan, run_on_dask(plan, scheduler))
+        return Report(plan, [run_task(task, context) for task in plan.tasks])
+
+
+def sweep_scratch(context: Context) -> None:
     for root in {context.scratch_root, context.store.scratch_root()}:
         sweep(root)
-    with closing(context):
-        return Report(plan, [run_task(task, context) for task in plan.tasks])
 
 
 def backfill(

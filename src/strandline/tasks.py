@@ -23,6 +23,8 @@ class Task:
     """Bytes of input, where the source says."""
     after: tuple[str, ...] = ()
     """The ids of tasks that must end first, whether or not they succeed."""
+    fingerprint: str = ""
+    """Of the inputs and settings that the plan saw, where they are too many to carry."""
 
     @property
     def id(self) -> str:
@@ -83,7 +85,7 @@ class Outcome:
     """What a task did for one product."""
 
     product: str
-    status: Literal["done", "skipped", "failed"]
+    status: Literal["done", "skipped", "failed", "submitted"]
     message: str
     notes: tuple[str, ...] = ()
     output: str | None = None
@@ -98,6 +100,10 @@ class Result:
     def to_json(self) -> list[dict[str, Any]]:
         shared = {"action": self.task.action, "key": self.task.key, "seconds": self.seconds}
         return [asdict(outcome) | shared for outcome in self.outcomes]
+
+
+def failed(task: Task, why: str) -> Result:
+    return Result(task, tuple(Outcome(name, "failed", why) for name in task.products), 0.0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ import strandline
 from strandline.cli import options as opt
 from strandline.cli.load import WithFlags, load
 from strandline.cli.options import DEFAULT_PROJECT, explained, given, option, print_json
+from strandline.cli.remote import deploy, worker
 from strandline.cli.serve import serve
 
 app = typer.Typer(
@@ -79,6 +80,9 @@ def plan(
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
     replace_foreign: opt.ReplaceForeign = False,
+    parcels: Annotated[
+        bool, typer.Option("--parcels", help="Print each task as a line for 'worker'.")
+    ] = False,
     project: opt.ProjectFile = DEFAULT_PROJECT,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -94,6 +98,9 @@ def plan(
             allow_shrink=allow_shrink,
             replace_foreign=replace_foreign,
         )
+        if parcels:
+            print(*(strandline.pack(task, planned.context) for task in planned), sep="\n")
+            raise typer.Exit(0 if planned.ok else 1)
     show.plan(planned, as_json)
 
 
@@ -104,6 +111,9 @@ def run(
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
     replace_foreign: opt.ReplaceForeign = False,
+    on: opt.On = "local",
+    scheduler: opt.Scheduler = None,
+    no_wait: opt.NoWait = False,
     threads: opt.Threads = None,
     project: opt.ProjectFile = DEFAULT_PROJECT,
     as_json: opt.AsJson = False,
@@ -115,6 +125,9 @@ def run(
         report = strandline.run(
             strandline.load_project(project),
             names or (),
+            on=on,
+            scheduler=scheduler,
+            wait=not no_wait,
             threads=threads,
             observer=observer,
             only=only,
@@ -135,6 +148,9 @@ def backfill(
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
     replace_foreign: opt.ReplaceForeign = False,
+    on: opt.On = "local",
+    scheduler: opt.Scheduler = None,
+    no_wait: opt.NoWait = False,
     threads: opt.Threads = None,
     project: opt.ProjectFile = DEFAULT_PROJECT,
     as_json: opt.AsJson = False,
@@ -156,7 +172,14 @@ def backfill(
         if dry_run:
             show.plan(planned, as_json)
         with show.observer() as observer:
-            report = strandline.run(planned, threads=threads, observer=observer)
+            report = strandline.run(
+                planned,
+                on=on,
+                scheduler=scheduler,
+                wait=not no_wait,
+                threads=threads,
+                observer=observer,
+            )
     show.report(report, as_json)
 
 
@@ -255,3 +278,5 @@ def mosaic(
 
 app.command(cls=WithFlags)(load)
 app.command()(serve)
+app.command()(deploy)
+app.command()(worker)

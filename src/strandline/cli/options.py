@@ -7,11 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from strandline.errors import ProjectError, StrandlineError, explain
+
+if TYPE_CHECKING:
+    from strandline.project import Project
 
 DEFAULT_PROJECT = Path("strandline.yaml")
 
@@ -31,10 +34,46 @@ ReplaceForeign = Annotated[
     bool,
     typer.Option("--replace-foreign", help="Replace and prune COGs that Strandline did not write."),
 ]
+On = Annotated[str, typer.Option(help="Where tasks run: local, dask or maap.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Dask's. Default: a new local cluster.")
+]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Submit to MAAP and return at once.")]
 Threads = Annotated[
     int | None,
     typer.Option(min=1, envvar="STRANDLINE_THREADS", help="Default: every core that may be used."),
 ]
+OptionalProject = Annotated[
+    Path | None,
+    typer.Option("--project", "-p", metavar="FILE", help="Default: strandline.yaml, if it exists."),
+]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL|FILE",
+        help="A postgresql:// URL or a .gpkg file. Default: the project's, or strandline.gpkg.",
+    ),
+]
+
+
+def option(help: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=help, show_default=False, **more)
+
+
+def given(**values: object) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def surroundings(file: Path | None, database: str | None) -> Project:
+    """The project of a command that can do without one. With only `database`, no file is read."""
+    from strandline.project.loading import checked, load_project
+    from strandline.project.model import Project
+
+    bare = checked(Project, given(database=database))
+    if file is None and (database or not DEFAULT_PROJECT.exists()):
+        return bare
+    project = load_project(file or DEFAULT_PROJECT)
+    return project.model_copy(update={"database": bare.database}) if database else project
 
 
 def print_json(document: dict[str, Any]) -> None:

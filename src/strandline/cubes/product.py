@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 class Cube(Product):
     """A Zarr time series of a mosaic's days, or of dated COGs made elsewhere."""
 
+    uses_database = False
+
     type: Literal["cube"]
     mosaic: str | None = Field(None, description="The mosaic product to mirror.")
     source: SourceReference | None = Field(

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class Mosaic(Recipe, Product):
     """One COG and one STAC item a day."""
 
+    uses_database = False
+
     type: Literal["mosaic"]
     source: SourceReference = Field(description="A source's name, or a source written in place.")
     days: Days = Field(default_factory=Days, description="The days to build.")

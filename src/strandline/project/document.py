@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import yaml
 
+from strandline import secrets
 from strandline.errors import ProjectError
 
 Keys: TypeAlias = tuple[str | int, ...]
@@ -20,11 +22,25 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 _TAG = "tag:yaml.org,2002:"
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The file that a project was read from."""
+
+    name: str = field(compare=False)
+    folder: Path
+    source: bytes = field(repr=False, compare=False)
+
+    def template(self) -> dict[str, Any]:
+        """Its content, with each variable that is set left as `${NAME}`."""
+        content: dict[str, Any] = Document(self.source, self.name, keep_variables=True).content
+        return content
+
+
 class Document:
     """Scalars stay text, as typed, for the settings to parse: `0123` and `NO` keep their form."""
 
-    def __init__(self, source: bytes, name: str) -> None:
-        self._name = name
+    def __init__(self, source: bytes, name: str, *, keep_variables: bool = False) -> None:
+        self._name, self._keep_variables = name, keep_variables
         self._lines: dict[Keys, int] = {(): 1}
         self._values = 0
         if len(source) > MAX_BYTES:
@@ -99,8 +115,10 @@ class Document:
     def _variable(self, found: re.Match[str], keys: Keys) -> str:
         escaped, name, default = found.groups()
         if escaped:
-            return found[0][1:]
-        value = os.environ.get(name) or default
+            return found[0] if self._keep_variables else found[0][1:]
+        given = secrets.lookup(name)
+        # Without its default, so that a machine that lacks the variable fails and does not differ.
+        value = f"${{{name}}}" if given and self._keep_variables else given or default
         if value is None:
             advice = f"Set it, or give a default as ${{{name}:-value}}."
             raise self._error(keys, f"the environment variable {name} is not set. {advice}")

@@ -9,7 +9,10 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from strandline.database.address import Address
+from strandline.deployment.settings import Deploy
+from strandline.layers.cloudfront import Distribution
 from strandline.product import AnyProduct
+from strandline.project.document import Origin
 from strandline.settings import Location, Settings, invalid, is_url, suggest
 from strandline.sources.base import AnySource, GranuleSource, Source
 
@@ -29,8 +32,22 @@ class Project(Settings):
     scratch: Location | None = Field(
         None, description="A local folder for work in progress. Default: inside a folder store."
     )
+    cloudfront: Distribution | None = Field(
+        None, description="The CloudFront distribution to purge after a table has changed."
+    )
+    deploy: Deploy = Field(default_factory=Deploy, description="For running it elsewhere.")
     sources: dict[str, AnySource] = Field({}, description="Sources by name.")
     products: dict[str, AnyProduct] = Field({}, description="Products by name.")
+
+    _origin: Origin | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self._origin = (context or {}).get("origin")
+
+    @property
+    def origin(self) -> Origin | None:
+        """The file that it was read from, if it was."""
+        return self._origin
 
     @field_validator("scratch")
     @classmethod

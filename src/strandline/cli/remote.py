@@ -1,0 +1,55 @@
+"""The commands for running a project elsewhere."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import strandline
+from strandline.cli import options as opt
+from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
+
+
+def worker(
+    task: Annotated[str, typer.Argument(help="A line of 'plan --parcels', a file with it, or -.")],
+    threads: opt.Threads = None,
+    project: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Run one task that was planned elsewhere."""
+    from strandline.cli import show
+
+    with explained(as_json), show.observer() as observer:
+        if not task.lstrip().startswith("{"):
+            task = sys.stdin.read() if task == "-" else Path(task).read_text("utf-8")
+        result = strandline.work(task, threads=threads, observer=observer)
+    is_ok = all(outcome.status != "failed" for outcome in result.outcomes)
+    if as_json:
+        print_json({"ok": is_ok, "results": result.to_json()})
+    raise typer.Exit(0 if is_ok else 1)
+
+
+def deploy(
+    target: Annotated[str, typer.Argument(help="github, maap, dagster or airflow.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace files that were edited.")] = False,
+    on: Annotated[str | None, typer.Option(help="github: 'maap' only plans and submits.")] = None,
+    register: Annotated[bool, typer.Option("--register", help="maap: register it too.")] = False,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Write the files that run this project somewhere else."""
+    with explained(as_json):
+        loaded = strandline.load_project(project)
+        done = strandline.deploy(loaded, target, force=force, on=on, register=register)
+    if as_json:
+        print_json({"ok": True, **asdict(done)})
+        return
+    for state, paths in (("wrote", done.written), ("unchanged", done.unchanged)):
+        for path in paths:
+            print(f"{state} {path}")
+    for note in done.notes:
+        print(note)

@@ -1,0 +1,45 @@
+"""The `serve` command."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+import strandline
+from strandline.cli import options as opt
+from strandline.cli.options import explained, option, print_json, surroundings
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None, option("Also answer to this name, as behind a proxy.", metavar="NAME")
+    ] = None,
+    all_tables: Annotated[
+        bool, option("Also serve spatial tables that Strandline has not written.", "--all-tables")
+    ] = False,
+    database: opt.Database = None,
+    project: opt.OptionalProject = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Serve the tables as OGC API Features, read-only."""
+
+    def announce(url: str) -> None:
+        if as_json:
+            print_json({"ok": True, "url": url})
+        else:
+            print(f"Serving on {url}. Stop with Ctrl-C.")
+        sys.stdout.flush()
+
+    with explained(as_json):
+        strandline.serve(
+            surroundings(project, database),
+            host=host,
+            port=port,
+            allow_hosts=allow_host or (),
+            all_tables=all_tables,
+            on_ready=announce,
+        )

@@ -1,0 +1,1 @@
+"""Writes the files that run a project on someone else's scheduler."""

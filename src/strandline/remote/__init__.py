@@ -1,0 +1,1 @@
+"""Running tasks elsewhere. Planning stays in the calling process, and only tasks travel."""

@@ -1,0 +1,133 @@
+"""A task packed with all that another process needs to run it, and with no secret."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+import strandline
+from strandline.context import Context, Options
+from strandline.errors import ProjectError
+from strandline.project import Project
+from strandline.project.document import Keys
+from strandline.project.loading import parse_project
+from strandline.remote.reach import behind, local_parts, uses_database
+from strandline.settings import fingerprint
+from strandline.sources.base import GranuleSource
+from strandline.tasks import Task
+
+_SECRET_KEY = re.compile(r"password|passwd|token|api_?key", re.IGNORECASE)
+_SECRET_IN_TEXT = re.compile(
+    r"://[^/@\s:]*:([^/@\s]+)@|\b(?:password|token|api_?key|key|sig|signature)=([^&\s]+)", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    version: str
+    task: Task
+    options: Options
+    project: dict[str, Any]
+    """As much of the project file as the task needs, with each `${NAME}` left as it is."""
+    folder: str
+    """Where its relative paths start."""
+    store: str
+    """A digest of where the planner's store is, since a worker's variables may differ."""
+    host: str | None
+    """The planner's machine, if the task reads or writes that machine's own files."""
+
+
+_PARCEL = TypeAdapter(Parcel)
+
+
+def pack(task: Task, context: Context) -> str:
+    project = context.project
+    if project.origin is None:
+        raise ProjectError("Only a project that was read from a file can be run elsewhere.")
+    content = _needed(project.origin.template(), task, project)
+    for keys in _written_secrets(content, ()):
+        raise ProjectError(
+            f"{project.origin.name}: {'.'.join(map(str, keys))} holds a secret, which would travel "
+            "with each task. Write it as ${NAME}, and set that variable where the tasks run."
+        )
+    parcel = Parcel(
+        strandline.__version__,
+        task,
+        context.options,
+        content,
+        str(project.origin.folder),
+        _store_digest(project),
+        socket.gethostname() if local_parts(project, task.products) else None,
+    )
+    return _PARCEL.dump_json(parcel).decode()
+
+
+def unpack(text: str) -> tuple[Task, Context]:
+    try:
+        version = json.loads(text)["version"]
+        if version != strandline.__version__:
+            raise ProjectError(
+                f"This task is from Strandline {version}, and this worker has "
+                f"{strandline.__version__}. Install the same version on both: deploy again."
+            )
+        parcel = _PARCEL.validate_json(text)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise ProjectError("That is not a task. 'plan --parcels' prints them.") from None
+    source = json.dumps(parcel.project, ensure_ascii=False).encode()
+    project = parse_project(source, "the task's project", Path(parcel.folder))
+    if parcel.host not in (None, socket.gethostname()):
+        parts = " ".join(local_parts(project, parcel.task.products))
+        raise ProjectError(f"This worker is not on {parcel.host}, which planned the task. {parts}")
+    if parcel.store != _store_digest(project):
+        raise ProjectError(
+            f"Here the store is {project.store}, and the task was planned for another. "
+            "Give the variables in 'store' the same values in both places."
+        )
+    return parcel.task, Context(project, parcel.options)
+
+
+def _store_digest(project: Project) -> str:
+    return fingerprint(project.store if "://" in project.store else None)
+
+
+def _needed(content: dict[str, Any], task: Task, project: Project) -> dict[str, Any]:
+    """Less what a task has no use for, so that a worker needs only that kind of task's secrets."""
+    kept, unwanted = set(task.products), {"deploy", "database", "cloudfront", "geoserver"}
+    if uses_database(project, task.products):
+        # A fetch of readings is shared by whichever sources and products need it.
+        kept = {name for name in project.products if uses_database(project, [name])}
+        kept |= {
+            name for name, each in project.sources.items() if not isinstance(each, GranuleSource)
+        }
+        unwanted = {"deploy"}
+    kept = behind(project, kept)
+    return {
+        key: {name: block for name, block in (value or {}).items() if name in kept}
+        if key in ("sources", "products")
+        else value
+        for key, value in content.items()
+        if key not in unwanted
+    }
+
+
+def _texts(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    if isinstance(value, str):
+        yield keys, value
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(inner, (*keys, key))
+
+
+def _written_secrets(content: Any, keys: Keys) -> Iterator[Keys]:
+    for place, text in _texts(content, keys):
+        suspects = [text] if _SECRET_KEY.fullmatch(str(place[-1])) else []
+        suspects += [one or other for one, other in _SECRET_IN_TEXT.findall(text)]
+        if any(each and "${" not in each for each in suspects):
+            yield place

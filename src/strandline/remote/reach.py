@@ -1,0 +1,68 @@
+"""What a piece of a project reads and writes, and whether another machine could reach that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from strandline.database.address import is_postgres
+from strandline.errors import ProjectError
+from strandline.project import Project
+from strandline.settings import Settings, is_url
+from strandline.sources.base import Source
+
+
+def _blocks(project: Project, name: str) -> list[Settings]:
+    return [each[name] for each in (project.products, project.sources) if name in each]
+
+
+def _sources_in(block: Settings) -> Iterator[str | Source]:
+    """The sources that a product or source refers to, by name or in place, at any depth."""
+    for key in ("source", "sources", "fallback"):
+        value = getattr(block, key, None)
+        for reference in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(reference, str | Source):
+                yield reference
+            if isinstance(reference, Source):
+                yield from _sources_in(reference)
+
+
+def behind(project: Project, names: Iterable[str]) -> set[str]:
+    """These products and sources, and all those that they read."""
+    found, pending = set(), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += project.products[name].upstream() if name in project.products else ()
+            for block in _blocks(project, name):
+                pending += (each for each in _sources_in(block) if isinstance(each, str))
+    return found
+
+
+def uses_database(project: Project, names: Iterable[str]) -> bool:
+    products = project.products
+    return any(name not in products or products[name].uses_database for name in names)
+
+
+def local_parts(project: Project, names: Iterable[str], *, inputs: bool = True) -> list[str]:
+    """A sentence on each thing that these products need and that is only on this machine."""
+    names, parts = list(names), []
+    writes_files = any(project.products[n].folder(n) for n in names if n in project.products)
+    if writes_files and not is_url(project.store):
+        parts.append(f"The store is the folder {project.store}: use a bucket, such as s3://...")
+    if uses_database(project, names) and not is_postgres(project.database):
+        parts.append(f"The database is the GeoPackage {project.database}: use PostGIS.")
+    blocks = [block for name in names for block in _blocks(project, name)] if inputs else []
+    for block in blocks:
+        referred = (project.sources[s] if isinstance(s, str) else s for s in _sources_in(block))
+        # A product of readings takes them from the database, not from their source.
+        for source in [block] if getattr(block, "sources", None) else [block, *referred]:
+            if isinstance(path := getattr(source, "path", None), str) and not is_url(path):
+                parts.append(f"A source is the local path {path}: put its files in a bucket.")
+    return list(dict.fromkeys(parts))
+
+
+def require_reachable(
+    project: Project, names: Iterable[str], who: str, *, inputs: bool = True
+) -> None:
+    if parts := local_parts(project, names, inputs=inputs):
+        raise ProjectError(f"{who} would not share this machine's files. {' '.join(parts)}")

@@ -1,0 +1,23 @@
+"""Runs one packed task."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from pydantic import TypeAdapter
+
+from strandline.remote.parcel import unpack
+from strandline.running import run_task, sweep_scratch
+from strandline.tasks import Observer, Result
+
+RESULT = TypeAdapter(Result)
+"""For a result's way back: `dump_json` and `validate_json`."""
+
+
+def work(parcel: str, *, threads: int | None = None, observer: Observer | None = None) -> Result:
+    """Run a task from `pack`. It looks at the destination first, so running it twice is safe."""
+    task, context = unpack(parcel)
+    context.threads, context.observer = threads, observer or Observer()
+    sweep_scratch(context)
+    with closing(context):
+        return run_task(task, context)
