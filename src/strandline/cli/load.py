@@ -35,10 +35,7 @@ def load(
     index: Annotated[list[str] | None, option("Index a column, or A,B. Repeatable.")] = None,
     already_loaded: Annotated[
         bool | None,
-        option(
-            "Whether a table made by another program holds these files.",
-            "--already-loaded/--not-loaded",
-        ),
+        option("Whether a table made by another program holds these files."),
     ] = None,
     id_column: Annotated[str | None, option("In a new table. Default: ogc_fid.")] = None,
     geometry_column: Annotated[str | None, option("In a new table. Default: geom.")] = None,

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from strandline.errors import StoreError, StrandlineError
+from strandline.extras import require
 
 REREAD_SECONDS = 60.0
 """How often keys that carry no expiry are looked up again: login tools rewrite the shared file."""
@@ -87,13 +88,10 @@ class AwsChain:
 
 
 def _session() -> Any:
-    try:
-        import boto3
-    except ImportError:
-        raise StoreError(
-            "AWS profiles and roles need boto3. Run: pip install boto3. "
-            "Or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        ) from None
+    keys = "Keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY do not."
+    require("s3", "an AWS profile or role", keys)
+    import boto3
+
     return boto3.Session(region_name=os.environ.get("AWS_REGION"))  # Which boto3 does not read.
 
 

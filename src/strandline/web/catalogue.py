@@ -1,0 +1,170 @@
+"""The tables that are served, as they are at each request, over read-only sessions.
+
+tipg's own catalogue is cached, and installs functions, which a read-only session cannot do.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import asyncpg
+from cql2 import Expr
+from tipg.collections import Column, PgCollection
+from tipg.errors import InvalidDatetime
+
+from strandline.database import open_database
+from strandline.database.base import sql_file
+from strandline.database.schema import quote
+from strandline.errors import DatabaseError
+from strandline.web.filters import checked, within_bbox
+
+SESSION = {
+    "default_transaction_read_only": "on",
+    "statement_timeout": "60s",
+    "timezone": "UTC",
+    "application_name": "strandline serve",
+}
+# asyncpg would send these to the server, which does not know them.
+_LIBPQ_ONLY = re.compile(r"(connect_timeout|keepalives\w*|tcp_user_timeout|gssencmode)=")
+
+
+class Table(PgCollection):
+    def cql_where(self, **asked: Any) -> Expr | None:  # type: ignore[override]
+        bbox, cql = asked.pop("bbox"), asked.pop("cql")
+        if cql is not None:
+            cql = Expr(checked(cql.to_json(), {column.name for column in self.properties}))
+        try:
+            where = super().cql_where(cql=cql, **asked)
+        except ValueError as error:
+            raise InvalidDatetime(f"datetime is not valid: {error}") from None
+        if bbox and (column := self.get_geometry_column(asked["geom"])):
+            inside = Expr(within_bbox(column.name, column.srid or 4326, bbox))
+            return inside if where is None else where + inside
+        return where
+
+
+class Catalogue:
+    def __init__(self, address: str, all_tables: bool) -> None:
+        self._address, self._all_tables = address, all_tables
+        self._stamps = open_database(address).internal("tables")
+        self._measured: dict[str, tuple[object, Table]] = {}
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Self]:
+        """Yields what tipg takes for a pool."""
+        base, _, query = self._address.partition("?")
+        kept = "&".join(part for part in query.split("&") if not _LIBPQ_ONLY.match(part))
+        # No statement is kept prepared, since a load may change a table's columns.
+        async with asyncpg.create_pool(
+            f"{base}?{kept}",
+            min_size=0,
+            max_size=8,
+            timeout=10,
+            statement_cache_size=0,
+            server_settings=SESSION,
+            init=_decode_json,
+        ) as self._pool:
+            yield self
+
+    @asynccontextmanager
+    async def acquire(self) -> AsyncIterator[asyncpg.Connection]:
+        try:
+            connection = await self._pool.acquire()
+        except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            # Only the kind: the text can name the user, or quote a part of the address.
+            raise DatabaseError(
+                f"The database cannot be reached ({type(error).__name__}). Check that it is "
+                "running, and the server's 'database' setting."
+            ) from None
+        try:
+            yield connection
+        finally:
+            await self._pool.release(connection)
+
+    async def collections(self, name: str | None, is_measured: bool) -> list[Table]:
+        """All of them, or the one of this name. Those that are measured have their extents."""
+        async with self.acquire() as connection:
+            revisions = await self._revisions(connection, name)
+            tables = []
+            for row in await connection.fetch(sql_file(__package__, "spatial_tables"), name):
+                if self._all_tables or row["name"] in revisions:
+                    table = _described(row)
+                    if is_measured:
+                        version = revisions.get(row["name"]), tuple(row)
+                        if self._measured.get(table.id, (None,))[0] != version:
+                            self._measured[table.id] = version, await _measure(connection, table)
+                        table = self._measured[table.id][1]
+                    tables.append(table)
+            return tables
+
+    async def _revisions(self, connection: asyncpg.Connection, name: str | None) -> dict[str, str]:
+        sql = f"SELECT name, revision FROM {self._stamps} WHERE $1::text IS NULL OR name = $1"
+        try:
+            return dict(await connection.fetch(sql, name))
+        except asyncpg.UndefinedTableError:
+            return {}  # Nothing has been loaded yet.
+        except asyncpg.InsufficientPrivilegeError:
+            if self._all_tables:
+                return {}
+            raise DatabaseError(
+                "The database user may not read which tables Strandline has written. Grant it "
+                f"SELECT on {self._stamps}, or serve with --all-tables."
+            ) from None
+
+
+async def _decode_json(connection: asyncpg.Connection) -> None:
+    for kind in ("json", "jsonb"):
+        await connection.set_type_codec(
+            kind, encoder=json.dumps, decoder=json.loads, schema="pg_catalog"
+        )
+
+
+def _described(row: asyncpg.Record) -> Table:
+    columns = [_column(**each, checks=row["checks"] or "") for each in row["columns"]]
+    named = {column.name: column for column in columns}
+    ids = (named[name] for name in (row["id"], "ogc_fid", "fid", "id") if name in named)
+    return Table(
+        type="Table",
+        id=f"public.{row['name']}",
+        table=row["name"],
+        schema="public",
+        description=row["description"],
+        table_columns=columns,
+        properties=columns,
+        id_column=next(ids, None),
+        geometry_column=next(column for column in columns if column.is_geometry),
+        datetime_column=next((column for column in columns if column.is_datetime), None),
+    )
+
+
+def _column(name: str, type: str, declared: str, checks: str) -> Column:
+    if type not in ("geometry", "geography"):
+        return Column(name=name, type=type)
+    found = re.search(r"\((\w+?)Z?M?(?:,(\d+))?\)", declared)
+    shape, srid = found.groups() if found else ("Geometry", None)
+    # A column that mixes dimensions cannot have its SRID in its type.
+    if checked_srid := re.search(rf'st_srid\("?{re.escape(name)}"?\) = (\d+)', checks):
+        srid = checked_srid[1]
+    return Column(name=name, type=type, geometry_type=shape, srid=int(srid or 4326))
+
+
+async def _measure(connection: asyncpg.Connection, table: Table) -> Table:
+    source = f"public.{quote(table.table)}"
+    for column in table.geometry_columns:
+        shape = f"{quote(column.name)}::geometry"
+        shape = shape if column.srid == 4326 else f"ST_Transform({shape}, 4326)"
+        box = await connection.fetchrow(
+            "SELECT ST_XMin(box), ST_YMin(box), ST_XMax(box), ST_YMax(box) "
+            f"FROM (SELECT ST_Extent({shape}) AS box FROM {source}) AS extent"
+        )
+        column.bounds = column.bounds if None in box.values() else list(box)
+    for column in table.datetime_columns:
+        ends = (f"to_json({end}({quote(column.name)})::timestamptz)" for end in ("min", "max"))
+        column.mindt, column.maxdt = await connection.fetchrow(
+            f"SELECT {', '.join(ends)} FROM {source}"
+        )
+    return table

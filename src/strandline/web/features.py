@@ -1,0 +1,167 @@
+"""OGC API Features: tipg's endpoints, over our own catalogue of tables."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import asyncpg
+import cql2
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi.responses import JSONResponse
+from tipg import dependencies as given
+from tipg import factory
+from tipg.collections import Collection, CollectionList
+from tipg.errors import DEFAULT_STATUS_CODES, InvalidBBox, TiPgError
+from tipg.factory import COMMON_CONFORMS, Endpoints, create_csv_rows
+from tipg.resources.enums import MediaType
+
+from strandline.database.address import is_postgres
+from strandline.errors import DatabaseError
+from strandline.web.catalogue import Catalogue
+from strandline.web.filters import Box, sides_of_180
+
+NEEDS_POSTGIS = (
+    "The Features API needs PostGIS, and this server has none: it cannot serve a GeoPackage. "
+    "Give a postgresql:// URL as the project's 'database', or with --database."
+)
+# tipg's pages show attribute values as markup, and load their scripts from the internet.
+_FORMATS = (given.OutputType, given.QueryablesOutputType, given.ItemsOutputType)
+
+
+def add_features(app: FastAPI, database: str, all_tables: bool) -> None:
+    """Mount the API at the root. Nothing connects until a request needs it."""
+    if not is_postgres(database):
+        for path in ("/", "/conformance", "/collections", "/collections/{_:path}"):
+            app.add_api_route(path, _needs_postgis, include_in_schema=False)
+        return
+    catalogue = Catalogue(database, all_tables)
+
+    @asynccontextmanager
+    async def connected(_: FastAPI) -> AsyncIterator[None]:
+        async with catalogue.open() as app.state.pool:
+            yield
+
+    app.state.catalogue = catalogue
+    factory.create_csv_rows = _csv_rows  # type: ignore[assignment]
+    endpoints = Endpoints(
+        router=APIRouter(lifespan=connected),
+        collection_dependency=_collection,  # type: ignore[arg-type]
+        collections_dependency=_collections,  # type: ignore[arg-type]
+        with_common=False,
+        with_tiles_viewer=False,
+    )
+    _add_common(endpoints)
+    app.include_router(endpoints.router)
+    app.dependency_overrides = {each: _never_html(each) for each in _FORMATS}
+    app.dependency_overrides |= {given.bbox_query: _bbox, given.filter_query: _filter}
+    for kind in (TiPgError, DatabaseError, asyncpg.PostgresError):
+        app.add_exception_handler(kind, _explained)
+
+
+def _needs_postgis() -> None:
+    raise HTTPException(501, NEEDS_POSTGIS)
+
+
+def _csv_rows(rows: Iterator[dict[str, Any]]) -> Iterator[str]:
+    """tipg's own fails where no feature matches."""
+    if found := list(rows):
+        yield from create_csv_rows(iter(found))
+
+
+def _add_common(endpoints: Endpoints) -> None:
+    """tipg's own landing page and conformance classes promise HTML."""
+
+    @endpoints.router.get("/", tags=["OGC Common"])
+    def landing(request: Request) -> dict[str, Any]:
+        own = (
+            ("self", "landing", MediaType.json),
+            ("service-desc", "openapi", MediaType.openapi30_json),
+            ("conformance", "conformance", MediaType.json),
+        )
+        links = [{"rel": rel, "href": str(request.url_for(to)), "type": t} for rel, to, t in own]
+        links += [each.model_dump(exclude_none=True) for each in endpoints.links(request)]
+        return {"title": request.app.title, "links": links}
+
+    @endpoints.router.get("/conformance", tags=["OGC Common"])
+    def conformance() -> dict[str, list[str]]:
+        classes = [*COMMON_CONFORMS, *endpoints.conforms_to]
+        return {"conformsTo": [each for each in classes if not each.endswith("/html")]}
+
+
+def _never_html(choose: Callable[..., MediaType | None]) -> Callable[..., MediaType | None]:
+    offered = {"json"} | (
+        {"geojson", "csv", "geojsonseq", "ndjson"} if choose is given.ItemsOutputType else set()
+    )
+
+    def output_type(request: Request, f: str | None = None) -> MediaType | None:
+        if f and f not in offered | {"schemajson"}:
+            raise HTTPException(400, f"f must be one of: {', '.join(sorted(offered))}.")
+        chosen = choose(request, f)
+        return None if chosen == MediaType.html else chosen
+
+    return output_type
+
+
+def _bbox(
+    bbox: Annotated[str | None, Query(description="West, south, east, north.")] = None,
+) -> list[float] | None:
+    try:
+        numbers = given.bbox_query(bbox)
+    except ValueError:
+        raise InvalidBBox("bbox must be four numbers: west, south, east, north.") from None
+    if numbers and not (sides_of_180(numbers)[0][1] <= sides_of_180(numbers)[0][3]):
+        raise InvalidBBox("bbox has its south above its north. Swap them.")
+    return numbers
+
+
+def _filter(
+    text: Annotated[str | None, Query(alias="filter", description="CQL2: text or JSON.")] = None,
+) -> cql2.Expr | None:
+    try:
+        return given.filter_query(text)
+    except Exception as error:  # cql2's errors have no base of their own.
+        raise HTTPException(400, f"The filter is not valid CQL2: {error}") from None
+
+
+async def _collection(request: Request, collectionId: str) -> Collection:
+    # Features and tiles need no extent, which takes a pass over the table to find.
+    is_measured = not request.path_params.keys() & {"itemId", "z"}
+    is_measured &= not request.scope["route"].path.endswith("/items")
+    table = collectionId.removeprefix("public.")
+    found: list[Collection] = await request.app.state.catalogue.collections(table, is_measured)
+    if not found:
+        raise HTTPException(404, f"There is no collection '{collectionId}'. See /collections.")
+    return found[0]
+
+
+async def _collections(
+    request: Request,
+    bbox: Annotated[list[float] | None, Depends(_bbox)],
+    period: Annotated[list[str] | None, Depends(given.datetime_query)],
+    limit: Annotated[int | None, Query(ge=0, le=1000)] = None,
+    offset: Annotated[int | None, Query(ge=0)] = None,
+) -> CollectionList:
+    found = await request.app.state.catalogue.collections(None, True)
+    if bbox:
+        found = [c for c in found if any(_meet(box, c.bounds) for box in sides_of_180(bbox))]
+    # tipg pages through the catalogue that it finds here, before anything else can run.
+    request.app.state.collection_catalog = {"collections": {each.id: each for each in found}}
+    try:
+        return given.CollectionsParams(request, None, period, None, limit, offset)
+    except ValueError as error:
+        raise HTTPException(400, f"datetime is not valid: {error}") from None
+
+
+def _meet(box: Box, bounds: list[float]) -> bool:
+    return all(box[axis] <= bounds[axis + 2] and bounds[axis] <= box[axis + 2] for axis in (0, 1))
+
+
+def _explained(_: Request, error: Exception) -> JSONResponse:
+    status = 500
+    if isinstance(error, DatabaseError):
+        status = 503
+    elif isinstance(error, TiPgError):
+        status = 404 if DEFAULT_STATUS_CODES.get(type(error)) == 404 else 400
+    elif isinstance(error, asyncpg.DataError | asyncpg.UndefinedFunctionError):
+        status = 400  # A value of the wrong type for its column.
+    return JSONResponse({"detail": str(error).partition("\n")[0]}, status)

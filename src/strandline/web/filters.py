@@ -1,0 +1,63 @@
+"""Turns a request's bbox and filter into conditions that are right, and that only read a row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tipg.errors import TiPgError
+
+Box = tuple[float, float, float, float]
+
+_OPERATORS = frozenset(
+    """and or not = <> < <= > >= like between in isnull casei accenti + - * / % ^ div lower upper
+    s_intersects s_contains s_crosses s_disjoint s_equals s_overlaps s_touches s_within
+    t_after t_before t_contains t_disjoint t_during t_equals t_finishedby t_finishes t_intersects
+    t_meets t_metby t_overlappedby t_overlaps t_startedby t_starts
+    a_containedby a_contains a_equals a_overlaps""".split()  # noqa: SIM905
+)
+
+
+class FilterError(TiPgError):
+    """A filter asks for something that is not offered."""
+
+
+def sides_of_180(bbox: Sequence[float]) -> list[Box]:
+    """A box of four or six numbers, as two if it crosses the antimeridian."""
+    half = len(bbox) // 2
+    west, south, east, north = *bbox[:2], *bbox[half : half + 2]
+    if west > east:
+        return [(west, south, 180, north), (-180, south, east, north)]
+    return [(west, south, east, north)]
+
+
+def within_bbox(column: str, srid: int, bbox: Sequence[float]) -> dict[str, Any]:
+    """CQL2 JSON for the rows that meet a box of longitudes and latitudes."""
+    geometry: dict[str, Any] = {"op": "geometry", "args": [{"property": column}]}
+    if srid != 4326:
+        # The box cannot go the other way: in a polar or a UTM projection it is no box.
+        geometry = {"op": "st_transform", "args": [geometry, 4326]}
+    tests = [
+        {"op": "s_intersects", "args": [geometry, {"op": "st_makeenvelope", "args": [*box, 4326]}]}
+        for box in sides_of_180(bbox)
+    ]
+    return tests[0] if len(tests) == 1 else {"op": "or", "args": tests}
+
+
+def checked(node: Any, columns: Collection[str]) -> Any:
+    """A filter in CQL2 JSON, with its boxes as polygons. Any other name would reach the SQL."""
+    if isinstance(node, list):
+        return [checked(each, columns) for each in node]
+    if not isinstance(node, dict) or "type" in node:
+        return node
+    if "op" in node and node["op"].lower() not in _OPERATORS:
+        raise FilterError(f"A filter cannot call '{node['op']}'. Use the operators of CQL2.")
+    if "property" in node and node["property"] not in columns:
+        raise FilterError(f"There is no property '{node['property']}'. See the queryables.")
+    if "bbox" in node:
+        numbers = node["bbox"]
+        if len(numbers) not in (4, 6) or not all(isinstance(n, int | float) for n in numbers):
+            raise FilterError("BBOX takes four numbers: west, south, east, north.")
+        rings = [[(w, s), (e, s), (e, n), (w, n), (w, s)] for w, s, e, n in sides_of_180(numbers)]
+        return {"type": "MultiPolygon", "coordinates": [[list(map(list, r))] for r in rings]}
+    return {key: checked(value, columns) for key, value in node.items()}

@@ -1,0 +1,231 @@
+"""`strandline load`, with files and with VEDA configs."""
+
+import json
+import subprocess
+
+import pytest
+
+import strandline
+from strandline.database import open_database
+from tests.support.points import csv_of, names_in, write_points
+
+POINT = {"type": "Point", "coordinates": [1, 2]}
+
+
+def test_each_file_gets_a_table_and_a_second_load_does_nothing(
+    workspace, database_address, database
+):
+    write_points(workspace.folder / "Towers-2024.v1.csv", "a")
+    write_points(workspace.folder / "other" / "[wells].csv", "b")
+    write_points(workspace.folder / "unasked.csv", "c")
+    arguments = "load", "Towers-2024.v1.csv", "other/[wells].csv", "--database", database_address
+    done = workspace.cli(*arguments)
+    assert done.returncode == 0, done.stderr
+    assert (names_in(database, "towers_2024.v1"), names_in(database, "[wells]")) == (["a"], ["b"])
+    assert not database.exists("unasked")
+    assert json.loads(workspace.cli(*arguments, "--json").stdout)["results"] == []
+
+
+def test_one_more_file_keeps_the_rows_of_the_others(tmp_path, database_address, database):
+    def load(name, *rows, **options):
+        file = write_points(tmp_path / name, *rows)
+        return strandline.load(file, database=database_address, **options)
+
+    assert load("2023/sites.csv", "a").ok
+    assert load("2024/sites.csv", "b").ok
+    assert load("more.csv", "c", table="sites").ok
+    assert load("2024/sites.csv", "b2", table="sites").ok
+    assert names_in(database, "sites") == ["a", "b2", "c"]
+    load("last.csv", "d", table="sites", flags=["-overwrite"])
+    assert {"a", "b2", "c"} <= set(names_in(database, "sites"))
+    assert load("last.csv", "d", table="sites", mode="overwrite", allow_shrink=True).ok
+    assert names_in(database, "sites") == ["d"]
+
+
+def test_files_of_one_name_in_a_bucket_stay_apart(s3, tmp_path):
+    for year in ("2023", "2024"):
+        s3.put(f"{year}/sites.csv", csv_of(f"y{year}"))
+        assert strandline.load(f"{s3.url}/{year}/sites.csv", database=tmp_path / "t.gpkg").ok
+    with open_database(str(tmp_path / "t.gpkg")) as database:
+        assert names_in(database, "sites") == ["y2023", "y2024"]
+
+
+def test_a_shapefile_brings_its_sidecars(workspace):
+    import numpy as np
+    import pyogrio.raw
+    import shapely
+
+    shape = np.array([shapely.Point(1, 2).wkb], object)
+    options = {"geometry_type": "Point", "crs": "EPSG:4326"}
+    path = workspace.folder / "sites.shp"
+    pyogrio.raw.write(path, shape, [np.array(["a"], object)], ["name"], **options)
+    assert workspace.cli("load", "sites.shp").returncode == 0
+    with open_database(str(workspace.folder / "strandline.gpkg")) as database:
+        assert names_in(database, "sites") == ["a"]
+
+
+def test_options_and_flags_reach_the_layer(workspace, postgis_url):
+    workspace.write(database=postgis_url)
+    (workspace.folder / "t.csv").write_text("name,e,n,code\na,500000,0,7\nb,500000,0,8\n")
+    done = workspace.cli(
+        *("load", "t.csv", "--table", "utm", "--x", "e", "--type", "code=text", "--index", "name"),
+        *("--", "-oo", "Y_POSSIBLE_NAMES=n", "-s_srs", "EPSG:32633", "-where", "name = 'a'"),
+    )
+    assert done.returncode == 0, done.stderr
+    with open_database(postgis_url) as database:
+        [row] = database.query("SELECT code, ST_X(geom), ST_Y(geom) FROM utm")
+        assert row == ("7", pytest.approx(15), pytest.approx(0))
+        assert ("name",) in [index.columns for index in database.indexes("utm")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["absent.csv"], "absent.csv does not exist"),
+        (["a.csv", "notes.pdf"], "notes.pdf"),
+        (["a.csv", "--mode", "apend"], "Did you mean 'append'?"),
+        (["a.csv", "--", "-explodecollections"], "'-explodecollections' is not supported"),
+        (["a.csv", "--table", "x", "--", "-nln", "y"], "table"),
+        (["a.csv", "config.json"], "config.json is a VEDA config"),
+        (["config.json"], "config.json: colection: unknown key 'colection'. Did you mean"),
+        (["broken.json"], "broken.json is not valid JSON"),
+        (["a.csv", "--database", "mysql://u:secret@h/d"], "postgresql://"),
+    ],
+)
+def test_bad_usage_writes_nothing(workspace, arguments, said):
+    write_points(workspace.folder / "a.csv", "a")
+    (workspace.folder / "notes.pdf").write_text("")
+    (workspace.folder / "config.json").write_text('{"bucket": "b", "colection": "x"}')
+    (workspace.folder / "broken.json").write_text('{"bucket": "b",}')
+    refused = workspace.cli("load", *arguments)
+    assert (refused.returncode, said in refused.stderr) == (2, True), refused.stderr
+    assert "secret" not in refused.stderr
+    assert not (workspace.folder / "strandline.gpkg").exists()
+
+
+def test_geojson_is_not_taken_for_a_config(workspace):
+    feature = {"type": "Feature", "geometry": POINT, "properties": {"name": "a"}}
+    content = {"type": "FeatureCollection", "bucket": "b", "features": [feature]}
+    (workspace.folder / "sites.json").write_text(json.dumps(content))
+    assert workspace.cli("load", "sites.json", "--dry-run").returncode == 0
+    assert not (workspace.folder / "strandline.gpkg").exists()
+    assert workspace.cli("load", "sites.json").returncode == 0
+    with open_database(str(workspace.folder / "strandline.gpkg")) as database:
+        assert names_in(database, "sites") == ["a"]
+
+
+def test_the_example_runs(workspace):
+    strandline.init("layers", workspace.file)
+    write_points(workspace.folder / "sites" / "a.csv", "a")
+    assert workspace.run().ok
+    with open_database(str(workspace.folder / "strandline.gpkg")) as database:
+        assert names_in(database, "sites") == ["a"]
+
+
+@pytest.fixture
+def veda(s3, database_address):
+    def run(**config):
+        content = {"bucket": s3.bucket, "prefix": "csv/", "filename_regex": ".*"} | config
+        return strandline.run(strandline.veda_project(content, database=database_address))
+
+    return run
+
+
+def test_a_veda_config_runs_unchanged(workspace, s3, database_address, database):
+    for key in ("csv/NOAA/CO2-metadata.2023.csv", "csv/NOAA/CO2-metadata.2024.csv"):
+        s3.put(key, csv_of(f"y{key[-8:-4]}"))
+    s3.put("csv/NOAA/readings.csv", csv_of("unasked"))
+    config = {
+        "bucket": s3.bucket,
+        "prefix": "csv/NOAA/",
+        "filename_regex": ".*metadata.*csv",
+        "collection": "",
+        "id_template": "noaa_{}",
+        "vector": True,
+        "discovery": "s3",
+        "datetime_range": None,
+        "id_regex": "(.*)",
+        "extra_flags": ["-overwrite", "-oo", "X_POSSIBLE_NAMES=longitude"],
+        "source_projection": "EPSG:4326",
+        "target_projection": "EPSG:4326",
+    }
+    (workspace.folder / "noaa.json").write_text(json.dumps(config))
+    done = workspace.cli("load", "noaa.json", "--database", database_address, env=s3.env)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("no CloudFront distribution") == 1
+    assert sorted(database.stamps()) == ["noaa_co2_metadata.2023", "noaa_co2_metadata.2024"]
+    assert names_in(database, "noaa_co2_metadata.2024") == ["y2024"]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "regex", "expected"),
+    [
+        ("csv/", "csv/a", ["a1", "a2"]),
+        ("csv/", ".*a1", ["a1", "deep"]),
+        ("csv/a", ".*", ["a1", "a2"]),
+        ("csv", ".*b", ["b", "sibling"]),
+        ("", r"(?i)CSV/[ab]\d?\.csv$", ["a1", "a2", "b"]),
+        ("csv/", "a1", []),
+    ],
+)
+def test_prefix_and_regex_apply_to_the_whole_key(s3, prefix, regex, expected):
+    keys = {"csv/a1": "a1", "csv/a2": "a2", "csv/b": "b", "csv/x/a1": "deep", "csv2/b": "sibling"}
+    for key in keys:
+        s3.put(f"{key}.csv", "")
+    config = {"bucket": s3.bucket, "prefix": prefix, "filename_regex": regex}
+    [layer] = strandline.veda_project(config).products.values()
+    found = [asset.href.removeprefix(f"{s3.url}/")[:-4] for _, asset in layer.source.entries()]
+    assert sorted(keys[key] for key in found) == expected
+
+
+@pytest.mark.parametrize("flags", [None, ["-append"]])
+def test_a_collection_holds_every_file_once(veda, s3, database, flags):
+    s3.put("csv/a.csv", csv_of("a"))
+    s3.put("csv/b.csv", csv_of("b"))
+    for _ in range(2):
+        assert veda(collection="All-Sites", extra_flags=flags).ok
+    s3.put("csv/b.csv", csv_of("b2"))
+    assert veda(collection="All-Sites", extra_flags=flags).ok
+    assert names_in(database, "all_sites") == ["a", "b2"]
+
+
+def test_appending_configs_can_share_a_table(veda, s3, database):
+    for folder in ("2023", "2024"):
+        s3.put(f"{folder}/sites.csv", csv_of(f"y{folder}"))
+        assert veda(prefix=f"{folder}/", collection="sites", extra_flags=["-append"]).ok
+    assert names_in(database, "sites") == ["y2023", "y2024"]
+
+
+def test_two_files_for_one_table_are_refused(veda, s3, database):
+    s3.put("csv/a-b.csv", csv_of("a"))
+    s3.put("csv/A_b.csv", csv_of("b"))
+    assert not veda().ok
+    assert not database.exists("a_b")
+
+
+def test_longitude_and_latitude_are_the_default_columns(veda, s3, database):
+    s3.put("csv/a.csv", "name,x,y,longitude,latitude\na,500000,6000000,10,50\n")
+    s3.put("csv/b.csv", "name,wkt\nb,POINT (1 2)\n")
+    assert veda(collection="sites", source_projection="EPSG:4326").ok
+    assert names_in(database, "sites") == ["a", "b"]
+
+
+def test_a_bare_layer_name_and_an_assigned_crs(veda, s3, database):
+    s3.put("csv/perimeter.csv", "name,e,n\na,500000,0\n")
+    flags = ["perimeter", "-nln", "fire", "-lco", "OVERWRITE=YES", "-a_srs", "EPSG:32633"]
+    report = veda(extra_flags=flags, x_possible="e", y_possible="n")
+    assert report.ok, report.failures
+    assert database.describe("fire").geometry.srid == 4326
+
+
+def test_a_config_overwrites_what_ogr2ogr_made_by_default(s3, postgis_url, tmp_path):
+    old = write_points(tmp_path / "sites.csv", "old")
+    columns = ["-oo", "X_POSSIBLE_NAMES=longitude", "-oo", "Y_POSSIBLE_NAMES=latitude"]
+    command = ["ogr2ogr", "-f", "PostgreSQL", f"PG:{postgis_url}", old, "-a_srs", "EPSG:4326"]
+    subprocess.run([*command, *columns], check=True)
+    s3.put("sites.csv", csv_of("new"))
+    with open_database(postgis_url) as database:
+        assert not strandline.load(old, database=postgis_url).ok
+        assert names_in(database, "sites") == ["old"]
+        assert strandline.load({"bucket": s3.bucket}, database=postgis_url).ok
+        assert names_in(database, "sites") == ["new"]
