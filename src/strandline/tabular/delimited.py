@@ -29,7 +29,6 @@ from strandline.tabular.table import (
 
 BLOCK_BYTES = 2 << 20
 _COMMENT = re.compile(r"#(?![,;|\t])")  # A lone # is the name of a column of numbers.
-_RDB_WIDTH = re.compile(r"\d*[sdn]")
 
 csv.field_size_limit(2**31 - 1)  # One country's outline is a long field.
 
@@ -110,9 +109,6 @@ class Delimited(Table):
         header = find_header(sample, options)
         line, cells = self._adopt(self._commented_header(header, sample) or header, sample)
         self._skip = line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
-        below = next((record for record in sample if record[0] > line), None)
-        if below and self.delimiter == "\t" and all(map(_RDB_WIDTH.fullmatch, below[1])):
-            self._skip = below[0]  # USGS RDB has a row of widths under the names.
 
     def _head(self) -> list[str]:
         lines: list[str] = []
@@ -184,17 +180,17 @@ class Delimited(Table):
 
     def _is_regular(self, batch: pa.RecordBatch) -> bool:
         """Arrow takes an unclosed quote for one long value, and a comment for data."""
-        if any(len(holding(column, ord("\n"))) for column in batch.columns):
+        if any(len(holding(column, end)) for column in batch.columns for end in b"\n\r"):
             return False
         offsets, data = unpacked(batch.column(0))
         return not (data[offsets[:-1][np.diff(offsets) > 0]] == ord("#")).any()
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, strict: bool = True) -> Iterator[Record]:
         """The records below the header. Their positions are the ordinals, as Arrow counts."""
         with closing(text_lines(self.path, self.name, self.options.encoding)) as lines:
             below = islice(lines, self._skip, None)
             try:
-                for line, cells in _split(below, self.delimiter, self._padded, strict=True):
+                for line, cells in _split(below, self.delimiter, self._padded, strict):
                     if cells:
                         yield line + self._skip, cells
             except _Misquoted as error:
@@ -235,7 +231,7 @@ class Delimited(Table):
 
     def locate(self, ordinals: Sequence[int]) -> list[str]:
         wanted = set(ordinals)
-        records = islice(enumerate(self._records()), max(wanted, default=-1) + 1)
+        records = islice(enumerate(self._records(strict=False)), max(wanted, default=-1) + 1)
         lines = {ordinal: line for ordinal, (line, _) in records if ordinal in wanted}
         return [f"line {lines[ordinal]}" for ordinal in ordinals]
 

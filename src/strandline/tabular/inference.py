@@ -28,11 +28,11 @@ _HINTS = (
     (
         r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?([ T].*)?|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
         r"|[A-Za-z]{3,9} \d\d?, \d{4}",
-        "To read it as dates, set 'date_format', such as %d/%m/%Y or %m/%d/%Y.",
+        "is not ISO 8601. To read it as dates, set 'date_format', such as %d/%m/%Y or %m/%d/%Y.",
     ),
     (
         r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?|[-+]?\d+,\d+",
-        "To read it as numbers, set 'decimal' to the file's decimal mark.",
+        "may be read two ways. To read it as numbers, set 'decimal' to the file's decimal mark.",
     ),
 )
 
@@ -71,19 +71,22 @@ class Inference:
             return self._as_declared(column, self.declared)
         if self.kind == "text":
             return _as_text(column), {}
-        if origin in _PARSED and self.kind in _PARSED[origin]:
-            # Most files are neither padded nor marked, and tidying costs as much as parsing.
-            if (parsed := parse(values, self.kind, self.spelling)) is not None:
-                return parsed, {}
+        # Most files are neither padded nor marked, and tidying costs as much as parsing.
+        known = self.kind in _PARSED.get(origin, ())
+        if known and (parsed := parse(values, self.kind, self.spelling)) is not None:
+            return parsed, {}
         tidied = tidy(values) if origin == "unparsed" else values
+        marks = 0
         if tidied.null_count > values.null_count:
-            self._marks += pc.sum(pc.is_in(pc.utf8_trim(values, PADDING), strings(MISSING))).as_py()
+            marks = pc.sum(pc.is_in(pc.utf8_trim(values, PADDING), strings(MISSING))).as_py()
         if tidied.null_count == len(values):
+            self._marks += marks
             return pa.nulls(len(values)), {}
         start = 0 if self.kind == "empty" else _LADDER.index(self.kind)
         for kind in _LADDER[start:-1]:
             if (fitted := self._fit(Column(tidied, origin), kind)) is not None:
                 self._become(kind)
+                self._marks += marks
                 return fitted, {}
         self._explain_text(Column(tidied, origin))
         self._become("text")
@@ -119,21 +122,21 @@ class Inference:
         return values if origin == kind else None
 
     def _explain_text(self, column: Column) -> None:
-        if column.origin != "unparsed":
+        if column.origin not in _PARSED:
             return
         sample = column.values.drop_null().slice(0, 200).to_pylist()
-        numeric = r"[-+]?[\d.,]*\d([eE][-+]?\d+)?"
-        if not any(map(str.isdigit, sample[0])):
+        numeric = r"[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?"
+        if not any(map(str.isdigit, "".join(sample[:3]))):
             return
-        for pattern, advice in _HINTS:
-            odd = next((value for value in sample if re.fullmatch(pattern, value)), None)
+        for pattern, advice in _HINTS if column.origin == "unparsed" else _HINTS[:1]:
+            odd = next(filter(re.compile(pattern).fullmatch, sample), None)
             if odd and all(re.fullmatch(f"{pattern}|{numeric}", value) for value in sample):
-                self._why_text = f"is kept as text, since '{odd}' can be read two ways. {advice}"
+                self._why_text = f"is kept as text, since '{odd}' {advice}"
                 return
-        if re.fullmatch(numeric, sample[0]):
+        if column.origin == "unparsed" and any(re.fullmatch(numeric, v) for v in sample[:3]):
             is_number = pc.match_substring_regex(column.values, f"^{numeric}$")
             others = column.values.filter(pc.invert(is_number))
-            if 0 < len(others) * 10 <= len(column.values):
+            if 0 < len(others) * 2 < len(column.values):
                 self._why_text = f"is kept as text, since '{first(others)[:60]}' is not a number."
 
     def _as_declared(self, column: Column, kind: ColumnType) -> tuple[pa.Array, dict[int, str]]:

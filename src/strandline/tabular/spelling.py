@@ -27,6 +27,9 @@ GROUPERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATI
 EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """1,234 and 1.234 are a thousand times apart, depending on who wrote them."""
 
+_FRACTION = re.compile(
+    rf"[-+{MINUS}]?(\d+|\d{{1,3}}((?P<group>[.,{GROUPERS}])\d{{3}})+)(?P<mark>[.,])\d+"
+)
 _CODE = r"^(0[0-9xXeE]|-0\d+$|\+0\d+$|\+\d{7,}$)"  # Ids, postal codes and telephone numbers.
 _DAY = r"\d{4}[-/]\d\d[-/]\d\d"
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
@@ -50,19 +53,28 @@ class Spelling:
 
     decimal: str = "."
     grouped: bool = False
-    """Whether marks between thousands are read, which takes a declared decimal mark."""
+    """Whether marks between thousands are read, which takes a decimal mark that is certain."""
     date_format: str | None = None
 
 
-def decimal_mark(cells: Iterable[str]) -> str:
-    """A comma if some cells can only be numbers with one, and none can only have a point."""
-    marks = {
-        found[1]
-        for cell in cells
-        if (found := re.fullmatch(rf"\s*[-+{MINUS}]?\d+([.,])\d+\s*", cell))
-        and not EITHER_MARK.fullmatch(cell.strip())
-    }
-    return "," if marks == {","} else "."
+def find_spelling(cells: Iterable[str], decimal: str | None, date_format: str | None) -> Spelling:
+    """What is declared, or else what the cells prove. If they disagree, points and no groups."""
+    if decimal:
+        return Spelling(decimal, True, date_format)
+    cells = list(cells)
+    if "," not in "".join(cells):
+        return Spelling(date_format=date_format)
+    numbers = [
+        found
+        for cell in map(str.strip, cells)
+        if (found := _FRACTION.fullmatch(cell))
+        and found["group"] != found["mark"]
+        and not EITHER_MARK.fullmatch(cell)
+    ]
+    marks = {found["mark"] for found in numbers}
+    if len(marks) != 1:
+        return Spelling(date_format=date_format)
+    return Spelling(marks.pop(), any(found["group"] for found in numbers), date_format)
 
 
 @cache
@@ -86,9 +98,9 @@ def parse(text: pa.Array, kind: ColumnType, spelling: Spelling) -> pa.Array | No
     """All of `text` as `kind`, or None if any value would not survive that."""
     sample = first(text)
     try:
-        if spelling.date_format and kind == _kind_of_format(spelling.date_format):
-            if (values := _each_or_none(text, kind, spelling)) is not None:
-                return values
+        formatted = spelling.date_format and kind == _kind_of_format(spelling.date_format)
+        if formatted and (values := _each_or_none(text, kind, spelling)) is not None:
+            return values
         if kind in ("int", "float") and _has_codes(text, sample):
             return None
         if _SHAPES[kind].fullmatch(sample) and (values := _cast(text, kind, spelling)) is not None:

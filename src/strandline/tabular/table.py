@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, islice
 
 import numpy as np
@@ -14,13 +15,18 @@ import pyarrow as pa
 
 from strandline.errors import TableError
 from strandline.tabular.arrays import Numbers, strings
-from strandline.tabular.spelling import Spelling, decimal_mark
+from strandline.tabular.spelling import Spelling, find_spelling
 
 Record = tuple[int, list[str]]
 """A line or row number, from 1, and the cells there."""
 
 SAMPLE_ROWS = 200
 _CELLS_AT_ONCE = 400_000
+_RDB_WIDTH = re.compile(r"\d+[sdn]")
+_DEGREES = re.compile(r"degrees?[_ ](north|east|[NE])|decimal[_ ]degrees", re.IGNORECASE)
+_UNIT = re.compile(
+    r"-|\([^(),]*\)|\[[^\[\],]*\]|°\w?|deg(rees?)?|[ckm]?m|ft|%|UTC|\w+/\w{1,2}(?<!/A)(?<!/a)"
+)
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\s*")
 
 
@@ -49,6 +55,7 @@ class Rows:
     """By position, the rows that do not fit the header, and why."""
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column name without case, punctuation or a unit in brackets."""
     return re.sub(r"[\W_]+", "_", re.sub(r"\s*[(\[].*[)\]]\s*$", "", name).lower()).strip("_")
@@ -64,7 +71,7 @@ def distinct(name: str, taken: Iterable[str]) -> str:
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def recognised(cells: Sequence[str], options: TableOptions) -> int:
@@ -84,14 +91,26 @@ def find_header(sample: Sequence[Record], options: TableOptions) -> Record | Non
         numbers = sum(1 for cell in record[1] if _NUMBER.fullmatch(cell))
         known = recognised(record[1], options)
         full = width >= usual[0][0]
-        if (not numbers or known > 1 or numbers * 2 < width) and (known, full) > best_score:
-            # Below the first candidate, only better names or a wholly textual row can win.
-            if best is None or known > best_score[0] or not (numbers or known):
-                best, best_score = record, (known, full)
+        wordy = known > 1 or numbers * 2 < width
+        # Below the first candidate, only better names or a wholly textual row can win.
+        may_win = best is None or known > best_score[0] or not (numbers or known)
+        if wordy and may_win and (known, full) > best_score:
+            best, best_score = record, (known, full)
         data_rows += bool(numbers and full)
         if data_rows >= 5 and (best_score[0] > 0 or not options.expected):
             break
     return best
+
+
+def _is_legend(cells: Sequence[str]) -> bool:
+    """Whether the row under the names describes the columns: RDB's widths, or their units."""
+    given = [cell.strip() for cell in cells if cell.strip()]
+    if len(given) < 2:
+        return False
+    if len(given) == len(cells) and all(map(_RDB_WIDTH.fullmatch, given)):
+        return True
+    numeric = any(map(_NUMBER.fullmatch, given))
+    return not numeric and (all(map(_UNIT.fullmatch, given)) or any(map(_DEGREES.fullmatch, given)))
 
 
 class Table(ABC):
@@ -121,6 +140,7 @@ class Table(ABC):
         """Where some rows are, as `line 12`. It may read the file again."""
 
     def _adopt(self, header: Record | None, sample: Sequence[Record]) -> Record:
+        """Take the names and the spelling. Gives the last record above the data."""
         if header is None or not filled(header[1]):
             if not any(filled(cells) for _, cells in sample):
                 raise TableError(f"{self.name} is empty. It needs at least a row of column names.")
@@ -135,10 +155,11 @@ class Table(ABC):
             )
         self._name_columns([" ".join(cell.split()) for cell in cells])
         data = (cell for at, row in sample if at > line for cell in row)
-        declared = self.options.decimal
-        self.spelling = Spelling(
-            declared or decimal_mark(data), declared is not None, self.options.date_format
-        )
+        self.spelling = find_spelling(data, self.options.decimal, self.options.date_format)
+        below = next((record for record in sample if record[0] > line), None)
+        if below and _is_legend(below[1]):
+            self.notes["units"] = f"{self.unit} {below[0]} holds units or widths, and is not read."
+            return below
         return header
 
     def _name_columns(self, given: list[str]) -> None:

@@ -263,7 +263,8 @@ class _Assembly:
         for what, parts in result.shaper.remarks.items():
             rows = np.concatenate(parts)
             places = ", ".join(self.source.locate(rows[:_LISTED].tolist()))
-            yield f"{len(rows):,} row(s) have {what}: {places}{'...' if len(rows) > _LISTED else '.'}"
+            more = "..." if len(rows) > _LISTED else "."
+            yield f"{len(rows):,} row(s) have {what}: {places}{more}"
         for final, name in selected.items():
             if remark := self.inferences[name].remark():
                 yield f"column '{final}' {remark}"

@@ -94,9 +94,12 @@ def ordinates(
     # No longitude has thousands, so there a comma can only be the decimal mark.
     comma = spelling.decimal == "," or (degrees and "," in first(text))
     if degrees or not comma or not pc.any(pc.match_substring(text, ".")).as_py():
-        if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", first(text)):
+        pointed = pc.replace_substring(text, ",", ".") if comma else text
+        for tidied in (False, True):
             with suppress(pa.ArrowInvalid):
-                return floats((pc.replace_substring(text, ",", ".") if comma else text).cast("f8"))
+                prepared = tidy(pointed) if tidied else pointed
+                prepared.slice(0, 20).cast("f8")  # A cast that fails is slow, so try a few first.
+                return floats(prepared.cast("f8"))
     text = tidy(text)
     encoded = text.dictionary_encode()
     distinct = [_ordinate(v, axis, spelling, degrees) for v in encoded.dictionary.to_pylist()]

@@ -7,8 +7,8 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import chain
+from functools import cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,15 +43,26 @@ class _Feature(msgspec.Struct, gc=False):
     properties: Raw = _NULL
     geometry: Raw = _NULL
     crs: Any = None
+    bbox: Raw = _NULL
+
+
+class _PlainFeature(_Feature, gc=False, forbid_unknown_fields=True):
+    pass
 
 
 class _Object(_Feature, gc=False):
-    features: list[_Feature] | None = None
+    features: Sequence[_Feature] | None = None
     coordinates: Raw = _NULL
     geometries: Raw = _NULL
 
 
+class _PlainObject(_Object, gc=False):
+    features: Sequence[_PlainFeature] | None = None
+
+
 _OBJECTS = msgspec.json.Decoder(_Object)
+_PLAIN_OBJECTS = msgspec.json.Decoder(_PlainObject)
+_PLAIN_FEATURES = msgspec.json.Decoder(_PlainFeature)
 
 
 class GeoJson(Source):
@@ -87,12 +98,12 @@ class GeoJson(Source):
                 except UnicodeError as error:
                     raise LayerError(not_text(self.name, self.reading.encoding, error)) from None
                 except msgspec.DecodeError as error:
+                    if "UTF-8" in str(error):
+                        raise LayerError(not_text(self.name, self.reading.encoding)) from None
                     raise self.error(f"a value cannot be read ({error}). Correct it.") from None
                 count += len(features)
         if not found:
-            raise LayerError(
-                f"{self.name} is empty. An empty layer is a FeatureCollection of none."
-            )
+            raise self._not_geojson("it is empty, or has no features member")
         if any(key.lower() == "id" for key in self._keys):
             self.renamed[_OWN_ID] = distinct("feature_id", self._keys)
         if "" in self._keys:
@@ -101,13 +112,13 @@ class GeoJson(Source):
     def _decode(self, piece: Piece) -> list[_Object]:
         text = piece.text.replace(b"\x1e", b" ")  # RFC 8142 starts each feature with this.
         try:
-            return _OBJECTS.decode_lines(text)
+            objects = self._objects(text)
         except msgspec.DecodeError as error:
             # Python writes NaN into JSON, where it has no place.
             mended = _TEXT_OR_NAN.sub(lambda m: m[1] or b"null", text) if b"NaN" in text else text
             if mended != text:
                 self.notes["nan"] = "NaN is not JSON, and is read as no value."
-                return self._decode(Piece(mended, piece.offset))
+                return self._decode(piece._replace(text=mended))
             if b"\0" in text[:4]:
                 raise UnicodeError from None
             if isinstance(error, msgspec.ValidationError):
@@ -120,6 +131,25 @@ class GeoJson(Source):
                 f"line {self._lines([piece.offset + at])[0]}: {reason}, near: {near}. "
                 "Correct the file, or fetch it again."
             ) from None
+        if piece.partial and objects and objects[0].features is None:
+            other_members = objects.pop(0)
+            if other_members.crs is not None:
+                self._state_crs(other_members.crs)
+        return objects
+
+    def _objects(self, text: bytes) -> list[_Object]:
+        try:
+            objects: list[_Object] = list(_PLAIN_OBJECTS.decode_lines(text))
+            if objects and objects[0].type == "Feature":
+                _PLAIN_FEATURES.decode_lines(text)
+        except msgspec.ValidationError as error:
+            objects = _OBJECTS.decode_lines(text)
+            if member := re.search("unknown field `(.*?)`", str(error)):
+                self.notes["foreign"] = (
+                    f"features have members outside their properties, such as '{member[1]}', "
+                    "which are not read."
+                )
+        return objects
 
     def _not_geojson(self, found: str) -> LayerError:
         return LayerError(
@@ -127,7 +157,7 @@ class GeoJson(Source):
             "one to a line. If it is some other file, leave it out with 'match'."
         )
 
-    def _features(self, found: _Object) -> list[_Feature]:
+    def _features(self, found: _Object) -> Sequence[_Feature]:
         if found.crs is not None:
             self._state_crs(found.crs)
         if found.features is not None and found.type in (None, "FeatureCollection"):
@@ -175,8 +205,8 @@ class GeoJson(Source):
         self._keys |= keys
         ids = from_values([feature.id for feature in features])
         columns = {} if ids.origin == "empty" else {_OWN_ID: ids}
-        columns |= {key: from_values([row.get(key) for row in rows]) for key in keys}
-        geometry = self._geometries([feature.geometry for feature in features], faults)
+        columns |= {key: from_values(list(map(dict.get, rows, repeat(key)))) for key in keys}
+        geometry = partial(self._geometries, [feature.geometry for feature in features], faults)
         return Chunk(columns, geometry, np.arange(start, start + len(features)), faults)
 
     def _properties(self, features: list[_Feature], faults: dict[int, str]) -> list[dict[str, Any]]:
@@ -231,7 +261,7 @@ class GeoJson(Source):
         with self._open() as file:
             for piece in pieces(file):
                 text = piece.text.replace(b"\x1e", b" ")
-                objects = self._decode(Piece(text, piece.offset))
+                objects = self._decode(piece._replace(text=text))
                 features = list(chain.from_iterable(map(self._features, objects)))
                 for ordinal in ordinals:
                     if 0 <= ordinal - count < len(features):
@@ -276,8 +306,7 @@ def _convert_many(texts: list[Raw]) -> pa.Array | None:
     import duckdb
 
     column = binaries(texts).view(pa.string())
-    joined = column.buffers()[2].to_pybytes()
-    if b'"crs"' in joined or b'"geometries"' in joined:
+    if pc.any(pc.match_substring_regex(column, '"(crs|geometries)"')).as_py():
         return None
     stream = pa.table([column], names=["text"]).__arrow_c_stream__()
     try:

@@ -34,10 +34,11 @@ class Shaper:
         """The largest coordinate met, without its sign."""
 
     def shape(self, chunk: Chunk) -> pa.Array:
-        if isinstance(chunk.geometry, Points):
-            shaped, repaired = self._points(chunk, chunk.geometry), set[int]()
+        given = chunk.geometry() if callable(chunk.geometry) else chunk.geometry
+        if isinstance(given, Points):
+            shaped, repaired = self._points(chunk, given), set[int]()
         else:
-            shaped, repaired = self._shapes(chunk, chunk.geometry)
+            shaped, repaired = self._shapes(chunk, given)
         if self.reading.geometry_type in (None, "Geometry"):
             return shaped
         return self._retype(chunk, shaped, repaired)

@@ -17,21 +17,24 @@ class Piece(NamedTuple):
     """Whole objects. A collection that was cut is closed here, and opened again in the next."""
     offset: int
     """Where `text` would start in the file, if what opens it again were there."""
+    partial: bool = False
+    """Whether its first object lacks members that are in other pieces."""
 
 
 def pieces(file: IO[bytes]) -> Iterator[Piece]:
     text = file.read(BLOCK_BYTES)
     offset = 3 if text.startswith(b"\xef\xbb\xbf") else 0
-    text = text[offset:]
+    text, opening = text[offset:], b""
     while more := file.read(max(BLOCK_BYTES, len(text) // 2)):
         if cut := _cut(text):
-            end, resume, opening = cut
-            yield Piece(b"".join([memoryview(text)[:end], b"]}" if opening else b""]), offset)
+            reopened, (end, resume, opening) = bool(opening), cut
+            closed = b"".join([memoryview(text)[:end], b"]}" if opening else b""])
+            yield Piece(closed, offset, reopened or bool(opening))
             offset += resume - len(opening)
             text = b"".join([opening, memoryview(text)[resume:], more])
         else:
             text += more
-    yield Piece(text, offset)
+    yield Piece(text, offset, bool(opening))
 
 
 def _cut(text: bytes) -> tuple[int, int, bytes] | None:

@@ -16,8 +16,9 @@ from strandline.vector.features import GEOMETRY
 
 _ROW = "strandline_row"
 _TOKEN = re.compile(r"""'(?:''|[^'])*'|"((?:\\.|[^"])*)"|(?<![\w.])([^\W\d]\w*)(?!\w*\s*\()""")
-_KEYWORDS = frozenset(
-    ["and", "or", "not", "in", "is", "null", "like", "ilike", "escape", "between", "as", "true", "false", "boolean", "character", "float", "numeric", "integer", "bigint", "smallint", "date", "time", "timestamp"]
+_KEYWORD = re.compile(
+    "and|or|not|in|is|null|i?like|escape|between|as|true|false|boolean|character|float|numeric"
+    "|integer|bigint|smallint|date|time|timestamp"
 )
 
 
@@ -29,7 +30,7 @@ def columns_in(where: str, names: list[str]) -> list[str]:
         word = quoted or bare
         if word in names or word.lower() in by_lower:
             found.append(word if word in names else by_lower[word.lower()])
-        elif word and word.lower() not in _KEYWORDS:
+        elif word and not _KEYWORD.fullmatch(word.lower()):
             raise LayerError(
                 f"'where' names '{word}', which is not a column. {suggest(word, names)} "
                 "Text goes in single quotes."

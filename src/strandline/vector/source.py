@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -34,8 +34,8 @@ class Points:
 @dataclass
 class Chunk:
     columns: dict[str, Column]
-    geometry: pa.Array | Points
-    """Points, or WKB."""
+    geometry: pa.Array | Points | Callable[[], pa.Array]
+    """WKB or points; or what gives WKB, to run while the next chunk is being parsed."""
     ordinals: Numbers
     """What `Source.locate` takes."""
     faults: dict[int, str] = field(default_factory=dict)

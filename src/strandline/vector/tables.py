@@ -14,11 +14,13 @@ from strandline.settings import suggest
 from strandline.tabular.delimited import Delimited
 from strandline.tabular.inference import Column
 from strandline.tabular.spelling import first, tidy
-from strandline.tabular.table import Table, TableOptions
+from strandline.tabular.table import Table, TableOptions, plain
 from strandline.vector import coordinates, wkb
 from strandline.vector.features import Reading
 from strandline.vector.projection import Projection
 from strandline.vector.source import LONLAT, Chunk, Points, Source
+
+_TOTALS = ("total", "totals", "grand_total", "sum")
 
 
 class TableSource(Source):
@@ -93,6 +95,7 @@ class TableSource(Source):
 
     def chunks(self) -> Iterator[Chunk]:
         srids: set[int] = set()
+        last = None
         for rows in self.table.rows():
             text = dict(zip(self.table.names, rows.columns, strict=True))
             geometry: pa.Array | Points
@@ -106,6 +109,10 @@ class TableSource(Source):
                 geometry = self._points(text, rows.faults)
             columns = {name: Column(text[name]) for name in self.names}
             yield Chunk(columns, geometry, rows.ordinals, rows.faults)
+            last = rows if len(rows.ordinals) else last
+        # It may as well be a petrol station, so it is loaded.
+        if last and plain(label := last.columns[0][-1].as_py() or "") in _TOTALS:
+            self.notes["total"] = f"the last row is '{label}'. If it sums the others, remove it."
         if len(srids) > 1:
             raise self.error(f"its geometries mix the SRIDs {sorted(srids)}. Split the file.")
         if srids:

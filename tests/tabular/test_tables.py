@@ -1,0 +1,185 @@
+import csv
+import io
+import zipfile
+from datetime import UTC, date, datetime, time
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strandline.errors import TableError
+from strandline.tabular.arrays import strings
+from strandline.tabular.delimited import Delimited
+from strandline.tabular.inference import Column, Inference
+from strandline.tabular.spelling import Spelling
+from strandline.tabular.spreadsheet import Spreadsheet
+from strandline.tabular.table import TableOptions
+from strandline.tabular.types import widen
+
+
+def cells(table):
+    return [
+        list(row)
+        for rows in table.rows()
+        for row in zip(*(column.to_pylist() for column in rows.columns), strict=True)
+    ]
+
+
+def delimited(folder, text, **options):
+    path = folder / "t.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Delimited(path, "t.csv", TableOptions(**options))
+
+
+def infer(*parts, spelling=Spelling(), declared=None):  # noqa: B008
+    inference = Inference(spelling, declared)
+    while True:
+        converted = [inference.convert(Column(strings(part)))[0] for part in parts]
+        if inference.finish():
+            return inference.kind, [value for part in converted for value in part.to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c\nx,1,2\ny,3,4\n",
+        "\ufeffa,b,c\r\nx,1,2\r\ny,3,4",
+        "a,b,c\rx,1,2\ry,3,4\r",
+        "sep=;\na;b;c\nx;1;2\ny;3;4\n",
+        "Wells, 2024\n\na|b|c\nx|1|2\n||\n\ny|3|4\n",
+        "Serial:,A12\nModel:,B\na,b,c\nx,1,2\ny,3,4\n",
+        "# it's a \"comment\na\tb\tc\n5s\t3n\t3n\nx\t1\t2\n# end\ny\t3\t4\n",
+        "a,b,c\n,(m),degrees_north\nx,1,2\ny,3,4\n",
+        "# data_fields: a b c\n x   1  2\n y   3  4\n",
+        'a, b, c\nx, "1", 2\ny, 3, 4\n',
+        "a,b,c\nx,1,2,\ny,3,4,,\n",
+    ],
+)
+def test_dialects_and_preambles(tmp_path, text):
+    table = delimited(tmp_path, text)
+    assert table.names == ["a", "b", "c"]
+    assert cells(table) == [["x", "1", "2"], ["y", "3", "4"]]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.lists(st.text('ab,"\n é', min_size=1).map("v{}".format), min_size=2, max_size=2))
+)
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows):
+    text = io.StringIO()
+    csv.writer(text).writerows([["p", "q"], *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("strandline.tabular.delimited.BLOCK_BYTES", 64)
+        table = delimited(tmp_path_factory.mktemp("t"), text.getvalue(), delimiter=",")
+        assert cells(table) == rows
+
+
+def test_repeated_and_blank_names_are_told_apart(tmp_path):
+    assert delimited(tmp_path, "a,A,a_2,\n1,2,3,4\n").names == ["a", "A_3", "a_2", "field_4"]
+
+
+def test_an_unclosed_quote_does_not_swallow_the_rest(tmp_path):
+    with pytest.raises(TableError, match="line 3: a quoted value is not closed"):
+        cells(delimited(tmp_path, 'a,b\n1,x\n2,"y\n3,z\n'))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_encoding_is_declared_and_never_guessed(tmp_path, encoding):
+    text = "a,b\nPeña,1\n".encode(encoding)
+    assert cells(delimited(tmp_path, text, encoding=encoding)) == [["Peña", "1"]]
+    with pytest.raises(TableError, match="Set 'encoding'"):
+        cells(delimited(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind", "values"),
+    [
+        (["1", " -2 ", "+3", None, "NA"], "int", [1, -2, 3, None, None]),
+        (["9007199254740993", "0"], "int", [9007199254740993, 0]),
+        (["1", "0.5", "+000.250", "-1e3"], "float", [1, 0.5, 0.25, -1000]),
+        (["TRUE", "false"], "bool", [True, False]),
+        (["2024-01-31", "2024-02-01"], "date", [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["2024-01-31T02:00+02:00"], "timestamptz", [datetime(2024, 1, 31, tzinfo=UTC)]),
+        (["10:20:30"], "time", [time(10, 20, 30)]),
+    ],
+)
+def test_types(texts, kind, values):
+    assert infer(texts) == infer(*([text] for text in texts)) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["12", "007"],
+        ["12", "0x1F"],
+        ["1", "+4412345678"],
+        ["1", "9223372036854775808"],
+        ["9007199254740993", "0.5"],
+        ["0.5", "9007199254740993"],
+        ["1.5", "12E999"],
+        ["1", "1,234"],
+        ["NA", "NA"],
+        ["NA", "FR"],
+        ["1", "true"],
+        ["01/02/2024"],
+        ["2024-02-30"],
+        ["2024-01-31T00:00:00Z", "2024-01-31T00:00:00"],
+        ["2024-01-31T00:00:00.123456789"],
+    ],
+)
+def test_what_a_type_would_change_stays_text(texts):
+    assert infer(texts) == infer(*([text] for text in texts)) == ("text", texts)
+
+
+def test_declared_spellings_and_types():
+    german = Spelling(",", grouped=True, date_format="%d.%m.%Y")
+    assert infer(["1.234,5", "2"], spelling=german) == ("float", [1234.5, 2])
+    assert infer(["1.234"], spelling=german) == ("int", [1234])
+    assert infer(["01.02.2024"], spelling=german) == ("date", [date(2024, 2, 1)])
+    assert infer(["007", "8.0"], declared="int") == ("int", [7, 8])
+    assert infer(["20240131"], declared="date") == ("date", [date(2024, 1, 31)])
+    assert Inference(Spelling(), "int").convert(Column(strings(["1", "1.5"])))[1] == {1: "1.5"}
+
+
+def test_widening():
+    pairs = [("empty", "int"), ("float", "int"), ("date", "timestamp"), ("bool", "int")]
+    assert [widen(*pair) for pair in pairs] == ["int", "float", "timestamp", "text"]
+
+
+def workbook(folder, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        sheet["A3"].number_format = "00000"
+    book.save(folder / "t.xlsx")
+    return folder / "t.xlsx"
+
+
+def test_cells_read_as_they_are_shown(tmp_path):
+    rows = [["Wells"], ["zip", "day", "depth", "dry"], [501, date(2024, 1, 31), 1e-7, True]]
+    table = Spreadsheet(workbook(tmp_path, wells=rows), "t.xlsx", TableOptions())
+    assert cells(table) == [["00501", "2024-01-31", "0.0000001", "true"]]
+    assert table.preamble == [(1, ["Wells"])]
+
+
+def test_one_of_several_sheets_must_be_named(tmp_path):
+    path = workbook(tmp_path, one=[["a"], [1]], two=[["b"], [2]])
+    assert cells(Spreadsheet(path, "t.xlsx", TableOptions(sheet="two"))) == [["2"]]
+    with pytest.raises(TableError, match="several sheets: one, two"):
+        Spreadsheet(path, "t.xlsx", TableOptions())
+
+
+def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
+    with pytest.raises(TableError, match="cell B2 has a formula but no result"):
+        Spreadsheet(workbook(tmp_path, one=[["a", "b"], [1, "=A2"]]), "t.xlsx", TableOptions())
+
+
+def test_a_workbook_expands_within_bounds(tmp_path, monkeypatch):
+    monkeypatch.setattr("strandline.tabular.archives.ALWAYS_ALLOWED", 1000)
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", bytes(2 << 20))
+    with pytest.raises(TableError, match="expands to 2 MiB"):
+        Spreadsheet(tmp_path / "t.xlsx", "t.xlsx", TableOptions())
