@@ -6,7 +6,7 @@ from hypothesis import settings
 from tests.support.projects import Workspace
 from tests.support.s3 import moto_port, s3  # noqa: F401
 
-pytest_plugins = ["tests.standins.fixtures", "tests.support.postgres"]
+pytest_plugins = ["tests.standins.fixtures", "tests.support.postgres", "tests.support.layers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

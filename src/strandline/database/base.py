@@ -124,10 +124,21 @@ class Database(ABC):
     def exists(self, name: str) -> bool:
         """Whether there is a table or a view of this name."""
 
+    @abstractmethod
+    def tables(self, only: str | None = None) -> dict[str, bool]:
+        """Every table and view, and whether we made or adopted it."""
+
+    def adopt(self, table: Table) -> None:
+        """Mark another program's table, with an index of nothing, which goes when it is dropped."""
+        name, column = quote(marked_name(table.name)), quote(table.names[0])
+        self.execute(f"CREATE INDEX {name} ON {quote(table.name)} ({column}) WHERE 1 = 0")
+        self._note(table.name, kinds="{}")
+
     def describe(self, name: str) -> Table | None:
         """A table as it is now, but for its `key`: see `indexes`."""
         if (table := self._describe(name)) is None:
             return None
+        table = replace(table, is_ours=any(self.tables(name).values()))
         # Several kinds share an SQL type, so they are noted when a column is made.
         noted = json.loads(self._noted("kinds", name) or "{}") if table.is_ours else {}
         if table.id and table.id in noted:  # A `key` of one integer looks like an id.
@@ -159,7 +170,7 @@ class Database(ABC):
         """
         old = self.describe(table.name)
         assert old is not None
-        if (old.columns, old.geometry) != (table.columns, table.geometry):
+        if replace(old, key=table.key) != table:
             self._alter(old, table)
             self._note(table.name, kinds=json.dumps(table.columns))
 
@@ -193,8 +204,8 @@ class Database(ABC):
     def _alter(self, old: Table, new: Table) -> None: ...
 
     @abstractmethod
-    def _finish(self, name: str) -> None:
-        """Bring what the database keeps about a changed table up to date, before the commit."""
+    def finish(self, name: str) -> None:
+        """Build a table's primary key and spatial index, and note its extent. A commit does."""
 
     # Rows
 
@@ -360,7 +371,7 @@ class Database(ABC):
     def _stamp_changed(self) -> None:
         for table in sorted(self._changed):
             if self.exists(table):
-                self._finish(table)
+                self.finish(table)
             now = datetime.now(UTC).isoformat(timespec="seconds")
             self._write(table, revision=uuid.uuid4().hex, changed=now)
         self._changed.clear()

@@ -12,6 +12,7 @@ from strandline.tabular.types import ColumnType
 
 NAME_BYTES = 63
 """PostgreSQL's limit. GeoPackages keep to it too, so that a project can move between the two."""
+MARK = "_strandline_[0-9a-f]{8}"
 DIMENSIONS = frozenset({"XY", "XYZ", "XYM", "XYZM"})
 FIRST_OWN_SRID = 200_000
 """For a CRS that no authority has numbered."""
@@ -48,7 +49,7 @@ def marked_name(table: str) -> str:
 
 
 def is_marked(text: str) -> bool:
-    return re.search(r"_strandline_[0-9a-f]{8}", text) is not None
+    return re.search(MARK, text) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +77,7 @@ class Table:
     key: tuple[str, ...] = ()
     """Columns that are unique together, and the primary key where there is no `id`."""
     is_ours: bool = field(default=True, compare=False)
+    """Whether we made it or adopted it."""
 
     @property
     def names(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -52,16 +52,38 @@ def column_name(name: str) -> str:
     return f"{stored}_" if stored in _SYSTEM_COLUMNS else stored
 
 
-def column_names(file: str, names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
-    """The stored name of each attribute. One named as the id or the geometry gets a suffix."""
-    owners: dict[str, str] = {}
-    for name in names:
+class ColumnNames:
+    """Gives each attribute of each file its column in one table."""
+
+    def __init__(
+        self, existing: Iterable[str], taken: Iterable[str], cut: Mapping[str, str]
+    ) -> None:
+        self._existing = {column_name(name): name for name in existing}
+        self._taken = {name.lower() for name in taken}
+        self.cut = dict(cut)
+        """The whole name behind each that is at the length limit."""
+
+    def column(self, name: str) -> str:
+        """One that is named as the id or the geometry gets a suffix."""
         stored = column_name(name)
-        if stored in taken:
+        if stored in self._taken:
             stored = stored_name(f"{stored}_1")
-        if (other := owners.setdefault(stored, name)) != name:
-            raise LayerError(
-                f"{file}: the columns '{other}' and '{name}' would both be '{stored}', since names "
-                f"are lower-cased and cut at {NAME_BYTES} bytes. Rename one, or use 'select'."
-            )
-    return {name: stored for stored, name in owners.items()}
+        as_ogr2ogr = stored.replace("#", "_").replace("'", "_")
+        return self._existing.get(stored) or self._existing.get(as_ogr2ogr) or stored
+
+    def of(self, file: str, names: Iterable[str]) -> dict[str, str]:
+        owners: dict[str, str] = {}
+        cut = dict(self.cut)
+        for name in names:
+            stored, whole = self.column(name), name.lower().replace("-", "_")
+            other = owners.setdefault(stored, name)
+            if len(whole.encode()) >= NAME_BYTES and cut.setdefault(stored, whole) != whole:
+                other = cut[stored]
+            if other != name:
+                raise LayerError(
+                    f"{file}: the columns '{other}' and '{name}' would both be '{stored}', since "
+                    f"names are lower-cased, have _ for -, and are cut at {NAME_BYTES} bytes. "
+                    "Rename one, or leave it out with 'select'."
+                )
+        self.cut = cut
+        return {name: stored for stored, name in owners.items()}

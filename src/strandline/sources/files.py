@@ -95,7 +95,6 @@ class Files(GranuleSource):
         description="How the acquisition time is spelled in the relative path, in strptime codes "
         "such as `%d%m%Y`. Default: read it from the usual spellings, or from the metadata.",
     )
-    forecast: bool = Field(default=False, description="Accept files dated after today.")
     anonymous: bool = Field(default=False, description="Read a public bucket with no credentials.")
 
     @model_validator(mode="after")
@@ -130,6 +129,10 @@ class Files(GranuleSource):
             for entry in folder.entries
             if matches(entry.key)
         ]
+
+    def matches(self, path: str) -> bool:
+        """Whether a file at this relative path would be listed."""
+        return bool(self._matcher()(path))
 
     def find(self, period: Period) -> Listing:
         folder, matches = self._list(), self._matcher()

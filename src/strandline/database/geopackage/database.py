@@ -54,11 +54,23 @@ class GeoPackage(Connected):
     _internal_prefix = "gpkgext_strandline_"
     _last_of_each = (
         "SELECT {columns} FROM {table} WHERE _rowid_ IN "
-        "(SELECT max(_rowid_) FROM {table} GROUP BY {key})"
+        "(SELECT max(_rowid_) FROM {table} GROUP BY {key}) ORDER BY {key}"
     )
 
     def exists(self, name: str) -> bool:
         return self._definition(name) is not None
+
+    def tables(self, only: str | None = None) -> dict[str, bool]:
+        found: dict[str, bool] = {}
+        # The mark is in the definition of a table that we made, or of its index of nothing.
+        for table, definition in self.query(
+            "SELECT tbl_name, sql FROM sqlite_master "
+            "WHERE (:only IS NULL OR tbl_name = :only COLLATE NOCASE) "
+            "AND (type IN ('table', 'view') OR type = 'index' AND sql LIKE '% WHERE 1 = 0')",
+            only=only,
+        ):
+            found[table.lower()] = found.get(table.lower()) or is_marked(definition)
+        return found
 
     def _definition(self, name: str) -> str | None:
         sql = "SELECT sql FROM sqlite_master WHERE name = :name COLLATE NOCASE"
@@ -134,7 +146,7 @@ class GeoPackage(Connected):
         return None
 
     def _describe(self, name: str) -> Table | None:
-        if (definition := self._definition(name)) is None:
+        if not self.exists(name):
             return None
         rows = self.query("SELECT name, upper(type), pk FROM pragma_table_info(:name)", name=name)
         keys = [row for row in rows if row[2]]
@@ -145,7 +157,7 @@ class GeoPackage(Connected):
             for column, declared, _ in rows
             if column not in (id_, geometry and geometry.column)
         }
-        return Table(name, columns, id_, geometry, is_ours=is_marked(definition))
+        return Table(name, columns, id_, geometry)
 
     def _create(self, table: Table) -> None:
         self._unregister(table.name)  # What a DROP TABLE by hand leaves behind.
@@ -194,6 +206,8 @@ class GeoPackage(Connected):
 
     def _alter(self, old: Table, new: Table) -> None:
         table = quote(new.name)
+        if new.id and not old.id:
+            raise DatabaseError(f"{self.label}: {new.name} has no integer primary key. Drop it.")
         for name in [name for name in old.columns if name not in new.columns]:
             for index in self.indexes(new.name):
                 if name in index.columns:
@@ -240,7 +254,7 @@ class GeoPackage(Connected):
             self.execute("PRAGMA writable_schema = OFF")
         self.execute(f"{rename} {quote(passing)} TO {quote(column)}")
 
-    def _finish(self, name: str) -> None:
+    def finish(self, name: str) -> None:
         table = self._describe(name)
         if table and table.geometry:
             west, south, east, north = self._index(table).extent()

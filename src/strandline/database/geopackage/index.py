@@ -23,7 +23,7 @@ class FeatureIndex:
         self.name = f"rtree_{table.name}_{self.column}"
 
     def exists(self) -> bool:
-        sql = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        sql = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE"
         return self.connection.execute(sql, [self.name]).fetchone() is not None
 
     def create(self) -> None:
@@ -86,7 +86,8 @@ class FeatureIndex:
     def by_hand(self, event: str) -> Iterator[None]:
         """Lift the triggers for `insert` or `delete`, whose work the caller does in bulk."""
         lifted = self.connection.execute(
-            "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name IN (?, ?)",
+            "SELECT name, sql FROM sqlite_master "
+            "WHERE type = 'trigger' AND name COLLATE NOCASE IN (?, ?)",
             [f"{self.name}_{event}", f"trigger_{event}_feature_count_{self.table}"],
         ).fetchall()
         for name, _ in lifted:
@@ -97,7 +98,7 @@ class FeatureIndex:
 
     def count(self, change: int) -> None:
         sql = "UPDATE gpkg_ogr_contents SET feature_count = feature_count + ? WHERE table_name = ?"
-        self.connection.execute(sql, [change, self.table])
+        self.connection.execute(f"{sql} COLLATE NOCASE", [change, self.table])
 
     def add(self, entries: list[NDArray[Any]]) -> None:
         """Enter arrays of `rtree.ENTRY`, which are used up."""

@@ -1,0 +1,10 @@
+-- The mark is a constraint on a table that we made, and an empty index on one that we adopted.
+SELECT
+    c.relname,
+    EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conname ~ :mark)
+    OR EXISTS (
+        SELECT FROM pg_index
+        WHERE indrelid = c.oid AND indpred IS NOT NULL AND indexrelid::regclass::text ~ :mark
+    )
+FROM pg_class AS c
+WHERE c.relnamespace = 'public'::regnamespace AND c.relkind IN ('r', 'p', 'v', 'm', 'f')

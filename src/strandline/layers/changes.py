@@ -1,0 +1,121 @@
+"""What would bring one table into step with its files. Plans and runs both ask this."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from strandline.database.schema import quote
+from strandline.errors import LayerError
+from strandline.layers.listing import File
+from strandline.layers.naming import column_name
+from strandline.layers.records import Holding, Record
+from strandline.tasks import counted, some_of
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.layers.product import Layer
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    file: File
+    reason: str
+    replaces: Record | None = None
+    is_forced: bool = False
+    """Whether it is loaded even if its content proves to be the same."""
+
+
+@dataclass(slots=True)
+class Changes:
+    loads: list[Load] = field(default_factory=list)
+    vanished: list[Record] = field(default_factory=list)
+    prunes: bool = False
+    """Whether the rows of the vanished files go."""
+    takes_over: bool = False
+    """Whether rows that another program wrote are replaced."""
+    only_records: bool = False
+    """Whether the files are in the table already, and need only be recorded."""
+    indexes: list[tuple[str, ...]] = field(default_factory=list)
+
+    def reason(self) -> str:
+        """Empty if there is nothing to do."""
+        if self.only_records:
+            return f"recording {counted(len(self.loads), 'file')} as already loaded"
+        counts = Counter(load.reason for load in self.loads)
+        reasons = [why.format(counted(count, "file")) for why, count in counts.items()]
+        if self.prunes and self.vanished:
+            reasons.append(f"{counted(len(self.vanished), 'file')} gone")
+        if self.takes_over:
+            reasons.append("replacing rows that Strandline did not write")
+        reasons += [f"no index on {', '.join(columns)}" for columns in self.indexes]
+        return ", ".join(reasons)
+
+
+def wanted_indexes(layer: Layer) -> list[tuple[str, ...]]:
+    declared = [*layer.indexes, *([layer.key] if layer.key else [])]
+    return [tuple(map(column_name, columns)) for columns in declared]
+
+
+def compare(
+    layer: Layer, table: str, files: Sequence[File], held: Holding, context: Context
+) -> Changes:
+    """A table that may not be touched is a LayerError."""
+    changes, mirrors = Changes(), layer.writing == "overwrite"
+    if files and held.has_foreign_rows:
+        _meet_foreign_rows(layer, table, held, changes, context)
+    settings, listed = layer.row_settings(), {file.href for file in files}
+    unlisted = {href: record for href, record in held.records.items() if href not in listed}
+    # A mirror follows its source to another folder.
+    namesakes = {record.name: record for record in unlisted.values() if mirrors}
+    for file in files:
+        record = held.records.get(file.href)
+        if record is None and (record := namesakes.pop(file.name, None)):
+            del unlisted[record.href]
+        can_reload = record is not None and not (record.is_untraced and layer.writing == "append")
+        if record is None:
+            is_lost = file.href in held.emptied
+            changes.loads.append(Load(file, "{} with no rows left" if is_lost else "{} to add"))
+        elif can_reload and (context.options.force or changes.takes_over):
+            changes.loads.append(Load(file, "{} forced", record, is_forced=True))
+        elif can_reload and record.settings != settings:
+            changes.loads.append(Load(file, "{} with other settings", record, is_forced=True))
+        elif (record.href, record.version) != (file.href, file.version):
+            changes.loads.append(Load(file, "{} changed", record))
+    changes.vanished = list(unlisted.values())
+    changes.prunes = layer.prune or (mirrors and context.options.allow_shrink)
+    if held.metadata and (wanted := wanted_indexes(layer)):
+        there = {tuple(map(column_name, i.columns)) for i in context.database.indexes(table)}
+        there.add((held.metadata["id"],))
+        changes.indexes = [columns for columns in wanted if columns not in there]
+    return changes
+
+
+def _meet_foreign_rows(
+    layer: Layer, table: str, held: Holding, changes: Changes, context: Context
+) -> None:
+    if layer.writing == "overwrite":
+        if layer.mode is None and not context.options.replace_foreign:
+            raise LayerError(
+                f"the table {table} has rows that no layer wrote. State mode: overwrite to replace "
+                "them, or mode: append to keep them, or give another 'table'."
+            )
+        changes.takes_over = True
+    elif held.is_foreign and context.database.query(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
+        if layer.already_loaded is None and layer.writing == "append":
+            raise LayerError(
+                f"Strandline did not make the table {table}, and cannot tell whether the files now "
+                "listed are in it. Say so once, with already_loaded: true (only later files are "
+                "added) or false (these are added too); for 'load', --already-loaded or "
+                "--not-loaded."
+            )
+        changes.only_records = bool(layer.already_loaded)
+
+
+def remark_on_vanished(names: list[str]) -> str:
+    return (
+        f"the source no longer lists {some_of(names)}: the rows stay. "
+        "Use --allow-shrink or prune: true to delete them."
+    )

@@ -1,0 +1,84 @@
+"""Upserts: one row for each key, from the file that was loaded last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from strandline.database.base import sql_file
+from strandline.database.batches import conformed
+from strandline.database.schema import Table, marked_name, quote, quote_all
+from strandline.errors import LayerError
+from strandline.settings import suggest
+
+if TYPE_CHECKING:
+    from strandline.database.base import Database
+    from strandline.layers.shaping import Rows
+
+
+def check_keys(rows: Rows, table: Table, key: Sequence[str]) -> None:
+    file = rows.features.name
+    for column in key:
+        if rows.features.count and column not in rows.columns:
+            raise LayerError(
+                f"{file}: no column '{column}' for 'key'. {suggest(column, rows.columns)}"
+            )
+    before = 0
+    for batch in rows.batches(table):
+        for column in key:
+            if len(batch) and batch[column].null_count:
+                row = before + batch[column].to_pylist().index(None) + 1
+                raise LayerError(f"{file}: feature {row:,} has no '{column}', which is its key.")
+        before += len(batch)
+
+
+def supersede(database: Database, table: Table, key: Sequence[str], first: int) -> int:
+    """Delete the rows whose key a later row has, among those from the id `first` on."""
+    assert table.id
+    names = {"table": quote(table.name), "id": quote(table.id), "key": quote_all(key)}
+    return database.delete(
+        table.name, sql_file(__package__, "supersede").format(**names), first=first
+    )
+
+
+def remember(
+    database: Database, table: Table, key: Sequence[str], ranges: Iterable[tuple[int, int]]
+) -> str:
+    """Note the keys of rows that are about to go, in a temporary table for `any_lost`."""
+    assert table.id
+    noted = quote(marked_name("keys"))
+    select = f"SELECT {quote_all(key)} FROM {quote(table.name)} WHERE {quote(table.id)} BETWEEN"
+    database.execute(f"CREATE TEMPORARY TABLE {noted} AS {select} 1 AND 0")
+    for first, last in ranges:
+        database.execute(f"INSERT INTO {noted} {select} :first AND :last", first=first, last=last)
+    return noted
+
+
+def any_lost(database: Database, table: Table, key: Sequence[str], noted: str) -> bool:
+    # As text, because the key may have been widened meanwhile.
+    spelled = ", ".join(f"CAST({quote(column)} AS text)" for column in key)
+    lost = database.query(
+        f"SELECT {spelled} FROM {noted} EXCEPT SELECT {spelled} FROM {quote(table.name)} LIMIT 1"
+    )
+    database.execute(f"DROP TABLE {noted}")
+    return bool(lost)
+
+
+def absent(
+    database: Database, table: Table, key: Sequence[str], batches: Iterable[pa.RecordBatch]
+) -> list[pa.RecordBatch]:
+    """The rows, which have ids, whose key is not in the table: of each key, the last."""
+    assert table.id
+    every = list(conformed(table, batches))
+    keys = Table("keys", {table.id: "int", **{column: table.columns[column] for column in key}})
+    same = " AND ".join(f"t.{column} = s.{column}" for column in map(quote, key))
+    with database.staged(keys, (batch.select(list(keys.columns)) for batch in every)) as staging:
+        wanted = database.query(
+            f"SELECT max({quote(table.id)}) FROM {staging} AS s WHERE NOT EXISTS "
+            f"(SELECT 1 FROM {quote(table.name)} AS t WHERE {same}) GROUP BY {quote_all(key)}"
+        )
+    ids = pa.array([row[0] for row in wanted], pa.int64())
+    return [batch.filter(pc.is_in(batch[table.id], ids)) for batch in every]

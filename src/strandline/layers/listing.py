@@ -1,0 +1,116 @@
+"""The vector files that a layer's source lists, and the table that each goes into."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from strandline.database.schema import NAME_BYTES
+from strandline.layers.naming import table_name, why_reserved
+from strandline.settings import is_url
+from strandline.sources.files import Files
+from strandline.sources.granule import Asset
+from strandline.tasks import some_of
+from strandline.vector.features import is_vector_file, sidecars
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.layers.product import Layer
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    """Its path below the source."""
+    assets: tuple[Asset, ...]
+    """Itself, then its sidecars."""
+
+    @property
+    def href(self) -> str:
+        return self.assets[0].href
+
+    @property
+    def version(self) -> str:
+        return " ".join(str(asset.version) for asset in self.assets)
+
+    @property
+    def size(self) -> int:
+        return sum(asset.size or 0 for asset in self.assets)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    source: Files
+    tables: dict[str, list[File]]
+    refused: dict[str, str] = field(default_factory=dict)
+    """Why each of some tables cannot be written."""
+    others: list[str] = field(default_factory=list)
+    """Files that were matched, and are of no vector format."""
+
+
+def offer_to(product: str, layer: Layer, context: Context, *, afresh: bool = False) -> Offer:
+    """Layers on one source share its listing, and tasks see what the plan saw, unless `afresh`."""
+    source = context.project.source(layer.source, Files)
+
+    def make() -> Offer:
+        question = ("vector files", source.identity())
+        listed, others = _list(source) if afresh else context.once(question, lambda: _list(source))
+        files = [file for file in listed if file.href != context.project.database]
+        return _assign(product, layer, Offer(source, {}, others=others), files)
+
+    return make() if afresh else context.once(("layer", product), make)
+
+
+def _assign(product: str, layer: Layer, offer: Offer, files: list[File]) -> Offer:
+    if not layer.table_template:
+        offer.tables[table_name(product, layer)] = files
+        return offer
+    by_table = defaultdict(list)
+    for file in files:
+        by_table[table_name(product, layer, file.name)].append(file)
+    for table, each in by_table.items():
+        names = some_of([file.name for file in each])
+        if len(each) > 1:
+            offer.refused[table] = (
+                f"{names} would share the table {table}, since names lose their folder and "
+                f"extension, are lower-cased, and are cut at {NAME_BYTES} bytes. Rename them, "
+                "narrow 'match', or give one 'table' for all."
+            )
+        elif why := why_reserved(table):
+            offer.refused[table] = f"{names}: {why}. Rename it, or change 'table_template'."
+        else:
+            offer.tables[table] = each
+    return offer
+
+
+def _list(source: Files) -> tuple[list[File], list[str]]:
+    @cache
+    def remote_folder(url: str) -> dict[str, Asset]:
+        folder = Files(type="files", path=url, anonymous=source.anonymous)
+        return {entry.key: asset for entry, asset in folder.entries()}
+
+    def sidecars_of(asset: Asset) -> list[Asset]:
+        """They need not match the source's pattern."""
+        if not sidecars(asset.name):
+            return []
+        if is_url(asset.href):
+            url, _, name = asset.href.rpartition("/")
+            found = [remote_folder(url).get(each) for each in sidecars(name)]
+        else:
+            found = [_local(Path(each)) for each in sidecars(asset.href)]
+        return [each for each in found if each]
+
+    assets = [asset for _, asset in source.entries()]
+    files = [File(a.name, (a, *sidecars_of(a))) for a in assets if is_vector_file(a.name)]
+    used = {asset.href for file in files for asset in file.assets}
+    return files, [asset.name for asset in assets if asset.href not in used]
+
+
+def _local(path: Path) -> Asset | None:
+    if not path.is_file():
+        return None
+    stat = path.stat()
+    return Asset(path.name, str(path), stat.st_size, f"{stat.st_size}-{stat.st_mtime_ns}")

@@ -1,0 +1,111 @@
+"""Which file, at which version and settings, gave which rows of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from strandline.database.base import sql_file
+from strandline.database.schema import Stamp, quote
+
+if TYPE_CHECKING:
+    from strandline.database.base import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A file's rows have consecutive ids, so the table needs no column that names the file."""
+
+    href: str
+    name: str
+    version: str
+    digest: str
+    """Of its content, which outlasts a version that only a copy or an upload has changed."""
+    settings: str
+    first_id: int
+    last_id: int
+    row_count: int
+    """How many of those ids are in use: fewer, once an upsert has replaced some."""
+
+    @property
+    def is_untraced(self) -> bool:
+        """Whether the user said that it was loaded already, so that its rows are not known."""
+        return self.first_id == 0
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """What a table holds."""
+
+    exists: bool
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Empty unless a layer wrote the very table that is there now."""
+    records: dict[str, Record] = field(default_factory=dict)
+    """By href, and only those that still have their rows."""
+    emptied: frozenset[str] = frozenset()
+    """The hrefs of files whose rows have been deleted by hand."""
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.exists and not self.metadata
+
+    @property
+    def has_foreign_rows(self) -> bool:
+        return self.is_foreign or bool(self.metadata.get("has_foreign_rows"))
+
+
+_COLUMNS = ", ".join(each.name for each in fields(Record))
+
+
+def holding(database: Database, table: str) -> Holding:
+    return _holding(database, table, database.tables(table).get(table), database.stamp(table))
+
+
+def holdings(database: Database, tables: Iterable[str]) -> dict[str, Holding]:
+    present, stamps = database.tables(), database.stamps()
+    return {name: _holding(database, name, present.get(name), stamps.get(name)) for name in tables}
+
+
+def _holding(database: Database, table: str, is_ours: bool | None, stamp: Stamp | None) -> Holding:
+    if not (is_ours and stamp and "layer" in stamp.metadata):
+        return Holding(exists=is_ours is not None)
+    id_ = quote(stamp.metadata["id"])
+    # The least id of a range is one step in the index, whatever the planner believes of ranges.
+    least = f"SELECT min(t.{id_}) FROM {quote(table)} AS t WHERE t.{id_} >= f.first_id"
+    rows = database.query(
+        f"SELECT {_COLUMNS}, row_count = 0 OR ({least}) <= last_id "
+        f"FROM {database.internal('files')} AS f WHERE table_name = :table ORDER BY first_id",
+        table=table,
+    )
+    records = {row[0]: Record(*row[:-1]) for row in rows if row[-1]}
+    return Holding(True, stamp.metadata, records, frozenset(row[0] for row in rows if not row[-1]))
+
+
+def tables_of(product: str, stamps: Mapping[str, Stamp]) -> list[str]:
+    """The tables that a layer was the last to write."""
+    return [table for table, stamp in stamps.items() if stamp.metadata.get("layer") == product]
+
+
+def set_up(database: Database) -> None:
+    files = database.internal("files")
+    if not database.exists(files):
+        with database.transaction(lock=files):
+            database.execute(sql_file(__package__, "files").format(files=files))
+
+
+def save(database: Database, table: str, before: Holding, after: Mapping[str, Record]) -> None:
+    """Make the records of a table these, writing only what differs."""
+    files = database.internal("files")
+    forget = f"DELETE FROM {files} WHERE table_name = :table"
+    if not (kept := {href for href, each in after.items() if before.records.get(href) == each}):
+        database.execute(forget, table=table)
+    else:
+        for href in {*before.records, *before.emptied} - kept:
+            database.execute(f"{forget} AND href = :href", table=table, href=href)
+    names = [each.name for each in fields(Record)]
+    places = ", ".join(f":{name}" for name in names)
+    for href in after.keys() - kept:
+        values = dict(zip(names, astuple(after[href]), strict=True))
+        sql = f"INSERT INTO {files} (table_name, {_COLUMNS}) VALUES (:table, {places})"
+        database.execute(sql, table=table, **values)

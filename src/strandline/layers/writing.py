@@ -1,0 +1,267 @@
+"""Applies changes to one table, inside a transaction that holds its lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
+from typing import TYPE_CHECKING
+
+from strandline.database.batches import numbered
+from strandline.database.schema import Geometry, Table, quote
+from strandline.errors import DatabaseError, LayerError, StrandlineError
+from strandline.layers import keys, records, shaping
+from strandline.layers.arrivals import Arrival, Intake, named
+from strandline.layers.changes import Changes, wanted_indexes
+from strandline.layers.listing import File
+from strandline.layers.naming import ColumnNames
+from strandline.layers.records import Holding, Record
+from strandline.layers.shaping import Rows
+from strandline.settings import suggest
+from strandline.tasks import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from strandline.database.base import Database
+    from strandline.layers.product import Layer
+
+
+@dataclass(slots=True)
+class Tally:
+    """What was done."""
+
+    files: int = 0
+    added: int = 0
+    deleted: int = 0
+    recorded: int = 0
+    """Files whose rows were there already."""
+    notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+class Writer:
+    def __init__(
+        self, product: str, layer: Layer, name: str, held: Holding, database: Database
+    ) -> None:
+        self.product, self.layer, self.name, self.database = product, layer, name, database
+        self.held, self.records, self.tally = held, dict(held.records), Tally()
+        self.settings = layer.row_settings()
+        self.has_foreign_rows = held.has_foreign_rows
+        self.before = database.describe(name)
+        start = self.before or Table(name, {})
+        self.table = replace(start, id=start.id or layer.id_column or "ogc_fid")
+        self.id, self.shape = str(self.table.id), shaping.geometry_column(start, layer)
+        self.names = ColumnNames(start.columns, (self.id, self.shape), held.metadata.get("cut", {}))
+        self.key = [self.names.column(name) for name in layer.key]
+        self.next_id, self.lost_keys = 1, False
+
+    def write(
+        self, changes: Changes, arrivals: Sequence[Arrival], files: Sequence[File], intake: Intake
+    ) -> Tally:
+        if self.before and not (self.before.id and self.before.is_ours):
+            self.database.alter(self.table)
+            self.database.adopt(self.table)
+        self.next_id = self.database.next_id(self.table) if self.before else 1
+        self.next_id = max([self.next_id, *(each.last_id + 1 for each in self.records.values())])
+        self.tally.failures += [each.error for each in arrivals if each.error]
+        if changes.only_records and self.tally.failures:
+            # The next run would take a file that went unrecorded for a new one.
+            raise LayerError(" ".join(self.tally.failures))
+        for arrival in arrivals:
+            if not arrival.features and not arrival.error:
+                self._record_only(arrival)
+        batch = [pair for each in arrivals if (pair := self._checked(each))]
+        replaced = {each.load.replaces for each in arrivals}
+        gone = [each for each in changes.vanished if changes.prunes and each not in replaced]
+        self._replace_all_that_can_be(batch, gone, changes.takes_over)
+        if self.lost_keys:
+            self._restore_keys(files, intake)
+        if self.database.exists(self.name):
+            self._index()
+            self._save()
+        return self.tally
+
+    def _record_only(self, arrival: Arrival) -> None:
+        file, old = arrival.file, arrival.load.replaces
+        record = (
+            self.records.pop(old.href) if old else Record("", "", "", "", self.settings, 0, 0, 0)
+        )
+        self.records[file.href] = replace(
+            record, href=file.href, name=file.name, version=file.version, digest=arrival.digest
+        )
+        self.tally.recorded += 1
+
+    def _checked(self, arrival: Arrival) -> tuple[Arrival, Rows] | None:
+        if not arrival.features:
+            return None
+        try:
+            rows = Rows(
+                arrival.features, self.names.of(arrival.file.name, arrival.features.columns)
+            )
+            if self.key:
+                keys.check_keys(rows, replace(self.table, geometry=Geometry(self.shape)), self.key)
+        except LayerError as error:
+            self.tally.failures.append(str(error))
+            return None
+        return arrival, rows
+
+    def _replace_all_that_can_be(
+        self, batch: list[tuple[Arrival, Rows]], gone: list[Record], takes_over: bool
+    ) -> None:
+        """All files go in together. If the database refuses that, each is tried alone."""
+        failures = self.tally.failures
+        if not (takes_over and failures):
+            error = self._attempt(batch, [] if failures else gone, takes_over)
+            if error and (takes_over or len(batch) < 2):
+                failures.append(named(batch[0][0].file, error) if len(batch) == 1 else str(error))
+            elif error:
+                for pair in batch:
+                    if error := self._attempt([pair], [], False):
+                        failures.append(named(pair[0].file, error))
+        if failures and takes_over:
+            kept = f"{self.name} keeps its rows until every file can be loaded."
+            raise LayerError(" ".join([*failures, kept]))
+        if failures and gone:
+            # A file that fails may be what takes their place.
+            self.tally.notes.append("the rows of vanished files stay until every file loads.")
+
+    def _attempt(
+        self, batch: list[tuple[Arrival, Rows]], gone: list[Record], takes_over: bool
+    ) -> StrandlineError | None:
+        saved = self.table, dict(self.records), replace(self.tally, notes=list(self.tally.notes))
+        try:
+            with self.database.transaction():
+                self._replace(batch, gone, takes_over)
+        except StrandlineError as error:
+            self.table, self.records, self.tally = saved
+            return error
+        return None
+
+    def _replace(
+        self, batch: list[tuple[Arrival, Rows]], gone: list[Record], takes_over: bool
+    ) -> None:
+        leaving = gone + [each.load.replaces for each, _ in batch if each.load.replaces]
+        if not batch and not leaving:
+            return
+        for record in leaving:
+            del self.records[record.href]
+        exists = self.database.exists(self.name)
+        is_mirror = self.layer.writing == "overwrite"
+        is_emptied = takes_over or (is_mirror and not self.records)
+        ranges = [(each.first_id, each.last_id) for each in leaving if each.row_count]
+        may_uncover = bool(self.key and ranges) and any(map(_is_covered, self.records.values()))
+        may_uncover = may_uncover and set(self.key) <= self.table.columns.keys()
+        noted = may_uncover and keys.remember(self.database, self.table, self.key, ranges)
+        if exists and is_emptied:
+            self.tally.deleted += self.database.delete(self.name)
+            self.records.clear()
+        else:
+            between = f"{quote(self.id)} BETWEEN :first AND :last"
+            for first, last in ranges:
+                self.tally.deleted += self.database.delete(
+                    self.name, between, first=first, last=last
+                )
+        if batch:
+            self._shape([rows for _, rows in batch], exists, is_emptied)
+            self._insert(batch)
+        if noted and keys.any_lost(self.database, self.table, self.key, noted):
+            self.lost_keys = True
+        self.has_foreign_rows &= not takes_over
+
+    def _shape(self, arriving: list[Rows], exists: bool, is_emptied: bool) -> None:
+        database, old = self.database, self.table
+        if not exists:
+            self.table = shaping.fitted(database, old, arriving, self.layer)
+            database.create(self.table)
+            return
+        # A feed that is empty today says nothing of its columns.
+        if is_emptied and any(rows.features.count for rows in arriving):
+            fitted = shaping.fitted(database, old, arriving, self.layer)
+            try:
+                with database.transaction():
+                    database.alter(fitted)
+            except DatabaseError:
+                self.tally.notes.append("old columns and types stay, since something uses them.")
+            else:
+                self.table = fitted
+                self.tally.notes += shaping.differences(old, fitted)
+                return
+        self.table = shaping.widened(database, old, arriving, self.layer)
+        database.alter(self.table)
+        self.tally.notes += shaping.differences(old, self.table)
+
+    def _insert(self, batch: list[tuple[Arrival, Rows]]) -> None:
+        first = next_id = self.next_id
+        streams: list[tuple[list[str], Iterator[pa.RecordBatch]]] = []
+        for arrival, rows in batch:
+            file, count = arrival.file, rows.features.count
+            streams.append(
+                (list(rows.columns), numbered(rows.batches(self.table), self.id, next_id))
+            )
+            about = file.href, file.name, file.version, arrival.digest, self.settings
+            self.records[file.href] = Record(*about, next_id, next_id + count - 1, count)
+            self.tally.notes += rows.features.notes
+            next_id += count
+        for _, alike in groupby(streams, lambda stream: stream[0]):
+            batches = chain.from_iterable(stream for _, stream in alike)
+            self.tally.added += self.database.insert(self.table, batches)
+        if self.key and next_id > first:
+            self.database.finish(self.name)
+            self.database.index(self.name, self.key)
+            if superseded := keys.supersede(self.database, self.table, self.key, first):
+                self.tally.deleted += superseded
+                self.tally.notes.append(f"{counted(superseded, 'row')} gave way to a later one.")
+                self._recount()
+        self.tally.files += len(batch)
+        self.next_id = next_id
+
+    def _recount(self) -> None:
+        count = f"SELECT count(*) FROM {quote(self.name)} WHERE {quote(self.id)} BETWEEN :a AND :b"
+        for record in [each for each in self.records.values() if each.row_count]:
+            found = self.database.value(count, a=record.first_id, b=record.last_id)
+            self.records[record.href] = replace(record, row_count=found)
+
+    def _restore_keys(self, files: Sequence[File], intake: Intake) -> None:
+        """A key that a file no longer has goes back to the latest listed file that does have it."""
+        listed = {(file.href, file.version): file for file in files}
+        for record in sorted(self.records.values(), key=lambda each: -each.first_id):
+            file = listed.get((record.href, record.version))
+            if file and _is_covered(record) and record.settings == self.settings:
+                features = intake.read(file)
+                if features.count != record.last_id - record.first_id + 1:
+                    raise LayerError(f"{file.name} changed while it was being read. Run again.")
+                rows = Rows(features, self.names.of(file.name, features.columns))
+                batches = numbered(rows.batches(self.table), self.id, record.first_id)
+                absent = keys.absent(self.database, self.table, self.key, batches)
+                count = self.database.insert(self.table, absent)
+                self.records[record.href] = replace(record, row_count=record.row_count + count)
+                self.tally.added += count
+
+    def _index(self) -> None:
+        for declared in wanted_indexes(self.layer):
+            columns = [self.names.column(name) for name in declared]
+            if declared == (self.id,) or not self.table.columns:
+                continue
+            for column in columns:
+                if column not in self.table.columns:
+                    hint = suggest(column, self.table.columns)
+                    raise LayerError(f"{self.name} has no column '{column}' to index. {hint}")
+            self.database.index(self.name, columns)
+
+    def _save(self) -> None:
+        records.save(self.database, self.name, self.held, self.records)
+        metadata = {
+            "layer": self.product,
+            "id": self.id,
+            "has_foreign_rows": self.has_foreign_rows,
+            "cut": {
+                name: whole for name, whole in self.names.cut.items() if name in self.table.columns
+            },
+        }
+        self.database.annotate(self.name, metadata)
+
+
+def _is_covered(record: Record) -> bool:
+    """Whether some of its rows have given way to those of the same key."""
+    return not record.is_untraced and record.row_count <= record.last_id - record.first_id
