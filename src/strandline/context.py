@@ -54,6 +54,9 @@ class Context:
     def scratch_root(self) -> Path:
         return Path(self.project.scratch or self.store.scratch_root())
 
+    def knows(self, question: Hashable) -> bool:
+        return question in self._answers
+
     def once(self, question: Hashable, ask: Callable[[], T]) -> T:
         """Ask once a run, so that products share a listing and tasks see what the plan saw."""
         if question not in self._answers:

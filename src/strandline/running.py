@@ -84,7 +84,7 @@ def run_task(task: Task, context: Context) -> Result:
     began = time.perf_counter()
     barred = {name: why for name in task.products if (why := _why_unwritable(name, context))}
     able = tuple(name for name in task.products if name not in barred)
-    doing = replace(task, products=able or task.products)
+    doing = replace(task, products=able, inputs=0) if able and barred else task
     context.observer.started(doing)
     outcomes = [Outcome(name, "failed", why) for name, why in barred.items()]
     outcomes += _execute(doing, context) if able else []

@@ -41,7 +41,7 @@ def test_a_cube_follows_its_mosaic(workspace):
     assert sync.after == tuple(task.id for task in builds)
     assert workspace.run("series").ok
     assert workspace.steps() == []
-    workspace.granule("late_20240302", 2)
+    workspace.granule("late_20240302", 2, units=["dB"])
     workspace.granule("b_20240304T12", 44, col=30)
     workspace.granule("a_20240305", 5)
     assert workspace.run().outcomes[-1].message == "3 days: add 2 days, replace 1 day, drop 1 day"
@@ -213,6 +213,57 @@ def test_a_day_that_cannot_be_decoded_is_left_out_alone(workspace):
     np.testing.assert_array_equal(
         open_cube(workspace.store).data, [read(file)[0] for file in files]
     )
+
+
+@pytest.mark.parametrize("compress", ["zstd", "deflate"])
+def test_a_spoiled_replacement_leaves_the_old_day(workspace, compress):
+    file = cog(workspace, 1, noise(SHAPE), compress=compress)
+    declare(workspace)
+    workspace.run()
+    content = file.read_bytes()
+    file.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert not workspace.run().ok
+    np.testing.assert_array_equal(open_cube(workspace.store).data[0], noise(SHAPE))
+
+
+@pytest.mark.parametrize("lost", ["data/c/1/0/0", "time/c/0", "x/c/0", "y/zarr.json"])
+def test_a_piece_deleted_by_hand_is_written_again(workspace, lost):
+    for day in (1, 2, 3):
+        cog(workspace, day, patchy(day))
+    declare(workspace)
+    workspace.run()
+    whole = open_cube(workspace.store).load()
+    (workspace.store / CUBE / lost).unlink()
+    assert workspace.steps("sync") == {"cube": "part of its store is missing"}
+    assert workspace.run().ok
+    assert open_cube(workspace.store, consolidated=False).identical(whole)
+    assert workspace.steps() == []
+
+
+def test_new_bands_or_units_in_every_day_make_a_new_cube(workspace):
+    write_tif(workspace.folder / "scenes/a_20240301.tif", [flat(10), flat(100)])
+    for settings, values, unit in (
+        ({"bands": [1], "scale": "db"}, [10], "dB"),
+        ({"bands": [1]}, [10], None),
+        ({}, [10, 100], None),
+    ):
+        with_mosaic(workspace, read={"type": "geotiff"} | settings)
+        assert workspace.run().ok
+        data = open_cube(workspace.store).data
+        assert (data[..., 0, 0].values.ravel(), data.attrs.get("units")) == (
+            pytest.approx(values),
+            unit,
+        )
+
+
+@pytest.mark.parametrize("marking", [{"mask": np.ones(SHAPE, bool)}, {}])
+def test_zeros_that_a_sparse_file_leaves_out_stay_zeros(workspace, marking):
+    values = flat(0, SHAPE, "uint8")
+    values[-1, -1] = 7
+    cog(workspace, 1, values, nodata=None, sparse_ok=True, **marking)
+    declare(workspace, **{} if marking else {"nodata": 255})
+    assert workspace.run().ok
+    np.testing.assert_array_equal(open_cube(workspace.store).data[0], values)
 
 
 def test_an_empty_or_doubtful_listing_leaves_the_cube(workspace):

@@ -1,7 +1,11 @@
 """Unattended runs against catalogues: which days, how many downloads, and what is kept."""
 
 import json
+import signal
+import subprocess
+import sys
 from datetime import UTC, datetime, time, timedelta
+from time import sleep
 
 import imagecodecs
 import numpy as np
@@ -9,8 +13,9 @@ import pytest
 
 import strandline
 from strandline.sample.safe import Scene, write_product
+from tests.raster import test_netcdf
 from tests.standins import cdse, cmr
-from tests.standins.server import Reply
+from tests.standins.server import Reply, Website
 from tests.support.projects import GRID
 from tests.support.rasters import flat, noise, read, write_tif
 
@@ -108,7 +113,7 @@ def test_last_walks_back_over_gaps_by_counting(workspace, archive):
     assert len(archive.server.calls("page_size=[1-9].*temporal|temporal.*page_size=[1-9]")) <= 4
     assert len(archive.server.calls("granules")) < 40
     archive.declare(days={"last": 4, "search_days": 100})
-    assert "only 3 days of the last 100 have data" in workspace.plan().notes[0].message
+    assert "found 3 days with data in the last 100" in workspace.plan().notes[0].message
 
 
 def test_a_catalogue_needs_days(workspace, archive):
@@ -184,7 +189,7 @@ def test_the_fallback_fills_in_and_its_granules_count_as_the_same(
         ago(1): from_fallback,
     }
     assert workspace.run().ok
-    assert (len(asf.downloads()), len(copernicus.downloads())) == (1, 3)
+    assert (len(asf.downloads()), len(copernicus.downloads())) == (2, 2)
     for name in late:
         asf.add(f"{name[:-4]}FFFF", b"packed another way")
     assert workspace.steps() == []
@@ -193,6 +198,35 @@ def test_the_fallback_fills_in_and_its_granules_count_as_the_same(
     report = workspace.run()
     assert "only the fallback was used" in report.plan.errors[0].message
     assert ago(0) in archive.days()
+
+
+def test_future_days_cannot_push_real_ones_out(workspace, archive):
+    for days in (2, -400):
+        archive.scene(days)
+    archive.declare(keep=1, days={"from": ago(9)})
+    assert "is in the future" in workspace.run().plan.errors[0].message
+    assert archive.days() == [ago(2)]
+
+
+def test_an_error_message_sent_as_a_file_is_fetched_again(workspace, serve):
+    content = workspace.granule("a").read_bytes()
+    site = serve(Website({"/a_20240301.tif": content}))
+    site.fail("GET", Reply(200, '<?xml version="1.0"?>\n<Error><Code>SlowDown</Code></Error>'))
+    source = {"type": "urls", "urls": [f"{site.url}/a_20240301.tif"]}
+    workspace.write(products={"daily": {"type": "mosaic", "source": source}})
+    assert workspace.run().ok
+
+
+def test_ctrl_c_stops_a_slow_download(workspace, archive):
+    archive.scene(1, sigma0=noise((64, 64)))
+    archive.server.storage.fail("GET", Reply(503, headers={"Retry-After": "200"}), times=9)
+    archive.declare()
+    process = subprocess.Popen([sys.executable, "-m", "strandline", "run"], cwd=workspace.folder)
+    while not archive.server.storage.log:
+        assert process.poll() is None
+        sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
 
 
 def test_a_file_that_is_gone_fails_its_day_or_is_skipped_until_it_returns(workspace, archive):
@@ -332,3 +366,15 @@ def test_probe_notices_data_that_lie_elsewhere(workspace, archive):
     archive.server.add(name, archive.server.files[f"{name}.zip"], box=(100, 70, 101, 71))
     archive.declare()
     assert "0% of the data lies within" in workspace.cli("probe", "daily").stdout
+
+
+def test_a_downloaded_file_with_more_days_says_so(workspace, serve):
+    file = test_netcdf.series(workspace.folder / "a.nc", [0, 24, 48])
+    source = {
+        "type": "urls",
+        "urls": [f"{serve(Website({'/a_20240101.nc': file})).url}/a_20240101.nc"],
+    }
+    workspace.write(
+        products={"daily": {"type": "mosaic", "source": source, "read": {"type": "netcdf"}}}
+    )
+    assert "holds 2 more day(s)" in workspace.run().outcomes[0].notes[0]

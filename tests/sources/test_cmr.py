@@ -172,7 +172,7 @@ def test_the_servers_complaint_is_shown(cmr):
 
 
 def test_another_service_at_the_url_is_an_error(cmr):
-    cmr.fail("", Reply(200, {"hello": "world"}))
+    cmr.fail("", Reply(200, {"hello": "world"}), times=9)
     with pytest.raises(SourceError, match="does not answer as a 'cmr' catalogue"):
         names(cmr)
 

@@ -8,6 +8,7 @@ import struct
 from datetime import date
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from strandline.cubes.state import State, Values
@@ -79,10 +80,19 @@ def fixed_coordinates(grid: Grid, values: Values) -> dict[str, np.ndarray[Any, A
     return coordinates | ({"band": bands} if len(bands) > 1 else {})
 
 
-def time_chunk(state: State) -> np.ndarray[Any, Any]:
+def time_chunk(state: State) -> bytes:
     chunk = np.zeros(DAYS_A_CHUNK, "<i4")
     chunk[: state.listed] = [(each.day - _EPOCH).days for each in state.shown]
-    return chunk
+    return bytes(imagecodecs.zstd_encode(chunk))
+
+
+def is_time_chunk(stored: bytes, state: State) -> bool:
+    """Whether stored bytes start with the days that are listed."""
+    try:
+        ours, theirs = (imagecodecs.zstd_decode(each) for each in (time_chunk(state), stored))
+    except imagecodecs.ZstdError:
+        return False
+    return bool(ours[: 4 * state.listed] == theirs[: 4 * state.listed])
 
 
 def _array(

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING
 
 from strandline import stac
 from strandline.context import Context
-from strandline.cubes.state import ROOT, Slice, State, read_state
+from strandline.cubes import metadata
+from strandline.cubes.state import ROOT, Slice, State, read_state, slot_size
 from strandline.errors import SourceError, StoreError
 from strandline.mosaics.holdings import DayKeys, stored_files
 from strandline.settings import fingerprint
@@ -82,6 +84,7 @@ def _is_tiff(asset: Asset) -> bool:
 
 
 def own_state(name: str, context: Context) -> State | None:
+    """The cube's state, without the slices whose shards are no longer all there."""
     store, folder = context.store, zarr_folder(name)
     state = read_state(store, folder)
     if state is None and not context.options.replace_foreign:
@@ -89,7 +92,21 @@ def own_state(name: str, context: Context) -> State | None:
         if any(roots):
             advice = "Move it, or use --replace-foreign."
             raise StoreError(f"Strandline did not write {store.href(folder)}. {advice}")
+    if state:
+        sizes = store.each(partial(slot_size, store, folder), range(len(state.slots)))
+        pairs = zip(state.slots, sizes, strict=True)
+        state.slots = [each if each and state.sizes[each] == size else None for each, size in pairs]
     return state
+
+
+def has_its_axes(name: str, state: State, store: Store) -> bool:
+    """Whether the coordinates and the arrays' own metadata are there, and time is as recorded."""
+    folder, nodes = zarr_folder(name), metadata.arrays(state)
+    keys = [f"{node}/{ROOT}" for node in nodes]
+    keys += [f"{node}/c/0" for node in nodes.keys() - {"data", "spatial_ref"}]
+    if not all(store.each(lambda key: store.stat(f"{folder}/{key}"), keys)):
+        return False
+    return metadata.is_time_chunk(store.get(f"{folder}/time/c/0") or b"", state)
 
 
 def difference(before: Sequence[Slice], after: Sequence[Slice]) -> str:
@@ -135,6 +152,8 @@ def _why_sync(
         return "its grid changed"
     if len(state.slots) != state.listed:
         return "the last sync was interrupted"
+    if None in state.slots or not has_its_axes(name, state, store):
+        return "part of its store is missing"
     if changes := difference(state.shown, wanted):
         return changes
     if context.options.force:

@@ -10,9 +10,10 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from strandline.cubes.fitting import packing, place_of, values_of
+from strandline.cubes.fitting import packing, place_of
 from strandline.cubes.metadata import shard_shape
 from strandline.cubes.state import State
+from strandline.errors import GranuleError
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Window
@@ -21,7 +22,8 @@ from strandline.store.folder import Folder
 
 Position = tuple[int, int]
 
-_ZSTD, _ABSENT = 50000, 2**64 - 1
+_ZSTD, _NODATA_TAG, _ABSENT = 50000, 42113, 2**64 - 1
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _NEAR = 64
 """Tiles this few bytes apart are copied as one run. A shard may hold bytes that no chunk uses."""
 
@@ -38,26 +40,25 @@ class Slicer:
         self._shape = shard_shape(state)
         level, layout = cog.levels[0], cog.layout
         page = level.page
-        # With no nodata value, a tile that is left out reads as zeros, which may be data.
-        has_gaps = layout.nodata is not None or level.mask is not None
+        # A tile that is left out reads as the file's own nodata, or else as zeros that may be data.
+        has_gaps = _NODATA_TAG in page.tags or level.mask is not None
         self._is_indexed = (
             level.tile_shape == (TILE, TILE)
             and self._place.top % TILE == self._place.left % TILE == 0
             and page.planarconfig == 1
             and has_gaps
+            and (level.mask is None or level.mask.chunks == page.chunks[:2])
         )
+        stored = state.values
         self._is_copyable = (
             self._is_indexed
             and (page.compression, page.predictor, page.parent.byteorder) == (_ZSTD, 1, "<")
             and (page.samplesperpixel, page.bitspersample)
             == (len(layout.bands), 8 * np.dtype(layout.dtype).itemsize)
             and level.mask is None
-            and packing(values_of(layout)) == packing(state.values)
-            and state.values.nodata == str(layout.nodata)
-            and all(
-                (b.scale, b.offset) == (state.values.scale, state.values.offset)
-                for b in layout.bands
-            )
+            and cog.scene.gap_values <= {layout.nodata}
+            and {(layout.dtype, str(layout.nodata), b.scale, b.offset) for b in layout.bands}
+            == {packing(stored)}
         )
 
     def shards(self) -> dict[Position, list[Position]]:
@@ -65,7 +66,8 @@ class Slicer:
         level, place = self._cog.levels[0], self._place
         tiles = place.tiles()
         if self._is_indexed:
-            stored = np.argwhere(level.sizes) + np.array([place.top, place.left]) // TILE
+            masked = np.reshape(level.mask.databytecounts, level.sizes.shape) if level.mask else 0
+            stored = np.argwhere(level.sizes + masked) + np.array([place.top, place.left]) // TILE
             tiles = [(row, col) for row, col in stored.tolist()]
         shards: dict[Position, list[Position]] = {}
         for row, col in tiles:
@@ -85,7 +87,9 @@ class Slicer:
 
         with spool.open("wb") as file:
             for start, stop, run in _runs(spans):
-                parts.append(self._bytes_of_cog(start, stop, file, spool))
+                parts.append(extent := self._bytes_of_cog(start, stop, file, spool))
+                file.flush()
+                _require_frames(extent, [spans[tile][0] - start for tile in run])
                 for tile in run:
                     enter(tile, size + spans[tile][0] - start, spans[tile][1])
                 size += stop - start
@@ -124,7 +128,7 @@ class Slicer:
             row_of_tiles = list(group)
             strip = Window.of_tile(*row_of_tiles[0]).union(Window.of_tile(*row_of_tiles[-1]))
             strip = strip.intersection(place)
-            values = cog.scene.read(strip.shifted(-place.top, -place.left))
+            values = cog.read_image(strip.shifted(-place.top, -place.left))
             for tile in row_of_tiles:
                 whole = Window.of_tile(*tile)
                 shared = whole.intersection(strip)
@@ -137,6 +141,15 @@ class Slicer:
                 chunk = np.full((TILE, TILE, len(values)), float(stored.nodata), stored.dtype)
                 np.copyto(chunk[shared.within(whole)], part, "unsafe", where=~gaps)
                 yield tile, chunk
+
+
+def _require_frames(extent: Extent, offsets: list[int]) -> None:
+    """What can be checked without decoding: that a ZSTD frame starts where each tile should."""
+    with extent.path.open("rb", buffering=0) as file:
+        for offset in offsets:
+            file.seek(extent.offset + offset)
+            if file.read(4) != _ZSTD_MAGIC:
+                raise GranuleError("it is damaged: a tile is not ZSTD.")
 
 
 def _runs(spans: dict[Position, tuple[int, int]]) -> list[tuple[int, int, list[Position]]]:

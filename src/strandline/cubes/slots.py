@@ -15,7 +15,7 @@ import imagecodecs
 
 from strandline.cubes import metadata
 from strandline.cubes.shards import Position, Slicer
-from strandline.cubes.state import ROOT, Slice, State
+from strandline.cubes.state import ROOT, Slice, State, slot_folder, slot_size
 from strandline.store import Store
 from strandline.store.base import Lock
 
@@ -29,7 +29,7 @@ class Slots:
 
     def start_afresh(self) -> None:
         """Become an empty cube on the state's grid, whatever was there."""
-        store, state = self._store, self.state
+        store = self._store
         old = [entry.key for entry in store.list(self._folder)]
         old += [f"{self._folder}/{name}" for name in (".zmetadata", ".zgroup", ".zattrs")] * bool(
             old
@@ -48,12 +48,17 @@ class Slots:
             if name not in ("data", "time"):
                 self._store.put_json(f"{self._folder}/{name}/{ROOT}", document)
 
+    def require_deleting(self) -> None:
+        """Find out before days are hidden that they could not be moved, and so not shown again."""
+        self._put(".trial", b"")
+        self._store.delete([f"{self._folder}/.trial"])
+
     def show(self, count: int) -> None:
         """List the first so many slots."""
         is_growing, self.state.listed = count > self.state.listed, count
         if count != self._listed:
             if is_growing:
-                self._put("time/c/0", imagecodecs.zstd_encode(metadata.time_chunk(self.state)))
+                self._put("time/c/0", metadata.time_chunk(self.state))
             # For readers that do not use the root's copy. They never get ahead of what is whole.
             arrays = metadata.arrays(self.state)
             for name in ("data", "time"):
@@ -65,7 +70,7 @@ class Slots:
     def move(self, source: int, target: int) -> None:
         moving = self.state.slots[source]
         self._vacate(source, target)
-        old, new = self._prefix(source), self._prefix(target)
+        old, new = (slot_folder(self._folder, slot) for slot in (source, target))
 
         def move(key: str) -> None:
             self._lock.check()
@@ -104,6 +109,7 @@ class Slots:
             pool.shutdown(cancel_futures=True)
         check()
         self.state.slots[slot] = what
+        self.state.sizes[what] = slot_size(self._store, self._folder, slot)
 
     def drop_hidden(self) -> None:
         hidden = range(self.state.listed, len(self.state.slots))
@@ -128,11 +134,8 @@ class Slots:
             self._store.put_json(f"{self._folder}/{ROOT}", root)
             self._recorded = now
 
-    def _prefix(self, slot: int) -> str:
-        return f"{self._folder}/data/c/{slot}"
-
     def _keys(self, slot: int) -> list[str]:
-        return [entry.key for entry in self._store.list(self._prefix(slot))]
+        return [entry.key for entry in self._store.list(slot_folder(self._folder, slot))]
 
     def _clear(self, slot: int) -> None:
         if keys := self._keys(slot):

@@ -41,6 +41,8 @@ class State:
     """What each time index holds whole. None is a slot that may hold anything."""
     listed: int = 0
     """How many of the slots readers are shown."""
+    sizes: dict[Slice, int] = field(default_factory=dict)
+    """The bytes in each slice's shards, by which a lost or cut shard shows."""
 
     @property
     def shown(self) -> list[Slice]:
@@ -51,9 +53,19 @@ class State:
             "format": FORMAT,
             "grid": asdict(self.grid),
             "values": asdict(self.values),
-            "slots": [each and [each.day.isoformat(), each.version] for each in self.slots],
+            "slots": [
+                each and [str(each.day), each.version, self.sizes[each]] for each in self.slots
+            ],
             "listed": self.listed,
         }
+
+
+def slot_folder(folder: str, slot: int) -> str:
+    return f"{folder}/data/c/{slot}"
+
+
+def slot_size(store: Store, folder: str, slot: int) -> int:
+    return sum(entry.size for entry in store.list(slot_folder(folder, slot)))
 
 
 def read_state(store: Store, folder: str) -> State | None:
@@ -65,4 +77,5 @@ def read_state(store: Store, folder: str) -> State | None:
         raise StoreError(f"{store.href(folder)} is from a newer Strandline. Upgrade this one.")
     values = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["values"].items()}
     slots = [each and Slice(date.fromisoformat(each[0]), each[1]) for each in stored["slots"]]
-    return State(Grid(**stored["grid"]), Values(**values), slots, stored["listed"])  # type: ignore[arg-type]
+    sizes = {each: row[2] for each, row in zip(slots, stored["slots"], strict=True) if each}
+    return State(Grid(**stored["grid"]), Values(**values), slots, stored["listed"], sizes)  # type: ignore[arg-type]

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from strandline.context import Context
 from strandline.cubes import fitting
 from strandline.cubes.item import write_item
-from strandline.cubes.planning import DayCog, difference, list_cogs, own_state, zarr_folder
+from strandline.cubes.planning import (
+    DayCog,
+    difference,
+    has_its_axes,
+    list_cogs,
+    own_state,
+    zarr_folder,
+)
 from strandline.cubes.product import Cube
 from strandline.cubes.shards import Slicer
 from strandline.cubes.slots import Slots
@@ -32,14 +40,21 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
         before = state.shown if state else []
         kept = state if not context.options.force else None
         grid, values = _design(cube, cogs, kept, context)
-        is_same = kept and (kept.grid, fitting.packing(kept.values)) == (
-            grid,
-            fitting.packing(values),
-        )
+        is_same = kept is not None and (kept.grid, kept.values) == (grid, values)
         slots = Slots(store, folder, kept if kept and is_same else State(grid, values), lock)
+        failures = []
+        if state and before != [cog.slice for cog in cogs[: len(before)]]:
+            slots.require_deleting()
         if not is_same:
             slots.start_afresh()
-        failures = _arrange(slots, cogs, cube, scratch, context)
+        elif None in slots.state.slots[: slots.state.listed] or not has_its_axes(
+            name, slots.state, store
+        ):
+            slots.show(0)
+            slots.write_coordinates()
+        if cube.source:
+            cogs, failures = _without_spoiled(cogs, slots.state, cube, scratch)
+        failures += _arrange(slots, cogs, cube, scratch, context)
         write_item(store, name, cube, slots.state)
     if failures:
         return Outcome(
@@ -78,11 +93,12 @@ def _design(
 
     described = cogs[0].store.each(describe, new)
     grid = declared or (kept.grid if kept else described[0][0])
-    kinds = ([kept.values] if kept else []) + [values for _, values in described]
+    fresh = [values for _, values in described]
+    kinds = ([kept.values] if kept else []) + sorted(fresh, key=lambda each: not any(each.units))
     advice = (
         f"Rebuild that day of '{cube.mosaic}', or delete it."
         if cube.mosaic and not cube.grid
-        else "Declare a 'grid' that holds every day, or make a mosaic of the files to resample them."
+        else "Declare a 'grid' that holds every day, or resample the files through a mosaic."
     )
     for day, (own_grid, values) in zip(new, described, strict=True):
         with _refusing(day, advice):
@@ -94,6 +110,26 @@ def _design(
 
 def _open(day: DayCog, cube: Cube) -> Cog:
     return Cog(day.store, day.entry.key, day.entry.size, cube.nodata)
+
+
+def _without_spoiled(
+    cogs: Sequence[DayCog], state: State, cube: Cube, scratch: Path
+) -> tuple[list[DayCog], list[str]]:
+    """Try each replacement before the old day is given up, since that may be the last copy."""
+    held = {each.day: each for each in state.slots if each}
+    sound, failures = [], []
+    for day in cogs:
+        old = held.get(day.slice.day, day.slice)
+        try:
+            if old != day.slice:
+                slicer = Slicer(_open(day, cube), state)
+                for tiles in slicer.shards().values():
+                    slicer.parts(tiles, scratch / "trial")
+            sound.append(day)
+        except GranuleError as error:
+            sound.append(replace(day, slice=old))
+            failures.append(f"{day.href}: {error}")
+    return sound, failures
 
 
 def _arrange(
@@ -122,6 +158,7 @@ def _arrange(
                     break
             elif origin > slot:
                 slots.move(origin, slot)
+                slots.show(slot + 1)
         else:
             slots.show(len(cogs))
             slots.drop_hidden()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
@@ -18,9 +17,9 @@ from strandline.mosaics.planning import oldest_to_keep, why_build
 from strandline.mosaics.product import Mosaic
 from strandline.mosaics.record import as_receipt, read_inputs
 from strandline.scratch import scratch_folder
-from strandline.sources.base import GranuleSource
 from strandline.sources.files import sidecar_keys
 from strandline.sources.granule import Granule
+from strandline.sources.survey import Survey
 from strandline.store import Store
 from strandline.tasks import Outcome, Task, counted, some_of
 
@@ -33,17 +32,19 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
     from strandline.mosaics.draft import Draft
 
     day, store = date.fromisoformat(task.key), context.store
+    offers = {name: offer_to(product, context, day) for name, product in products.items()}
+    listed = {granule.id for offer in offers.values() for granule in offer.days.get(day, ())}
+    if len(listed) < task.inputs or not all(day in offer.days for offer in offers.values()):
+        counts = f"{counted(len(listed), 'granule')}, and the plan saw {task.inputs}"
+        raise SourceError(f"the source now lists {counts}. Run again.")
+    survey = offers[task.products[0]].survey  # A task's products have one source.
     outcomes, drafts = {}, {}
     for name, product in products.items():
-        offer, stored = offer_to(product, context), _stored(store, name, day)
-        source = offer.survey.source_on(day)
-        if not (granules := offer.days.get(day)):
-            raise SourceError("the source no longer lists this day. Plan again.")
+        granules, stored = offers[name].days[day], _stored(store, name, day)
         try:
             reason = why_build(product, granules, stored, context)
-            is_retry = re.fullmatch(r"\d+ unavailable granules?", reason or "")
-            if is_retry and stored and not context.options.force:
-                _require_any(granules, stored, source, context)
+            if stored and reason and reason.is_retry:
+                _require_any(granules, stored, survey, context)
         except (ShrinkError, UnavailableError) as error:
             is_accepted = isinstance(error, ShrinkError) or product.on_bad_granule == "skip"
             outcomes[name] = Outcome(name, "skipped" if is_accepted else "failed", str(error))
@@ -54,7 +55,7 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
             outcomes[name] = Outcome(name, "skipped", "already current")
     with scratch_folder(context.scratch_root) as scratch:
         progress = partial(context.observer.advanced, task)
-        supply = Supply(source.fetch, source.is_local)
+        supply = Supply(survey.fetch, survey.is_local_on(day))
         assemble(list(drafts.values()), supply, scratch, context.threads, progress)
         for name, draft in drafts.items():
             try:
@@ -65,7 +66,7 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
 
 
 def _require_any(
-    granules: Sequence[Granule], stored: StoredDay, source: GranuleSource, context: Context
+    granules: Sequence[Granule], stored: StoredDay, source: Survey, context: Context
 ) -> None:
     """Before a whole day is fetched again for its missing granules, see that one has turned up."""
     inputs = read_inputs(context.store, stored.record_key)

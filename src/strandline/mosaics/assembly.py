@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from strandline.errors import GranuleError, SourceError, StoreError, UnavailableError
+from strandline.halting import halted
 from strandline.mosaics.draft import Draft
 from strandline.mosaics.shaping import StartOver
 from strandline.raster.scene import Scene
@@ -119,6 +120,10 @@ class _Pass:
                     return
                 granule, folder, scenes = queue.popleft()
                 yield granule, folder, scenes.result()
+        except KeyboardInterrupt:
+            with halted():
+                stagers.shutdown(cancel_futures=True)
+            raise
         finally:
             stagers.shutdown(cancel_futures=True)
 

@@ -1,7 +1,7 @@
 """A product's STAC collection.
 
-Each link to an item repeats its stamp, size, box and times, so that neither planning nor adding a day
-has to read every item.
+Each link to an item repeats its stamp, size, box and times, so that neither planning nor adding
+a day has to read every item.
 """
 
 from __future__ import annotations

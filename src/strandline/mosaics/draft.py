@@ -37,6 +37,7 @@ class Draft:
         self.skipped: dict[str, StrandlineError] = {}
         self._marks = {id: mark for mark, id in enumerate(self.granules, 1)}
         self._substance = Substance()
+        self._remarks: dict[str, str] = {}
 
     def begin(self, workers: Workers, shelf: Shelf, scratch: Path, newest_first: bool) -> None:
         """Start, or start again, on an empty canvas."""
@@ -76,6 +77,8 @@ class Draft:
         self.engine = self.engine or self._start_engine()
         self._strokes[id] = self.engine.paint(scene, self._marks[id])
         self._unchecked.append(id)
+        if scene.remark:
+            self._remarks[id] = scene.remark
         return self._strokes[id]
 
     def _start_engine(self) -> Engine:
@@ -155,12 +158,14 @@ class Draft:
         return f"{granules}, {grid.width:,} x {grid.height:,} px, {byte_size(size)}"
 
     def notes(self) -> tuple[str, ...]:
-        """A line for each reason that granules are not in the mosaic."""
+        """A line for each reason that granules, or parts of them, are not in the mosaic."""
         names: dict[str, list[str]] = {}
         for each in self.inputs():
             if each.status != "used":
                 what = "adds no pixel" if each.status == "no pixels" else "skipped"
                 names.setdefault(f"{what}: {each.reason}", []).append(each.name)
+        for id, remark in self._remarks.items():
+            names.setdefault(remark, []).append(self.granules[id].name)
         return tuple(f"{some_of(granules)} {why}" for why, granules in names.items())
 
     @property

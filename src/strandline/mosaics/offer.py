@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from strandline.context import Context
-from strandline.sources.base import GranuleSource, Listing, Refusal, Source
+from strandline.sources.base import Listing, Refusal, Source
 from strandline.sources.granule import Asset, Granule, Period
 from strandline.sources.survey import Survey
 from strandline.tasks import counted
@@ -35,17 +35,22 @@ def survey_of(source: str | Source, context: Context) -> Survey:
     return Survey(first, next(iter(fallback), None), context.once)
 
 
-def offer_to(product: Mosaic, context: Context) -> Offer:
-    """The days that the product declares, or that the run asks for instead."""
+def offer_to(product: Mosaic, context: Context, day: date | None = None) -> Offer:
+    """The days that the product declares, or that the run asks for instead.
+
+    If those have not been listed in this process, a `day` is listed alone.
+    """
     survey = survey_of(product.source, context)
     question = ("offer", survey.identity(), product.read.model_dump_json(), product.days)
-    return context.once(question, lambda: _offer(product, survey, context))
+    if day and not context.knows(question):
+        return _offer(product, survey, Period(day, day), context)
+    return context.once(question, lambda: _offer(product, survey, context.options.period, context))
 
 
-def _offer(product: Mosaic, survey: Survey, context: Context) -> Offer:
-    days, period = product.days, context.options.period or product.days.period
+def _offer(product: Mosaic, survey: Survey, instead: Period | None, context: Context) -> Offer:
+    days, period = product.days, instead or product.days.period
     offer = Offer(survey, period)
-    wanted = days.last + days.skip_newest if days.last and not context.options.period else None
+    wanted = days.last + days.skip_newest if days.last and not instead else None
     if wanted and any(each and each.is_endless for each in (survey.source, survey.fallback)):
         # Today, and often yesterday, have nothing yet.
         for part in survey.periods_back(period, wanted + 2, days.search_days):
@@ -53,8 +58,8 @@ def _offer(product: Mosaic, survey: Survey, context: Context) -> Offer:
             if len(offer.days) >= wanted:
                 break
         else:
-            found = f"only {counted(len(offer.days), 'day')} of the last {days.search_days}"
-            offer.notes.append(f"{found} have data. To look further back, raise search_days.")
+            found = f"{counted(len(offer.days), 'day')} with data in the last {days.search_days}"
+            offer.notes.append(f"found {found}. To look further back, raise search_days.")
     else:
         # A file that starts before the period may hold days within it.
         asked = Period() if product.read.has_steps and survey.source.is_local else period
@@ -87,7 +92,12 @@ def _add(offer: Offer, listing: Listing, product: Mosaic, context: Context) -> N
     for refusal in listing.refusals:
         if all(map(is_input, refusal.assets)) and (assets := select(refusal.assets)):
             chosen.refusals.append(replace(refusal, assets=assets))
-    chosen = _by_step(chosen, product, source)
+    if product.read.has_steps:
+        chosen = product.read.divide(
+            chosen, getattr(source, "path", "") if source.is_local else None
+        )
+    if not source.forecast:
+        chosen = _up_to_today(chosen)
     for granule in chosen.granules:
         if granule.day in period:
             offer.days.setdefault(granule.day, []).append(granule)
@@ -96,12 +106,9 @@ def _add(offer: Offer, listing: Listing, product: Mosaic, context: Context) -> N
     ]
 
 
-def _by_step(listing: Listing, product: Mosaic, source: GranuleSource) -> Listing:
-    """A granule for each time step. As with whole files, future ones need `forecast`."""
-    if not product.read.has_steps:
-        return listing
-    listing = product.read.divide(listing, getattr(source, "path", "") if source.is_local else None)
-    last = date.max if getattr(source, "forecast", True) else datetime.now(UTC).date()
+def _up_to_today(listing: Listing) -> Listing:
+    """A day in the future would stay the newest, and so push real ones out of `keep`."""
+    last = datetime.now(UTC).date()
     future = {one.assets[0].href: one for one in reversed(listing.granules) if one.day > last}
     advice = "is in the future. Declare forecast: true if it is a forecast."
     refusals = [Refusal(one.assets, f"{one.name} {advice}", one.day) for one in future.values()]

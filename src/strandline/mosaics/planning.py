@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from strandline.context import Context
 from strandline.errors import ProjectError, ShrinkError, SourceError
@@ -14,6 +14,7 @@ from strandline.mosaics.holdings import StoredDay, stored_days
 from strandline.mosaics.offer import Offer, offer_to
 from strandline.mosaics.record import read_inputs, record_of, version_of
 from strandline.product import planning_for
+from strandline.settings import fingerprint
 from strandline.sources.granule import Granule
 from strandline.tasks import Plan, Remark, Task, counted, some_of
 
@@ -26,6 +27,13 @@ class _Build:
     product: str
     reason: str
     granules: Sequence[Granule]
+    fingerprint: str
+
+
+class Reason(NamedTuple):
+    text: str
+    is_retry: bool = False
+    """Nothing has changed, but granules that could not be fetched may be there now."""
 
 
 def plan_mosaics(products: Mapping[str, Mosaic], plan: Plan) -> None:
@@ -60,6 +68,7 @@ def _build_task(day: date, builds: Sequence[_Build]) -> Task:
         else reasons.pop(),
         inputs=len({granule.id for granule in granules}),
         size=None if None in sizes.values() else sum(size or 0 for size in sizes.values()),
+        fingerprint=fingerprint([build.fingerprint for build in builds]),
     )
 
 
@@ -71,13 +80,13 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
     with_data = {day for day in {*wanted, *stored} if day not in stored or stored[day].has_cog}
     oldest_kept = oldest_to_keep(with_data, product.keep)
 
-    if context.options.period and (doomed := sorted(d for d in wanted if d < oldest_kept)):
+    if context.options.period and (doomed := sorted(str(d) for d in wanted if d < oldest_kept)):
         raise ProjectError(
-            f"{name} keeps {counted(product.keep or 0, 'day')}, so {some_of(list(map(str, doomed)))} "
+            f"{name} keeps {counted(product.keep or 0, 'day')}, so {some_of(doomed)} "
             f"would be deleted at once. Raise 'keep', or backfill from {oldest_kept}."
         )
 
-    def compare(day: date) -> str | ShrinkError | None:
+    def compare(day: date) -> Reason | ShrinkError | None:
         try:
             return why_build(product, wanted[day], stored.get(day), context)
         except ShrinkError as error:
@@ -89,7 +98,9 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
             plan.notes.append(Remark(name, f"{day} {reason}"))
         elif reason:
             origin = ", from the fallback" if day in offer.survey.from_fallback else ""
-            builds[day] = _Build(name, reason + origin, wanted[day])
+            builds[day] = _Build(
+                name, reason.text + origin, wanted[day], fingerprint_of(product, wanted[day])
+            )
     _remark_on_store(name, {d: s for d, s in stored.items() if d not in builds}, plan)
 
     expired = [
@@ -128,8 +139,8 @@ def _remark_on_listing(
     name: str, offer: Offer, stored: Mapping[date, StoredDay], plan: Plan
 ) -> None:
     plan.errors += [Remark(name, reason) for reason in offer.refusals]
-    for is_first, trouble in offer.survey.troubles.items():
-        which = "only the fallback was used" if is_first else "the fallback was not used"
+    for role, trouble in offer.survey.troubles.items():
+        which = "only the fallback was used" if role == "source" else "the fallback was not used"
         plan.errors.append(Remark(name, f"{which}: {trouble}"))
     plan.notes += [Remark(name, note) for note in offer.notes]
     if offer.unreadable and not offer.days and not offer.refusals:
@@ -153,21 +164,26 @@ def _remark_on_store(name: str, stored: Mapping[date, StoredDay], plan: Plan) ->
         plan.notes.append(Remark(name, f"no granule has a pixel on the grid on {some_of(empty)}."))
 
 
+def fingerprint_of(product: Mosaic, granules: Sequence[Granule]) -> str:
+    return record_of(product.pixel_settings(), {g.id: version_of(g) for g in granules}).fingerprint
+
+
 def why_build(
     product: Mosaic, granules: Sequence[Granule], stored: StoredDay | None, context: Context
-) -> str | None:
+) -> Reason | None:
     """The reason to build a day, or None if it is current. Lost inputs are a ShrinkError."""
     options = context.options
     if stored is None:
-        return "new day"
+        return Reason("new day")
     if stored.record is None:
-        return "replacing a file that Strandline did not write" if options.replace_foreign else None
+        replacing = Reason("replacing a file that Strandline did not write")
+        return replacing if options.replace_foreign else None
     versions = {granule.id: version_of(granule) for granule in granules}
     wanted = record_of(product.pixel_settings(), versions)
     if wanted == stored.record:
         if product.provenance and stored.has_cog and stored.keys.provenance not in stored.files:
-            return "its provenance file is missing"
-        return "forced" if options.force else None
+            return Reason("its provenance file is missing")
+        return Reason("forced") if options.force else None
     before = {each.id: each for each in read_inputs(context.store, stored.record_key)}
     gone = [each for each in before.values() if each.id not in versions]
     moved = {version for id, version in versions.items() if id not in before}
@@ -187,7 +203,9 @@ def why_build(
         "removed granule": len(gone),
     }
     reasons = [counted(count, noun) for noun, count in changes.items() if count]
-    return ", ".join(reasons + _changed(stored.record.settings, wanted.settings))
+    reasons += _changed(stored.record.settings, wanted.settings)
+    is_retry = len(reasons) == 1 and changes["unavailable granule"] > 0 and not options.force
+    return Reason(", ".join(reasons), is_retry)
 
 
 def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

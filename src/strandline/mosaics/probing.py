@@ -122,7 +122,7 @@ def _trial(product: Mosaic, context: Context, scratch: Path, picture: Path) -> T
     if not offer.days:
         raise SourceError(_nothing_listed(offer.refusals, offer.unreadable))
     day = min(offer.days)  # Of two, the one that `skip_newest` does not hold back.
-    granules, source = offer.days[day], offer.survey.source_on(day)
+    granules, source = offer.days[day], offer.survey
     for granule in granules[:: -(-len(granules) // _TRIES)]:
         began = time.perf_counter()
         files = {a.href: source.fetch(a, scratch / str(n)) for n, a in enumerate(granule.assets)}
@@ -210,7 +210,7 @@ def _inventory(name: str, context: Context, scratch: Path) -> Inventory:
     else:
         raise SourceError(_nothing_listed(refusals, []))
     granule = max(listing.granules, key=lambda each: each.start)
-    source, seen = survey.source_on(granule.day), set()
+    source, seen = survey, set()
     assets = []
     for number, asset in enumerate(granule.assets):
         kind = _reader_for(asset)

@@ -6,16 +6,22 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import BinaryIO
 
 import httpx
 
 from strandline.errors import SourceError, UnavailableError
+from strandline.halting import sleep
 from strandline.net.addresses import host, shown
 from strandline.net.retry import Damaged, Setback, StatusError, retrying
 from strandline.net.session import Request, Session, is_web_page
 
 _BATCH = 1 << 20
+_LONGEST_BATCH_S = 600
+_ERROR_TEXT = re.compile(
+    rb'\s*(?:<\?xml[^>]*>\s*)?(?:<\w*(?:error|exception)|\{\s*"(?:error|message))', re.I
+)
 
 
 def download(
@@ -168,6 +174,8 @@ class _Transfer:
             self._hash.update(batch)
 
     def _refuse_web_page(self, head: bytes, reply: httpx.Response) -> None:
+        if _ERROR_TEXT.match(head):
+            raise self.damaged("the server sent an error message in its place")
         if is_web_page(head) and not shown(self._url).lower().endswith((".html", ".htm")):
             raise SourceError(
                 f"{shown(self._url)}: {host(reply.url)} sent a web page in place of the file. "
@@ -178,14 +186,17 @@ class _Transfer:
 def _batches(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Join what the socket gives: each write and hash hands over the GIL, so they should be few."""
     held: list[bytes] = []
-    length = 0
+    length, deadline = 0, monotonic() + _LONGEST_BATCH_S
     try:
         for chunk in chunks:
+            sleep(0)
+            if monotonic() > deadline:
+                raise SourceError("the download has slowed to a trickle. Run again later.")
             held.append(chunk)
             length += len(chunk)
             if length >= _BATCH:
                 yield b"".join(held)
-                held, length = [], 0
+                held, length, deadline = [], 0, monotonic() + _LONGEST_BATCH_S
     except httpx.TransportError:
         if held:
             yield b"".join(held)

@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from time import monotonic, sleep
+from time import monotonic
 from typing import ClassVar, TypeVar
 
 from strandline.errors import ProjectError, SourceError, UnavailableError
+from strandline.halting import sleep
 
 T = TypeVar("T")
 

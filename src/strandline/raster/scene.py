@@ -73,6 +73,8 @@ class Scene(ABC):
     height: int
     placement: Placement
     layout: Layout
+    remark = ""
+    """What the user should hear about this granule, following its name."""
 
     @property
     def window(self) -> Window:

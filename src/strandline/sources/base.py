@@ -31,6 +31,12 @@ SOURCES: Registry[Source] = Registry(
     cdse="strandline.sources.cdse:Cdse",
     stac="strandline.sources.stac:Stac",
     urls="strandline.sources.urls:Urls",
+    usgs="strandline.sources.usgs:Usgs",
+    wqp="strandline.sources.wqp:Wqp",
+    sensorthings="strandline.sources.sensorthings:SensorThings",
+    arcgis="strandline.sources.arcgis:ArcGis",
+    table="strandline.sources.table:TableFiles",
+    diverhub="strandline.sources.diverhub:DiverHub",
 )
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(SOURCES.parse)]
 
@@ -64,6 +70,8 @@ class GranuleSource(Source):
     fallback: SourceReference | None = Field(
         None, exclude=True, description="A source to use for days on which it lists more."
     )
+
+    forecast: bool = Field(False, description="Accept granules dated after today.")
 
     @property
     def is_local(self) -> bool:

@@ -8,7 +8,7 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
@@ -20,7 +20,7 @@ from pydantic import Field, FiniteFloat, field_validator
 from strandline.errors import SourceError
 from strandline.net.addresses import ServiceUrl
 from strandline.net.limits import concurrently
-from strandline.net.retry import Setback, retrying
+from strandline.net.retry import Setback, StatusError, retrying
 from strandline.net.session import Session, shared
 from strandline.settings import invalid
 from strandline.sources import naming
@@ -150,7 +150,9 @@ class Catalogue(RemoteSource):
     def _asking(self) -> Iterator[None]:
         try:
             if self.identity() not in _checked:
-                self._check_collections()
+                # A mirror may serve searches alone.
+                with suppress(StatusError, *_SURPRISES):
+                    self._check_collections()
                 _checked.add(self.identity())
             yield
         except _SURPRISES as error:

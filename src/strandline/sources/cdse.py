@@ -10,9 +10,10 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urljoin
 
 import httpx
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from strandline.net.addresses import Scope, ServiceUrl, host
 from strandline.net.credentials import Credentials, Grant
@@ -38,6 +39,7 @@ from strandline.sources.remote import Several, has_versions, identified
 DOMAIN = "dataspace.copernicus.eu"
 _FOLDER = re.compile(r"\.(?:SAFE|SEN\d)$")
 _FILE = re.compile(r"\.[A-Za-z]\w{1,3}$")
+_TOKEN_PATH = "/auth/realms/CDSE/protocol/openid-connect/token"
 
 
 class Cdse(Catalogue):
@@ -56,7 +58,7 @@ class Cdse(Catalogue):
         "CDSE_PASSWORD, CDSE_TOKEN, or netrc.",
     )
     login_url: ServiceUrl = Field(
-        f"https://identity.{DOMAIN}/auth/realms/CDSE/protocol/openid-connect/token",
+        f"https://identity.{DOMAIN}{_TOKEN_PATH}",
         description="Where tokens are issued.",
     )
     download_url: ServiceUrl = Field(
@@ -69,6 +71,15 @@ class Cdse(Catalogue):
         4, ge=1, le=32, description="The most requests at once. An ordinary account may have 4."
     )
     page_size: int = Field(1000, ge=1, le=1000, description="Records to ask for at once.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mirror_serves_all(cls, keys: Any) -> Any:
+        """With another `url`, nothing goes to the real service unless it is named."""
+        url = keys.get("url") if isinstance(keys, dict) else None
+        if not isinstance(url, str) or DOMAIN in url:
+            return keys
+        return {"login_url": urljoin(url, _TOKEN_PATH), "download_url": url} | keys
 
     def fetch(self, asset: Asset, target: Path) -> Path:
         # A product is zipped in two ways, and the catalogue does not say which one it describes.

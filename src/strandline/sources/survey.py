@@ -7,11 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from strandline.errors import SourceError
 from strandline.sources.base import GranuleSource, Listing
-from strandline.sources.granule import Period
+from strandline.sources.granule import Asset, Period
+from strandline.sources.naming import parse_name
 
 FORECAST_DAYS = 16
 
@@ -23,24 +25,36 @@ class Survey:
     once: Callable[[Hashable, Callable[[], Any]], Any]
     """Remembers answers for the run, so that products share them."""
     from_fallback: set[date] = field(default_factory=set)
-    troubles: dict[bool, str] = field(default_factory=dict)
-    """What went wrong with the source (True) or its fallback (False) while the other worked."""
+    troubles: dict[str, str] = field(default_factory=dict)
+    """What went wrong with the "source" or the "fallback" while the other worked."""
+    _borrowed: set[str] = field(default_factory=set)
 
     def identity(self) -> tuple[str, ...]:
         return tuple(each.identity() for each in (self.source, self.fallback) if each)
 
-    def source_on(self, day: date) -> GranuleSource:
-        return self.fallback if self.fallback and day in self.from_fallback else self.source
+    def is_local_on(self, day: date) -> bool:
+        fallback = self.fallback if day in self.from_fallback else None
+        return self.source.is_local and (fallback is None or fallback.is_local)
+
+    def fetch(self, asset: Asset, target: Path) -> Path:
+        is_borrowed = asset.href in self._borrowed
+        return (self.fallback if self.fallback and is_borrowed else self.source).fetch(
+            asset, target
+        )
 
     def find(self, period: Period) -> Listing:
-        """Each day comes whole from the source, or from the fallback if that has more."""
+        """On a day for which the fallback lists more, it gives what the source lacks."""
         first, second = (each or Listing([]) for each in self._ask("find", period))
         ours, theirs = (Counter(g.day for g in each.granules) for each in (first, second))
         better = {day for day in theirs if theirs[day] > ours[day]}
         self.from_fallback |= better
+        # Two sources may call other granules by different ids, so those come from just one.
+        kept = [g for g in first.granules if g.day not in better or parse_name(g.name)]
+        known = {granule.id for granule in kept}
+        added = [g for g in second.granules if g.day in better and g.id not in known]
+        self._borrowed |= {asset.href for granule in added for asset in granule.assets}
         return Listing(
-            [granule for granule in first.granules if granule.day not in better]
-            + [granule for granule in second.granules if granule.day in better],
+            kept + added,
             [refusal for refusal in first.refusals if refusal.day not in better]
             + [refusal for refusal in second.refusals if refusal.day in better],
         )
@@ -50,7 +64,7 @@ class Survey:
 
         Each step back is twice as long as the last, and is halved only if a count finds data.
         """
-        ahead = FORECAST_DAYS if getattr(self.source, "forecast", False) else 0
+        ahead = FORECAST_DAYS if self.source.forecast else 0
         last = min(period.last, datetime.now(UTC).date() + timedelta(ahead))
         floor = max(period.first, date.fromordinal(max(1, last.toordinal() - ahead - limit + 1)))
         length = stride
@@ -75,9 +89,9 @@ class Survey:
     def _ask(self, question: str, period: Period) -> list[Any]:
         """The source's answer and the fallback's; None from one that is absent or has failed."""
         answers = []
-        for is_first, source in ((True, self.source), (False, self.fallback)):
+        for role, source in (("source", self.source), ("fallback", self.fallback)):
             answer = None
-            if source and is_first not in self.troubles:
+            if source and role not in self.troubles:
                 ask = partial(getattr(source, question), period)
                 try:
                     answer = self.once((question, source.identity(), period), ask)
@@ -86,6 +100,6 @@ class Survey:
                         raise SourceError(
                             " ".join([*self.troubles.values(), str(error)])
                         ) from error
-                    self.troubles[is_first] = str(error)
+                    self.troubles[role] = str(error)
             answers.append(answer)
         return answers

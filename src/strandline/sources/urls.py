@@ -68,7 +68,6 @@ class Urls(RemoteSource):
     time: str | None = Field(
         None, description="How `urls` spell the time, in strptime codes. Default: the usual ways."
     )
-    forecast: bool = Field(False, description="Accept files dated after today.")
     messages: dict[str, Annotated[Several[str], Field(min_length=1)]] = Field(
         {}, description="Fetch only these GRIB messages, by ECMWF's `.index`: {param: [2t, msl]}."
     )

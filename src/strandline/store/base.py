@@ -11,6 +11,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from strandline.errors import StrandlineError
+
+OnError = Callable[[StrandlineError], object]
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -112,13 +115,17 @@ class Store(ABC):
         with ThreadPoolExecutor(self.requests_at_once) as pool:
             return [*pool.map(request, items)]
 
-    def open(self, key: str, size: int) -> io.BufferedReader:
-        """A seekable view of a file that fetches only what is read."""
-        return io.BufferedReader(_Ranges(self, key, size), 1 << 16)
+    def open(self, key: str, size: int, on_error: OnError | None = None) -> io.BufferedReader:
+        """A seekable view of a file that fetches only what is read.
+
+        Given `on_error`, a failed read goes there, and looks like the end of the file.
+        """
+        return io.BufferedReader(_Ranges(self, key, size, on_error), 1 << 16)
 
 
 class _Ranges(io.RawIOBase):
-    def __init__(self, store: Store, key: str, size: int) -> None:
+    def __init__(self, store: Store, key: str, size: int, on_error: OnError | None) -> None:
+        self._on_error = on_error
         self.store, self.name, self.size, self.position = store, key, size, 0
 
     def readable(self) -> bool:
@@ -133,7 +140,13 @@ class _Ranges(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         wanted = min(len(buffer), self.size - self.position)
-        data = self.store.read(self.name, self.position, wanted) if wanted > 0 else b""
+        try:
+            data = self.store.read(self.name, self.position, wanted) if wanted > 0 else b""
+        except StrandlineError as error:
+            if self._on_error is None:
+                raise
+            self._on_error(error)
+            return 0
         buffer[: len(data)] = data
         self.position += len(data)
         return len(data)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from strandline.errors import GranuleError
+from strandline.errors import GranuleError, StrandlineError
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
 from strandline.raster.placement import Regular
@@ -68,14 +70,14 @@ class Level:
 
 
 class Cog:
-    """`scene` reads the full image in any TIFF layout; `levels` and `read` know its tiles."""
-
     def __init__(self, store: Store, key: str, size: int, nodata: float | None = None) -> None:
         self.store, self.key, self.size = store, key, size
+        self._failures: list[StrandlineError] = []
         if isinstance(store, Folder):
             self.scene = GdalScene(store.root / key, "GTiff", None, nodata)
         else:
-            self.scene = GdalScene(Path(_ALIAS), "GTiff", None, nodata, self._open)
+            with self._through_gdal():
+                self.scene = GdalScene(Path(_ALIAS), "GTiff", None, nodata, self._open)
         self.layout, self.grid = self.scene.layout, _grid_of(self.scene)
         with store.open(key, size) as file:
             try:
@@ -95,7 +97,21 @@ class Cog:
     def _open(self, path: str, mode: str = "rb") -> io.BufferedReader:
         if path != _ALIAS:
             raise FileNotFoundError(path)
-        return self.store.open(self.key, self.size)
+        return self.store.open(self.key, self.size, self._failures.append)
+
+    @contextmanager
+    def _through_gdal(self) -> Iterator[None]:
+        """An error cannot pass through GDAL, which would blame the file for the store's failure."""
+        try:
+            yield
+        finally:
+            if self._failures:
+                raise self._failures[0]
+
+    def read_image(self, window: Window) -> Array:
+        """A window of the full image, in any layout that GDAL reads."""
+        with self._through_gdal():
+            return self.scene.read(window)
 
     def read(self, level: Level, window: Window) -> Array:
         """Stored values as bands, rows and columns in the work type, with NaN for gaps."""

@@ -74,13 +74,13 @@ class GdalScene(Scene):
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             self.layout = layout_of(dataset, self._bands, nodata)
         given = (each for each in (self.layout.nodata, nodata) if each is not None)
-        self._gaps = {each for each in given if not math.isnan(each)}
+        self.gap_values = {each for each in given if not math.isnan(each)}
 
     def read(self, window: Window) -> Array:
         area = gdal_window(window)
         with self._opened() as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
-            for nodata in self._gaps:
+            for nodata in self.gap_values:
                 np.copyto(values, np.nan, where=values == nodata)
             if self._is_masked:
                 np.copyto(values, np.nan, where=dataset.read_masks(1, window=area) == 0)

@@ -15,7 +15,7 @@ from strandline.raster.grid import Window
 from strandline.raster.readers.netcdf.axes import frame_of
 from strandline.raster.readers.netcdf.files import opened
 from strandline.raster.readers.netcdf.packing import layout_of, packing_of
-from strandline.raster.readers.netcdf.slices import indexes
+from strandline.raster.readers.netcdf.slices import days_passed_over, indexes
 from strandline.raster.readers.netcdf.variables import choose
 from strandline.raster.scene import Scene
 
@@ -45,6 +45,8 @@ class GridScene(Scene):
                 )
                 for band, grid in enumerate(grids)
             ]
+            if others := days_passed_over(grids[0], when):
+                self.remark = f"holds {others} more day(s), which only a local file would give."
         self.placement, self._first_column = frame.placement, frame.first_column
         self.width, self.height = frame.placement.width, frame.height
         self.layout = layout_of(self._packings)

@@ -135,6 +135,12 @@ def indexes(
     return [{at: index for at, index in own.items() if at is not None} for own in chosen]
 
 
+def days_passed_over(grid: Gridded, when: tuple[datetime, ...]) -> int:
+    """How many other days a downloaded file holds: it gives only the one that it is listed on."""
+    days = {time.date() for each in _dimensions(grid) for time in each.times or ()}
+    return len(days) - 1 if len(when) == 2 and days else 0
+
+
 def _index(dimension: _Dimension, picks: Mapping[str, str], when: tuple[datetime, ...]) -> int:
     found, name, times = _picked(dimension, picks), dimension.names[0], dimension.times
     if times and when:
