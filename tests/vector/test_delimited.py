@@ -145,3 +145,14 @@ def test_plain_files_import_no_slow_library(tmp_path):
         "print({'pandas', 'pyproj', 'pyogrio', 'duckdb'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"set()"
+
+
+@pytest.mark.parametrize("where", ["v = 'x'", "V > 1", "v LIKE 'x%'"])
+def test_where_on_a_column_with_no_value(read, where):
+    assert read("a.csv", HEAD + ",1,2\n", where=where).rows == []
+
+
+@pytest.mark.parametrize("below", ["", ",,\n,,\n"])
+def test_a_header_alone_is_an_empty_layer(read, below):
+    found = read("a.csv", HEAD + below)
+    assert (found.rows, set(found.features.columns.values())) == ([], {"empty"})

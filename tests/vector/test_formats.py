@@ -27,6 +27,7 @@ def write(path, shapes=("POINT (1 2)",), crs="EPSG:4326", kind="Unknown", layer=
     pyogrio.write_arrow(table, path, layer=layer, geometry_name="geom", geometry_type=kind, crs=crs)
 
 
+@pytest.mark.filterwarnings("ignore:Measured")
 @pytest.mark.parametrize("name", ["a.shp", "a.gpkg", "a.fgb"])
 def test_gdal_formats_keep_z_m_and_types(read, tmp_path, name):
     kind = "Measured 3D LineString"

@@ -83,7 +83,8 @@ def find_header(sample: Sequence[Record], options: TableOptions) -> Record | Non
     if options.header_line:
         return next((record for record in sample if record[0] == options.header_line), None)
     widths = [filled(cells) for _, cells in sample]
-    usual = Counter(width for width in widths[len(widths) // 2 :] if width).most_common(1)
+    used = [width for width in widths if width]
+    usual = Counter(used[len(used) // 2 :]).most_common(1)
     best, best_score, data_rows = None, (-1, False), 0
     for record, width in zip(sample, widths, strict=True):
         if not usual or width * 2 <= usual[0][0]:

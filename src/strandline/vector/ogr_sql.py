@@ -38,14 +38,21 @@ def columns_in(where: str, names: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _typed(values: pa.Array, name: str, where: str) -> pa.Array:
+    """A column with no value has no type, so it takes that of the literal it is compared with."""
+    if values.type != pa.null():
+        return values
+    with_text = re.search(rf"(?<!\w){re.escape(name)}(?!\w)[^'\d]*'", where, re.IGNORECASE)
+    return values.cast(pa.string() if with_text else pa.float64())
+
+
 def matching(where: str, columns: dict[str, pa.Array], size: int) -> Numbers:
     """Which of `size` rows meet the condition."""
     import pyogrio
     from pyogrio.errors import DataLayerError
 
     nowhere = binaries([struct.pack("<BIdd", 1, 1, 0, 0)] * size)
-    # A column with no value has no type, and as a number it can be compared with any literal.
-    typed = {n: v.cast(pa.float64()) if v.type == pa.null() else v for n, v in columns.items()}
+    typed = {name: _typed(values, name, where) for name, values in columns.items()}
     table = pa.table({**typed, _ROW: from_numpy(np.arange(size)), GEOMETRY: nowhere})
     # FlatGeobuf leaves filtering to OGR SQL, where a GeoPackage would hand it to SQLite.
     file = io.BytesIO()
