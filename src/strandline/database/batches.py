@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from strandline.database import wkb
 from strandline.database.schema import Table
 from strandline.errors import DatabaseError
+from strandline.tabular.arrays import from_numpy
 from strandline.tabular.types import ColumnType, arrow_type
 
 T = TypeVar("T")
@@ -96,7 +97,6 @@ def numbers(values: pa.Array, dtype: str) -> NDArray[Any]:
 def numbered(batches: Iterable[pa.RecordBatch], id_: str, first: int) -> Iterator[pa.RecordBatch]:
     """Give consecutive ids to rows that have none."""
     for batch in batches:
-        ids = pa.py_buffer(np.arange(first, first + len(batch), dtype=np.int64))
-        column = pa.Array.from_buffers(pa.int64(), len(batch), [None, ids])
+        column = from_numpy(np.arange(first, first + len(batch), dtype=np.int64))
         yield batch if id_ in batch.schema.names else batch.add_column(0, id_, column)
         first += len(batch)

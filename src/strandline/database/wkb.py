@@ -10,45 +10,32 @@ import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from strandline.tabular.arrays import binaries, flags, from_numpy, packed, unpacked
+
 POINT, LINE, POLYGON = 1, 2, 3
 
 
-def unpacked(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    """The offsets and the bytes of a binary or text array."""
-    _, offsets, data = values.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[values.offset :][: len(values) + 1]
-    return bounds, np.frombuffer(data or b"", np.uint8)
-
-
-def packed(records: NDArray[Any], sizes: NDArray[Any] | None = None) -> pa.Array:
+def as_bytes(records: NDArray[Any], sizes: NDArray[Any] | None = None) -> pa.Array:
     """A binary array of the records' memory, or of the first `sizes` bytes of each."""
-    count, width = len(records), records.dtype.itemsize
-    data = records.view(np.uint8)
+    width, data = records.dtype.itemsize, records.view(np.uint8)
     if sizes is None:
-        offsets = np.arange(0, (count + 1) * width, width, np.int32)
-    else:
-        offsets = np.zeros(count + 1, np.int32)
-        np.cumsum(sizes, out=offsets[1:])
-        data = data.reshape(count, width)[np.arange(width) < sizes[:, None]]
-    return pa.Array.from_buffers(pa.binary(), count, [None, *map(pa.py_buffer, (offsets, data))])
+        return packed(pa.binary(), np.full(len(records), width, np.int32), data)
+    return packed(pa.binary(), sizes, data.reshape(-1, width)[np.arange(width) < sizes[:, None]])
 
 
 def joined(*parts: pa.Array, nulls: str = "emit_null") -> pa.Array:
-    return pc.binary_join_element_wise(*parts, b"", null_handling=nulls)
+    return pc.binary_join_element_wise(*parts, binaries([b""])[0], null_handling=nulls)
 
 
 def is_valid(values: pa.Array) -> NDArray[np.bool_]:
-    if not values.null_count:
-        return np.ones(len(values), bool)
-    bits = np.unpackbits(np.frombuffer(values.buffers()[0], np.uint8), bitorder="little")
-    return bits[values.offset :][: len(values)].view(bool)
+    return flags(values.is_valid())
 
 
 def _at(data: NDArray[np.uint8], places: NDArray[Any], dtype: str) -> NDArray[Any]:
     """The numbers that start at these bytes, aligned or not."""
     if not len(places):
         return np.empty(0, dtype)
-    return sliding_window_view(data, np.dtype(dtype).itemsize).view(dtype)[places, 0]
+    return np.asarray(sliding_window_view(data, np.dtype(dtype).itemsize).view(dtype)[places, 0])
 
 
 def _codes(values: pa.Array) -> NDArray[np.uint32]:
@@ -67,7 +54,7 @@ def promoted(values: pa.Array) -> pa.Array:
         return values
     heads = np.ones(len(values), "u1, <u4, <u4")
     heads["f1"] = codes + 3
-    return joined(packed(heads, single * heads.itemsize), values)
+    return joined(as_bytes(heads, single * heads.itemsize), values)
 
 
 def bounds(values: pa.Array) -> NDArray[np.float64]:
@@ -97,6 +84,6 @@ def bounds(values: pa.Array) -> NDArray[np.float64]:
     if others.any():
         import shapely
 
-        shapes = shapely.from_wkb(values.filter(others).to_numpy(zero_copy_only=False), "fix")
+        shapes = shapely.from_wkb(values.filter(from_numpy(others)).to_pylist(), on_invalid="fix")
         boxes[others] = shapely.bounds(shapes)[:, [0, 2, 1, 3]]
     return boxes

@@ -23,6 +23,7 @@ from strandline.vector.features import Features, read_features
 
 if TYPE_CHECKING:
     from strandline.layers.product import Layer
+    from strandline.sources.feature_service import FeatureService
     from strandline.sources.files import Files
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,9 @@ class Arrival:
 class Intake:
     """Reads the files of one table into memory, or into `scratch` once that is full."""
 
-    def __init__(self, layer: Layer, source: Files, scratch: Path, threads: int | None) -> None:
+    def __init__(
+        self, layer: Layer, source: Files | FeatureService, scratch: Path, threads: int | None
+    ) -> None:
         self.layer, self.source, self.scratch, self.threads = layer, source, scratch, threads
         self._arrived: dict[tuple[object, ...], Arrival] = {}
         self._lock = threading.Lock()

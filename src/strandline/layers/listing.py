@@ -19,6 +19,7 @@ from strandline.vector.features import is_vector_file, sidecars
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.layers.product import Layer
+    from strandline.sources.feature_service import FeatureService
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class File:
 
 @dataclass(frozen=True, slots=True)
 class Offer:
-    source: Files
+    source: Files | FeatureService
     tables: dict[str, list[File]]
     refused: dict[str, str] = field(default_factory=dict)
     """Why each of some tables cannot be written."""
@@ -53,7 +54,7 @@ class Offer:
 
 def offer_to(product: str, layer: Layer, context: Context, *, afresh: bool = False) -> Offer:
     """Layers on one source share its listing, and tasks see what the plan saw, unless `afresh`."""
-    source = context.project.source(layer.source, Files)
+    source = layer.source_in(context.project)
 
     def make() -> Offer:
         question = ("vector files", source.identity())
@@ -86,10 +87,10 @@ def _assign(product: str, layer: Layer, offer: Offer, files: list[File]) -> Offe
     return offer
 
 
-def _list(source: Files) -> tuple[list[File], list[str]]:
+def _list(source: Files | FeatureService) -> tuple[list[File], list[str]]:
     @cache
     def remote_folder(url: str) -> dict[str, Asset]:
-        folder = Files(type="files", path=url, anonymous=source.anonymous)
+        folder = Files(type="files", path=url, anonymous=getattr(source, "anonymous", False))
         return {entry.key: asset for entry, asset in folder.entries()}
 
     def sidecars_of(asset: Asset) -> list[Asset]:

@@ -13,6 +13,7 @@ from strandline.layers.listing import Offer, offer_to
 from strandline.layers.naming import table_name
 from strandline.layers.records import Holding, holdings, tables_of
 from strandline.product import planning_for
+from strandline.sources.files import Files
 from strandline.tasks import Plan, Remark, Task, some_of
 
 if TYPE_CHECKING:
@@ -37,9 +38,8 @@ def _plan_layer(name: str, layer: Layer, writers: dict[str, str], plan: Plan) ->
     context = plan.context
     offer = offer_to(name, layer, context)
     plan.errors += [Remark(name, why) for why in offer.refused.values()]
-    if offer.others and (
-        offer.source.match or offer.source.regex or not any(offer.tables.values())
-    ):
+    is_chosen = isinstance(offer.source, Files) and (offer.source.match or offer.source.regex)
+    if offer.others and (is_chosen or not any(offer.tables.values())):
         plan.notes.append(Remark(name, f"left out, as no vector format: {some_of(offer.others)}."))
     if not any(offer.tables.values()):
         if not offer.refused:
@@ -75,7 +75,8 @@ def _plan_layer(name: str, layer: Layer, writers: dict[str, str], plan: Plan) ->
 def _is_orphan(name: str, layer: Layer, table: str, held: Holding, offer: Offer) -> bool:
     """Whether a table's file would be listed for this layer if it were still there."""
     return bool(held.records) and all(
-        Path(record.href).is_relative_to(offer.source.path)
+        isinstance(offer.source, Files)
+        and Path(record.href).is_relative_to(offer.source.path)
         and offer.source.matches(record.name)
         and table_name(name, layer, record.name) == table
         for record in held.records.values()

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, Field, model_validator
 
 from strandline.database.schema import stored_name
 from strandline.product import Product
 from strandline.settings import fingerprint, invalid
-from strandline.sources.base import SourceReference
+from strandline.sources.base import Source, SourceReference
 from strandline.sources.files import Files
 from strandline.vector.features import Names, Reading
 
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.project import Project
+    from strandline.sources.feature_service import FeatureService
     from strandline.tasks import Outcome, Plan, Task
 
 Mode = Literal["overwrite", "append", "upsert"]
@@ -92,10 +93,16 @@ class Layer(Reading, Product):
     def upstream(self) -> tuple[str, ...]:
         return (self.source,) if isinstance(self.source, str) else ()
 
+    def source_in(self, project: Project) -> Files | FeatureService:
+        source = project.source(self.source, Source)
+        if source.type == "arcgis":  # By its type, so that other layers do not import HTTP.
+            return cast("FeatureService", source)
+        return project.source(source, Files)
+
     def check(self, name: str, project: Project) -> None:
         from strandline.layers.naming import check_table_of
 
-        project.source(self.source, Files)
+        self.source_in(project)
         check_table_of(name, self, project)
 
     @classmethod

@@ -29,7 +29,7 @@ def insert_rows(
     count, entries = 0, []
     for batch, found in ahead(partial(_encode, table), batches):
         insert = f"INSERT INTO {quote(table.name)} ({quote_all(batch.schema.names)})"
-        insert_columns(connection, insert, [_values(column) for column in batch.columns])
+        insert_columns(connection, insert, [column.to_pylist() for column in batch.columns])
         count += len(batch)
         entries += found
     return count, entries
@@ -45,7 +45,7 @@ def _encode(table: Table, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[N
         heads = np.empty(len(batch), _HEAD)
         heads["magic"], heads["srid"], heads["box"] = b"GP", table.geometry.srid, boxes
         heads["flags"] = _LITTLE_ENDIAN + has_box * _HAS_BOX + is_empty * _EMPTY
-        columns[table.geometry.column] = wkb.joined(wkb.packed(heads, 8 + 32 * has_box), shapes)
+        columns[table.geometry.column] = wkb.joined(wkb.as_bytes(heads, 8 + 32 * has_box), shapes)
     return pa.record_batch(columns), entries
 
 
@@ -65,14 +65,3 @@ def _spelled(values: pa.Array) -> pa.Array:
     else:
         text = plain.cast(pa.timestamp("ms")).cast(pa.string())
     return pc.binary_replace_slice(pc.binary_replace_slice(text, 10, 11, "T"), 99, 99, zone)
-
-
-def _values(column: pa.Array) -> list[Any]:
-    # NumPy makes Python objects several times faster than Arrow does.
-    if not pa.types.is_primitive(column.type):
-        values = column.to_numpy(zero_copy_only=False)
-    else:
-        values = numbers(column, "f8" if column.type == pa.float64() else "i8")
-        if column.null_count:
-            values = np.where(wkb.is_valid(column), values, np.array(None))
-    return values.tolist()  # type: ignore[no-any-return]

@@ -67,12 +67,13 @@ class Connected(Database):
             raise DatabaseError(f"{self.label} is not a valid PostgreSQL URL. {advice}") from None
         patience = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "15")}
         options: dict[str, Any] = {"fallback_application_name": "strandline", **patience, **given}
+        options["client_encoding"] = "UTF8"
         try:
             connection = psycopg.connect(
                 autocommit=True,
                 cursor_factory=psycopg.RawCursor,
                 prepare_threshold=None,  # A prepared statement breaks when a column is widened.
-                **options | {"client_encoding": "UTF8"},
+                **options,
             )
         except psycopg.Error as error:
             cause = str(error).splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:  ")

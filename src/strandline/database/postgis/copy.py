@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from strandline.database.batches import numbers
-from strandline.database.wkb import is_valid, joined, packed, unpacked
+from strandline.database.wkb import as_bytes, is_valid, joined
+from strandline.tabular.arrays import unpacked
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
@@ -28,7 +29,7 @@ def encode(batch: pa.RecordBatch, jsonb: Container[str]) -> memoryview:
         for field, each in zip(records.dtype.names or (), run, strict=True):
             records[field] = each
         sizes = None if absent is None else records.itemsize - absent * run[-1].itemsize
-        parts.append(packed(records, sizes))
+        parts.append(as_bytes(records, sizes))
         run.clear()
 
     for name, values in zip(batch.schema.names, batch.columns, strict=True):
@@ -47,15 +48,14 @@ def encode(batch: pa.RecordBatch, jsonb: Container[str]) -> memoryview:
                 end_run(absent)
     if run:
         end_run()
-    offsets, data = unpacked(joined(*parts, nulls="replace"))
-    return data[offsets[0] : offsets[-1]].data
+    return unpacked(joined(*parts, nulls="replace"))[1].data
 
 
 def _fixed(values: pa.Array) -> NDArray[Any]:
     if values.type == pa.bool_():
         return numbers(values.cast(pa.uint8()), "u1")
     if values.type == pa.date32():
-        return numbers(values, "i4") - _EPOCH_DAYS
+        return np.asarray(numbers(values, "i4") - _EPOCH_DAYS)
     if pa.types.is_timestamp(values.type):
-        return numbers(values, "i8") - _EPOCH_DAYS * 86_400_000_000
+        return np.asarray(numbers(values, "i8") - _EPOCH_DAYS * 86_400_000_000)
     return numbers(values, "i8")  # A float's bits travel as they are.
