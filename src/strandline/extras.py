@@ -6,7 +6,12 @@ from importlib.util import find_spec
 
 from strandline.errors import StrandlineError
 
-PACKAGES = {"dask": ("distributed",), "s3": ("boto3",), "serve": ("tipg", "uvicorn")}
+PACKAGES = {
+    "dagster": ("dagster",),
+    "dask": ("distributed",),
+    "s3": ("boto3",),
+    "serve": ("tipg", "uvicorn"),
+}
 """What each extra installs. Each package is imported under its own name."""
 
 
