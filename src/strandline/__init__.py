@@ -10,6 +10,8 @@ from strandline.errors import ProjectError, StrandlineError
 if TYPE_CHECKING:
     from strandline.deployment.writing import deploy
     from strandline.examples import init
+    from strandline.health.freshness import status
+    from strandline.health.verifying import verify
     from strandline.layers.loading import load, plan_load
     from strandline.layers.veda import veda_project
     from strandline.mosaics.probing import probe
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from strandline.remote.worker import work
     from strandline.running import backfill, run
     from strandline.sample import demo
+    from strandline.series.rejections import rejected
     from strandline.tasks import Plan, Report, Task
     from strandline.web.server import serve
 
@@ -43,9 +46,12 @@ __all__ = [
     "plan_backfill",
     "plan_load",
     "probe",
+    "rejected",
     "run",
     "serve",
+    "status",
     "veda_project",
+    "verify",
     "work",
 ]
 
@@ -67,8 +73,11 @@ _MODULES = {
     "plan_backfill": "planning",
     "plan_load": "layers.loading",
     "probe": "mosaics.probing",
+    "rejected": "series.rejections",
     "run": "running",
     "serve": "web.server",
+    "status": "health.freshness",
+    "verify": "health.verifying",
     "veda_project": "layers.veda",
     "work": "remote.worker",
 }

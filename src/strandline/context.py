@@ -27,6 +27,10 @@ class Options:
     replace_foreign: bool = False
     period: Period | None = None
     """Days to build in place of those that the products declare."""
+    sites: tuple[str, ...] = ()
+    """The only sites whose readings are backfilled."""
+    days: int | None = None
+    """In place of each mosaic's `days.last`."""
 
 
 @dataclass

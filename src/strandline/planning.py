@@ -21,6 +21,8 @@ def plan(
     names: str | Iterable[str] = (),
     *,
     only: bool = False,
+    sources: bool = False,
+    days: int | None = None,
     force: bool = False,
     allow_shrink: bool = False,
     replace_foreign: bool = False,
@@ -28,11 +30,14 @@ def plan(
     """List what would bring products up to date. Nothing is written.
 
     `names` are products or sources; with none, the whole project. What they read is included,
-    unless `only`. `force` rebuilds what is current, `allow_shrink` accepts lost inputs, and
-    `replace_foreign` lets files that Strandline did not write be replaced or pruned.
+    unless `only`; with `sources`, only their readings are loaded. `force` rebuilds what is
+    current, `allow_shrink` accepts lost inputs, and `replace_foreign` lets files that Strandline
+    did not write be replaced or pruned. `days` takes the place of each mosaic's `days.last`.
     """
-    options = Options(force, allow_shrink, replace_foreign)
-    return make_plan(Context(project, options), names, only)
+    if days is not None and days < 1:
+        raise ProjectError(f"Cannot build {days} days. Give 1 or more.")
+    options = Options(force, allow_shrink, replace_foreign, days=days)
+    return make_plan(Context(project, options), names, only, sources)
 
 
 def plan_backfill(
@@ -42,6 +47,7 @@ def plan_backfill(
     last: date | str,
     *,
     only: bool = False,
+    sites: str | Iterable[str] = (),
     **options: Any,
 ) -> Plan:
     """Like `plan`, for the days from `first` to `last` in place of those that are declared."""
@@ -51,13 +57,30 @@ def plan_backfill(
         raise ProjectError(f"Write the days as 2024-12-31, not '{first}' and '{last}'.") from None
     if period.first > period.last:
         raise ProjectError(f"The last day, {last}, is before the first, {first}. Swap them.")
+    options["sites"] = (sites,) if isinstance(sites, str) else tuple(sites)
     return make_plan(Context(project, Options(period=period, **options)), names, only)
 
 
-def make_plan(context: Context, names: str | Iterable[str], only: bool) -> Plan:
-    project = context.project
-    chosen = _choose(project, [names] if isinstance(names, str) else list(names), only)
+def make_plan(
+    context: Context, names: str | Iterable[str], only: bool, only_sources: bool = False
+) -> Plan:
+    project, names = context.project, [names] if isinstance(names, str) else list(names)
+    if only and only_sources:
+        raise ProjectError("--only leaves the sources out, and --sources the products. Give one.")
+    chosen = _choose(project, names, only)
+    needy = [name for name, product in chosen.items() if product.needs() and not only]
+    loaded = [name for name, source in project.sources.items() if source.has_tasks]
+    loaded = [
+        name for name in loaded if (name in names and name not in chosen) or not (names or only)
+    ]
+    chosen = {} if only_sources else chosen
     result = Plan(context, list(chosen))
+    if loaded or needy or context.options.sites:
+        from strandline.series.planning import plan_sources
+
+        # Forcing a product must not fetch the whole history of its sources again.
+        is_meant = only_sources or (bool(names) and not needy)
+        plan_sources(result, loaded, needy, force=context.options.force and is_meant)
     reads: dict[type[Product], set[type[Product]]] = {type(p): set() for p in chosen.values()}
     for product in chosen.values():
         upstream = {type(chosen[name]) for name in product.upstream() if name in chosen}
@@ -74,7 +97,8 @@ def _choose(project: Project, names: list[str], only: bool) -> dict[str, Product
         if name in products:
             wanted.add(name)
         elif name in project.sources:
-            wanted |= {each for each in products if name in products[each].upstream()}
+            if not project.sources[name].has_tasks:
+                wanted |= {each for each in products if name in products[each].upstream()}
         else:
             hint = suggest(name, [*products, *project.sources])
             raise ProjectError(f"There is no product or source '{name}'. {hint}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -34,7 +34,7 @@ def run(
     wait: bool = True,
     threads: int | None = None,
     observer: Observer | None = None,
-    **options: bool,
+    **options: Any,
 ) -> Report:
     """Run a plan, or plan a project and run that; `names` and `options` are those of `plan`.
 
@@ -47,17 +47,35 @@ def run(
         raise ProjectError(f"Cannot run on '{on}'. {suggest(on, PLACES)}")
     if (scheduler and on != "dask") or not (wait or on == "maap"):
         raise ProjectError("--scheduler goes with --on dask, and --no-wait with --on maap.")
-    plan = what if isinstance(what, Plan) else planning.plan(what, names, **options)
-    context = plan.context
-    context.threads, context.observer = threads, observer or Observer()
-    context.observer.planned(plan)
-    sweep_scratch(context)
-    with closing(context):
+    names = [names] if isinstance(names, str) else list(names)
+    with access(what, names, on=on, only=options.get("only", False)), ExitStack() as stack:
+        plan = what if isinstance(what, Plan) else planning.plan(what, names, **options)
+        context = stack.enter_context(closing(plan.context))
+        context.threads, context.observer = threads, observer or Observer()
+        context.observer.planned(plan)
+        sweep_scratch(context)
+        if on == "maap":
+            from strandline.remote.maap.submitting import run_on_maap
+
+            return Report(plan, run_on_maap(plan, wait))
         if on == "dask" and plan.tasks:
             from strandline.remote.dask import run_on_dask
 
             return Report(plan, run_on_dask(plan, scheduler))
         return Report(plan, [run_task(task, context) for task in plan.tasks])
+
+
+def access(
+    what: Project | Plan, names: Iterable[str] = (), *, on: str, only: bool = False
+) -> AbstractContextManager[None]:
+    """The credentials that a place lends. Planning reads the store, so plan within this block."""
+    if on != "maap":
+        return nullcontext()
+    from strandline.remote.maap.submitting import workspace_access
+
+    if isinstance(what, Plan):
+        return workspace_access(what.context.project, what.products)
+    return workspace_access(what, planning._choose(what, list(names), only))
 
 
 def sweep_scratch(context: Context) -> None:
@@ -82,7 +100,8 @@ def backfill(
 
 def run_task(task: Task, context: Context) -> Result:
     began = time.perf_counter()
-    barred = {name: why for name in task.products if (why := _why_unwritable(name, context))}
+    writers = task.products if task.of == "products" else ()
+    barred = {name: why for name in writers if (why := _why_unwritable(name, context))}
     able = tuple(name for name in task.products if name not in barred)
     doing = replace(task, products=able, inputs=0) if able and barred else task
     context.observer.started(doing)
@@ -94,8 +113,12 @@ def run_task(task: Task, context: Context) -> Result:
 
 
 def _execute(task: Task, context: Context) -> list[Outcome]:
-    products = {name: context.project.products[name] for name in task.products}
     try:
+        if task.of == "sources":
+            from strandline.series.loading import load
+
+            return load(task, context)
+        products = {name: context.project.products[name] for name in task.products}
         return products[task.products[0]].execute(products, task, context)
     except Exception as error:
         log.debug("%s failed", task.id, exc_info=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -25,6 +26,10 @@ class Task:
     """The ids of tasks that must end first, whether or not they succeed."""
     fingerprint: str = ""
     """Of the inputs and settings that the plan saw, where they are too many to carry."""
+    of: Literal["products", "sources"] = "products"
+    """What `products` names. A source written in place goes by its type."""
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)
+    """Anything else that it needs, as JSON can hold it."""
 
     @property
     def id(self) -> str:
@@ -49,6 +54,8 @@ class Plan:
     tasks: list[Task] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     errors: list[Remark] = field(default_factory=list)
+    fetches: Counter[str] = field(default_factory=Counter)
+    """Of readings: how many are `asked` for, and how many are `made` once they are shared."""
 
     def __iter__(self) -> Iterator[Task]:
         return iter(self.tasks)
@@ -75,6 +82,7 @@ class Plan:
             "ok": self.ok,
             "tasks": [task.to_json() for task in self.tasks],
             "current": self.current(),
+            "fetches": {key: self.fetches[key] for key in ("asked", "made")},
             "notes": [asdict(note) for note in self.notes],
             "errors": [asdict(error) for error in self.errors],
         }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +12,10 @@ import typer
 
 import strandline
 from strandline.cli import options as opt
+from strandline.cli.health import status, verify
 from strandline.cli.load import WithFlags, load
 from strandline.cli.options import DEFAULT_PROJECT, explained, given, option, print_json
+from strandline.cli.rejected import rejected
 from strandline.cli.remote import deploy, worker
 from strandline.cli.serve import serve
 
@@ -53,9 +57,12 @@ def demo(
 
     with explained(as_json), show.observer() as observer:
         report = strandline.demo(project or folder, observer=observer)
-    show.report(
-        report, as_json, f"Outputs and their catalogue: {report.plan.context.project.store}"
-    )
+    origin = report.plan.context.project.origin
+    where = shlex.quote(origin.name if origin else str(folder))
+    # The program by the path that it was started with, which may not be on PATH.
+    program = sys.argv[0] if Path(sys.argv[0]).stem == "strandline" else "strandline"
+    advice = f"To see it in a browser, run: {shlex.quote(program)} serve --project {where}"
+    show.report(report, as_json, advice)
 
 
 @app.command()
@@ -77,6 +84,8 @@ def init(
 def plan(
     names: opt.Names = None,
     only: opt.Only = False,
+    sources: opt.Sources = False,
+    days: opt.Days = None,
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
     replace_foreign: opt.ReplaceForeign = False,
@@ -94,6 +103,8 @@ def plan(
             strandline.load_project(project),
             names or (),
             only=only,
+            sources=sources,
+            days=days,
             force=force,
             allow_shrink=allow_shrink,
             replace_foreign=replace_foreign,
@@ -108,6 +119,8 @@ def plan(
 def run(
     names: opt.Names = None,
     only: opt.Only = False,
+    sources: opt.Sources = False,
+    days: opt.Days = None,
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
     replace_foreign: opt.ReplaceForeign = False,
@@ -131,6 +144,8 @@ def run(
             threads=threads,
             observer=observer,
             only=only,
+            sources=sources,
+            days=days,
             force=force,
             allow_shrink=allow_shrink,
             replace_foreign=replace_foreign,
@@ -144,6 +159,7 @@ def backfill(
     first: Annotated[str, typer.Option("--from", metavar="DAY", help="The first day.")],
     last: Annotated[str, typer.Option("--to", metavar="DAY", help="The last day, included.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the tasks.")] = False,
+    sites: opt.Sites = None,
     only: opt.Only = False,
     force: opt.Force = False,
     allow_shrink: opt.AllowShrink = False,
@@ -164,6 +180,7 @@ def backfill(
             names,
             first,
             last,
+            sites=sites or (),
             only=only,
             force=force,
             allow_shrink=allow_shrink,
@@ -277,6 +294,9 @@ def mosaic(
 
 
 app.command(cls=WithFlags)(load)
+app.command()(rejected)
+app.command()(status)
+app.command()(verify)
 app.command()(serve)
 app.command()(deploy)
 app.command()(worker)

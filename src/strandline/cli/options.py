@@ -26,6 +26,16 @@ Names = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME]...", help="Products or sources; default all.")
 ]
 Only = Annotated[bool, typer.Option("--only", help="Leave out what the named products read.")]
+Sources = Annotated[
+    bool, typer.Option("--sources", help="Load the sources of readings, and build no product.")
+]
+Sites = Annotated[
+    list[str] | None,
+    typer.Option("--site", metavar="ID", help="Only this site's readings. Repeat for more."),
+]
+Days = Annotated[
+    int | None, typer.Option(metavar="N", help="Mosaics: the newest N days, in place of days.last.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Rebuild what is current too.")]
 AllowShrink = Annotated[
     bool, typer.Option("--allow-shrink", help="Rebuild even where inputs have been lost.")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from strandline.cli.options import print_json
+from strandline.cli.summary import summarise
 from strandline.tasks import Observer, Plan, Report, Result, Task, byte_size, counted
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ def plan(planned: Plan, as_json: bool) -> None:
     else:
         rows = [(", ".join(t.products), t.action, t.key, _amount(t), t.reason) for t in planned]
         table(rows + [(name, "up to date", "", "", "") for name in planned.current()])
+        if asked := planned.fetches["asked"]:
+            print(f"Fetches of readings: {asked:,} asked for, {planned.fetches['made']:,} made.")
         for line in _remarks(planned):
             print(printable(line))
     raise typer.Exit(0 if planned.ok else 1)
@@ -51,6 +54,7 @@ def _remarks(planned: Plan) -> list[str]:
 
 
 def report(result: Report, as_json: bool, advice: str = "") -> None:
+    summarise(result)
     if as_json:
         print_json(result.to_json())
     else:

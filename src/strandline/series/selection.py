@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
+
+from strandline.database.schema import quote_all
+from strandline.series.asks import Ask, asks_of, project_asks
+from strandline.series.stored import Stored, StoredSeries, StoredSite, among, inside, watermarks
+from strandline.series.tables import READING, SITE, Tables
+from strandline.settings import fingerprint
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -13,67 +20,93 @@ if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.series.needs import Need
 
+__all__ = ["Selection", "SourceState", "StoredSeries", "StoredSite", "select"]
 
-@dataclass(frozen=True, slots=True)
-class StoredSite:
-    key: int
-    """Unique across services."""
-    site: str
-    name: str | None
-    longitude: float | None
-    latitude: float | None
-    state: str | None
-    elevation: float | None
-    elevation_datum: str | None
-    well_depth: float | None
-    location_note: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class StoredSeries:
-    """It may have no reading yet."""
-
-    id: int
-    source: str
-    """The first of the need's sources that has it."""
-    site: StoredSite
-    parameter: str
-    revision: str
+LOADED = "loaded"
+"""The receipt of a fetch that succeeded. That of one that failed is the error."""
 
 
 @dataclass(frozen=True, slots=True)
 class SourceState:
     source: str
     state: Literal["loaded", "empty", "never loaded", "failed"]
-    """Of the last fetch. After a failure, the readings stored earlier still count."""
+    """Of the last fetch that came to an end. The readings that are stored count in any case."""
     error: str | None
     newest: datetime | None
 
 
 class Selection:
-    series: list[StoredSeries]
-    """In the order of their ids. A series that two of the sources share is here once."""
+    def __init__(self, context: Context, need: Need) -> None:
+        self._project, self._database = context.project, context.database
+        self._asks = asks_of(need, context.project)
+        services = {each: Stored(self._database, each) for each in {a.service for a in self._asks}}
+        self._ids: dict[str, set[int]] = {ask.label: set() for ask in self._asks}
+        found: dict[int, StoredSeries] = {}
+        for ask in self._asks:
+            for each in inside(need.area, services[ask.service].asked_by(ask)):
+                if each.parameter in need.parameters or not need.parameters:
+                    found.setdefault(each.id, replace(each, source=ask.label))
+                    self._ids[ask.label].add(each.id)
+        self.series = [found[id_] for id_ in sorted(found)]
+        """By id. One that several of the sources share is here once, under the first of them."""
+
+    @cached_property
+    def _newest(self) -> dict[int, datetime]:
+        return watermarks(self._database, [each.id for each in self.series])
 
     def states(self) -> list[SourceState]:
         """One for each source that has any of the parameters."""
-        raise NotImplementedError
+        receipts, others = self._database.receipts("readings/"), project_asks(self._project)
+
+        def receipt(ask: Ask) -> str | None:
+            wider = (each for each in others if each.service == ask.service and each.covers(ask))
+            return receipts.get(ask.receipt) or next(
+                filter(None, (receipts.get(each.receipt) for each in wider)), None
+            )
+
+        found = []
+        for label, ids in self._ids.items():
+            mine = [receipt(ask) for ask in self._asks if ask.label == label]
+            newest = max((self._newest[id_] for id_ in ids if id_ in self._newest), default=None)
+            if error := next((each for each in mine if each not in (None, LOADED)), None):
+                found.append(SourceState(label, "failed", error, newest))
+            elif None in mine:
+                found.append(SourceState(label, "never loaded", None, newest))
+            else:
+                found.append(SourceState(label, "loaded" if newest else "empty", None, newest))
+        return found
 
     def revision(self) -> str:
         """Changes when these readings, their sites or their deployments do, and only then."""
-        raise NotImplementedError
+        sites = {each.site.key: each.site for each in self.series}
+        sql = Tables(self._database).sql(
+            f"SELECT * FROM {{deployments}} WHERE {among('site', sites)}"
+        )
+        return fingerprint(
+            [
+                [(each.id, each.source, each.revision) for each in self.series],
+                [[getattr(site, name) for name in SITE] for site in sites.values()],
+                sorted(map(repr, self._database.query(sql))) if sites else [],
+            ]
+        )
 
     def where(self, column: str = "series") -> str:
         """An SQL condition for these series: on `Tables.readings`, or the view's `series_id`."""
-        raise NotImplementedError
+        return among(column, (each.id for each in self.series))
 
     def readings(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns of `tables.READING`, ordered by series and time.
 
         A series can span batches. Ask the database nothing else until the last one.
         """
-        raise NotImplementedError
+        if self.series:
+            sql = Tables(self._database).sql(
+                f"SELECT {quote_all(columns)} FROM {{readings}} WHERE {self.where()} "
+                "ORDER BY series, time, variant"
+            )
+            yield from self._database.read(sql, {name: READING[name] for name in columns})
 
 
 def select(context: Context, need: Need) -> Selection:
     """Writes nothing, and works on a database that is not set up."""
-    raise NotImplementedError
+    return Selection(context, need)

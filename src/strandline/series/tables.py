@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from strandline.database.base import sql_file
 from strandline.database.schema import Table, quote
-from strandline.tabular.types import ColumnType
+from strandline.tabular.types import ColumnType, arrow_type
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from strandline.database.base import Database
 
 VIEW = "strandline_observations"
@@ -53,7 +56,6 @@ REJECTION: dict[str, ColumnType] = {
     "time": "timestamptz",
     "file": "int",
     "copies": "int",
-    "source": "text",
     "site": "text",
     "parameter": "text",
     "reason": "text",
@@ -62,6 +64,14 @@ REJECTION: dict[str, ColumnType] = {
     "given_unit": "text",
     "sample": "text",
 }
+
+
+def batch_of(table: Table, rows: Sequence[Mapping[str, Any]]) -> list[pa.RecordBatch]:
+    """Rows for a table. What one leaves out is null."""
+    import pyarrow as pa
+
+    schema = pa.schema([(name, arrow_type(kind)) for name, kind in table.columns.items()])
+    return [pa.RecordBatch.from_pylist(rows, schema)]
 
 
 class Tables:

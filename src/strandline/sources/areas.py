@@ -13,7 +13,7 @@ from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from strandline.errors import SourceError
 from strandline.settings import invalid
-from strandline.sources.states import STATES, postal_code
+from strandline.sources.states import CORES, STATES, postal_code
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
@@ -67,8 +67,22 @@ class Area:
         return shapely.box(west, south, 180, north) | shapely.box(-180, south, east, north)
 
     def covers(self, other: Area) -> bool:
-        """Whether `other` is certain to lie inside. A state's outline is known only to services."""
-        return self.key == other.key or (not self.state and self.shape.covers(other.shape))
+        """Whether `other` is certain to lie inside."""
+        return self.key == other.key or self._certain.covers(other.shape)
+
+    def is_certain_of(self, longitude: float, latitude: float) -> bool:
+        import shapely
+
+        return bool(shapely.intersects_xy(self._certain, longitude, latitude))
+
+    @cached_property
+    def _certain(self) -> BaseGeometry:
+        """A state's outline is known only to the services."""
+        import shapely
+
+        if not self.state:
+            return self.shape
+        return shapely.box(*CORES[self.state]) if self.state in CORES else shapely.Polygon()
 
     def holds(self, places: Sequence[Place]) -> list[bool]:
         """Which sites lie inside. One that cannot be placed is not left out."""

@@ -6,18 +6,25 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, ClassVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo
 
-from strandline.settings import Registry, Settings, fingerprint
+from strandline.settings import Registry, Settings, StaleAfter, fingerprint
 from strandline.sources.granule import Asset, Granule, Period
 
 
 class Source(Settings):
     """Somewhere that data come from."""
 
+    has_tasks: ClassVar[bool] = False
+    """Whether it is loaded for its own sake, and not only by the products that read it."""
+
+    usual_secrets: ClassVar[tuple[str, ...]] = ()
+    """Where its login is looked for when it names no `secret`."""
+
     type: str
+    stale_after: StaleAfter = None
 
     def identity(self) -> str:
         """The same for sources that ask for the same things, whatever they are called."""

@@ -19,7 +19,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from strandline.errors import SourceError
-from strandline.settings import Location, Settings, fingerprint, invalid
+from strandline.settings import Duration, Location, Settings, fingerprint, invalid
 from strandline.sources.areas import DeclaredArea
 from strandline.sources.base import Source
 
@@ -87,16 +87,6 @@ def _zone(name: str) -> str:
     return name
 
 
-def _duration(value: Any) -> Any:
-    if isinstance(value, timedelta):
-        return value
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?(min|h|d|w|y)|0", str(value))
-    if not found:
-        raise invalid("must be a number and min, h, d, w or y, such as 7d.")
-    hours = {"min": 1 / 60, "h": 1, "d": 24, "w": 168, "y": 8766}[found[2] or "h"]
-    return timedelta(hours=float(found[1] or 0) * hours)
-
-
 def _instant(value: Any) -> datetime:
     try:
         time = datetime.fromisoformat(str(value))
@@ -105,7 +95,6 @@ def _instant(value: Any) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str | int) else one)
@@ -222,6 +211,7 @@ class TooMuchError(SourceError):
 class ReadingsSource(Source):
     """What services and files of readings share."""
 
+    has_tasks = True
     service_keys: ClassVar[set[str]] = {"url"}
     """The keys that say whose series these are: the address, the account, the collection."""
     how_keys: ClassVar[set[str]] = {"connections", "page_size", "password", "api_key", "secret"}
@@ -248,6 +238,11 @@ class ReadingsSource(Source):
     )
     deployments: tuple[Deployment, ...] = Field(
         (), description="Which instrument was at which site, and when."
+    )
+    schedule: str | None = Field(
+        None,
+        pattern=r"^\S+( +\S+){4}$",
+        description="A cron line, for schedulers. Default: ahead of the products that read it.",
     )
 
     def service(self) -> str:

@@ -1,0 +1,158 @@
+"""Who asks for which readings, and the fewest fetches that give them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from strandline.series.needs import Need
+from strandline.settings import fingerprint
+from strandline.sources.readings import ReadingsSource, ServiceSource
+
+if TYPE_CHECKING:
+    from strandline.project import Project
+    from strandline.sources.areas import Area
+
+
+@dataclass(frozen=True, eq=False)
+class Ask:
+    """One parameter of one source in one area. Files are asked for whole, with no parameter."""
+
+    label: str
+    source: ReadingsSource
+    parameter: str | None
+    area: Area | None
+    product: str | None = None
+
+    @cached_property
+    def service(self) -> str:
+        return self.source.service()
+
+    @cached_property
+    def query(self) -> str:
+        return self.source.query()
+
+    @cached_property
+    def codes(self) -> str:
+        """The service's names for the parameter."""
+        return (
+            "|".join(sorted(set(self.source.parameters[self.parameter]))) if self.parameter else ""
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """The same for all who ask for the same thing."""
+        if self.parameter is None:
+            return self.source.identity()
+        where = [self.area and self.area.key, sorted(set(self.source.sites))]
+        return fingerprint([self.query, self.parameter, self.codes, where])
+
+    @property
+    def receipt(self) -> str:
+        return f"readings/{self.key}"
+
+    def covers(self, other: Self) -> bool:
+        if self.key == other.key:
+            return True
+        mine, theirs = set(self.source.sites), set(other.source.sites)
+        return (
+            self.parameter is not None
+            and (self.query, self.parameter, self.codes)
+            == (other.query, other.parameter, other.codes)
+            and (not mine or bool(theirs and theirs <= mine))
+            and (not self.area or bool(other.area and self.area.covers(other.area)))
+        )
+
+
+def asks_of(need: Need, project: Project, product: str | None = None) -> list[Ask]:
+    """A source's own area is what is fetched of it. Where it has none, the product's is."""
+    found = []
+    for label, source in need.resolve(project):
+        names = [n for n in source.parameters if n in need.parameters or not need.parameters]
+        if isinstance(source, ServiceSource):
+            area = source.area or (None if source.sites else need.area)
+            found += [Ask(label, source, name, area, product) for name in names]
+        elif names or not source.parameters:
+            found.append(Ask(label, source, None, source.area, product))
+    return found
+
+
+def project_asks(project: Project) -> list[Ask]:
+    """All of them: those of named sources first, in the order of the file."""
+    needed = [
+        (need.area, ask)
+        for name, product in project.products.items()
+        for need in product.needs()
+        for ask in asks_of(need, project, name)
+    ]
+    found: list[Ask] = []
+    for label, source in project.sources.items():
+        if isinstance(source, ReadingsSource):
+            theirs = [(area, ask) for area, ask in needed if ask.source is source]
+            found += [ask for _, ask in theirs]
+            # What no product reads is loaded too, wherever the rest of the source is.
+            read = {ask.parameter for _, ask in theirs}
+            for area in dict.fromkeys(area for area, _ in theirs) or [None]:
+                own = asks_of(Need((label,), area=area), project)
+                found += [ask for ask in own if ask.parameter not in read]
+    return found + [ask for _, ask in needed if ask not in found]
+
+
+def fewest(asks: Iterable[Ask]) -> list[Ask]:
+    """Those that no other covers."""
+    kept: list[Ask] = []
+    for ask in asks:
+        if not any(other.covers(ask) for other in kept):
+            kept = [other for other in kept if not ask.covers(other)] + [ask]
+    return kept
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Fetches that differ only in their parameter, and so can share requests."""
+
+    asks: list[Ask]
+
+    def takes(self, ask: Ask) -> bool:
+        first = self.asks[0]
+        return _where_and_how(first) == _where_and_how(ask) and not any(
+            other.parameter == ask.parameter or _names(other) & _names(ask) for other in self.asks
+        )
+
+    def source(self, sites: Sequence[str] = ()) -> ServiceSource:
+        """A source that declares just what these ask for, at `sites` if any are given."""
+        first = self.asks[0]
+        assert isinstance(first.source, ServiceSource)
+        owners = {ask.parameter: ask.source for ask in self.asks if ask.parameter}
+        return first.source.model_copy(
+            update={
+                "parameters": {name: each.parameters[name] for name, each in owners.items()},
+                "units": {
+                    name: each.units[name] for name, each in owners.items() if name in each.units
+                },
+                "area": first.area,
+                "sites": first.source.sites or tuple(sites),
+            }
+        )
+
+
+def _names(ask: Ask) -> set[str]:
+    return set(ask.codes.split("|"))
+
+
+def _where_and_how(ask: Ask) -> tuple[object, ...]:
+    reading = {"timezone", *ask.source.how_keys} - ReadingsSource.how_keys
+    where = ask.query, ask.area and ask.area.key, set(ask.source.sites)
+    return *where, ask.source.model_dump(include=reading)
+
+
+def bundles(asks: Iterable[Ask]) -> list[Bundle]:
+    found: list[Bundle] = []
+    for ask in fewest(asks):
+        if bundle := next((each for each in found if each.takes(ask)), None):
+            bundle.asks.append(ask)
+        else:
+            found.append(Bundle([ask]))
+    return found

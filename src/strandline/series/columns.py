@@ -1,0 +1,63 @@
+"""Raw columns repeat a few values many times, so each distinct value is worked out once."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Given = dict[str, str]
+"""The cells of a row that are not blank, as text."""
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    values = table[name].combine_chunks()
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def given(row: dict[str, Any]) -> Given:
+    # PostgreSQL's text cannot hold a NUL.
+    texts = ((name, str(v).replace("\0", "").strip()) for name, v in row.items() if v is not None)
+    return {name: text for name, text in texts if text}
+
+
+def codes_of(values: pa.Array) -> tuple[NDArray[np.int64], int]:
+    """A number for each value that equal values share, and how many numbers there are."""
+    if values.null_count == len(values):
+        return np.zeros(len(values), np.int64), 1
+    encoded = values.dictionary_encode("encode")
+    return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)
+
+
+def distinct(table: pa.Table, names: Iterable[str]) -> tuple[list[Given], NDArray[np.int64]]:
+    """The distinct rows of those of these columns that exist, and which of them each row is."""
+    present = [name for name in names if name in table.column_names]
+    index, count = np.zeros(len(table), np.int64), 1
+    for name in present:
+        codes, size = codes_of(column(table, name))
+        if size > 1:
+            index, count = codes_of(pa.array(index * size + codes)) if count > 1 else (codes, size)
+    if not present:
+        return [{}], index
+    examples = np.zeros(count, np.int64)
+    examples[index] = np.arange(len(table))
+    return [given(row) for row in table.select(present).take(examples).to_pylist()], index
+
+
+def spread(texts: Sequence[str | None], index: NDArray[np.int64]) -> pa.Array:
+    """The text of each row, from that of each distinct row."""
+    if not any(texts):
+        return pa.nulls(len(index), pa.string())
+    return pa.array(texts, pa.string()).take(index)
+
+
+def digest(*parts: object) -> int:
+    """A lasting 64-bit number for some values. It is 0 if all are blank."""
+    if not any(parts):
+        return 0
+    text = "\x1f".join("" if part is None else str(part) for part in parts)
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)

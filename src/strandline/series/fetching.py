@@ -1,0 +1,158 @@
+"""Runs lanes: requests side by side, and each whole window committed in its turn."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from strandline.database.base import as_time
+from strandline.errors import DatabaseError, explain
+from strandline.halting import halted
+from strandline.net.retry import LoginError
+from strandline.series.harmonising import NO_VALUE, Harmonised, Sorted
+from strandline.series.register import Register
+from strandline.series.stored import among
+from strandline.series.tally import Tally
+from strandline.series.times import micros
+from strandline.series.windows import Lane
+from strandline.series.writing import Writer
+from strandline.sources.readings import TooMuchError
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 12
+"""Failures in a row after which the service is taken to be at fault, and not one of its sites."""
+
+
+def _answer(lane: Lane) -> Sorted | None:
+    """The rows of a lane's first window."""
+    window, spans = lane.windows[0], lane.asked()
+    raw = lane.source.read([span.series for span in spans], window)
+    if not len(raw):
+        return None
+    rows = Harmonised(raw, lane.source, datetime.now(UTC))
+    limits = {
+        (span.series.site.strip(), span.series.parameter): (
+            span.id,
+            *map(micros, span.limits(window)),
+        )
+        for span in spans
+    }
+    known = [limits.get((site or "", name or ""), (0, 0, 0)) for site, name in rows.pairs]
+    series, start, end = (each[rows.pair] for each in np.array(known, np.int64).T)
+    is_inside = ((rows.micros >= start) & (rows.micros < end)) | (rows.is_future & window.is_open)
+    return rows.sort_out(series, (series > 0) & (is_inside | ~rows.has_time))
+
+
+@dataclass
+class Fetcher:
+    register: Register
+    advanced: Callable[[float], None]
+
+    def __post_init__(self) -> None:
+        self.tally = Tally()
+        self.failures: dict[int, str] = {}
+        """By series. Such a series has stopped at the last window that was whole."""
+        self._writer = Writer(self.register)
+        self._in_a_row = 0
+        self._refusal: str | None = None
+
+    def run(self, lanes: Iterable[Lane]) -> None:
+        waiting = deque(filter(None, (lane.due() for lane in lanes)))
+        connections = min((lane.source.connections for lane in waiting), default=1)
+        total, done = sum(len(lane.windows) for lane in waiting), 0
+        flying: dict[Future[Sorted | None], Lane] = {}
+        pool = ThreadPoolExecutor(connections)
+
+        def launch() -> None:
+            while waiting and len(flying) < connections:
+                lane = waiting.popleft()
+                if self._refusal:
+                    self.failures |= {span.id: self._refusal for span in lane.spans}
+                else:
+                    flying[pool.submit(_answer, lane)] = lane
+
+        try:
+            launch()
+            while flying:
+                future = next(iter(wait(flying, return_when=FIRST_COMPLETED).done))
+                lane = flying.pop(future)
+                try:
+                    rows = future.result()
+                except Exception as error:
+                    waiting.extendleft(filter(None, self._second_try(lane, error)))
+                    launch()
+                    continue
+                # The next window is fetched while this one is written, and is written after it.
+                waiting.extendleft(filter(None, [lane.after_first()]))
+                launch()
+                self._commit(lane, rows)
+                self._in_a_row, done = 0, done + 1
+                self.advanced(min(done / total, 1))
+        except DatabaseError as error:
+            for each in (lane, *waiting, *flying.values()):
+                self.failures |= {span.id: explain(error) for span in each.spans}
+        finally:
+            with halted() if flying else nullcontext():
+                pool.shutdown(cancel_futures=True)
+
+    def _second_try(self, lane: Lane, error: Exception) -> list[Lane | None]:
+        """Smaller requests in place of one that failed, so that one bad site fails alone."""
+        log.debug("a request failed", exc_info=error)
+        window = lane.windows[0]
+        if (
+            isinstance(error, TooMuchError)
+            and window.end - window.start > lane.source.shortest_window
+        ):
+            return [lane.with_first_halved().due()]
+        self._in_a_row += 1
+        if isinstance(error, LoginError):
+            self._refusal = explain(error)  # Trying it for every site could lock the account.
+        elif len(lane.spans) > 1 and self._in_a_row <= _PATIENCE:
+            return [half.due() for half in lane.halves()]
+        self.failures |= {span.id: explain(error) for span in lane.spans}
+        return []
+
+    def _commit(self, lane: Lane, rows: Sorted | None) -> None:
+        window, writer = lane.windows[0], self._writer
+        limits = {span.id: span.limits(window) for span in lane.asked()}
+        stored = writer.rejections(
+            f"{among('series', limits)} AND time >= :start", start=window.start
+        )
+        # Only a full answer shows that a row is no longer rejected.
+        former = {
+            digest: copies
+            for digest, copies, series, text in ([] if window.modified_since else stored)
+            if (time := as_time(text))
+            and limits[series][0] <= time
+            and (time < limits[series][1] or window.is_open)
+        }
+        if rows is None and not former:
+            return
+        with self.register.writing():
+            writer.reject(rows.rejections if rows else [], former)
+            if rows is None:
+                return
+            removed = writer.withdraw(_blanks(rows))
+            changed = writer.put(rows.readings)
+        self.tally.add(rows, changed)
+        self.tally.removed += removed
+
+
+def _blanks(rows: Sorted) -> list[dict[str, object]]:
+    """The rows with no value, but for those that another row gives one for."""
+    blanks = [row for row in rows.rejections if row["reason"] == NO_VALUE and row["time"]]
+    if blanks:
+        keys = rows.readings.select(["series", "time", "variant"])
+        times = keys["time"].cast("int64").to_numpy()
+        near = keys.filter(np.isin(times, [micros(row["time"]) for row in blanks])).to_pylist()
+        kept = {tuple(key.values()) for key in near}
+        blanks = [row for row in blanks if (row["series"], row["time"], row["variant"]) not in kept]
+    return blanks

@@ -1,0 +1,73 @@
+"""Finds which files of readings are new or changed. Planning imports it, so it opens none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from strandline.database.base import as_time
+from strandline.settings import fingerprint
+from strandline.sources.readings import FileSource, ReadingsFile
+
+if TYPE_CHECKING:
+    from strandline.series.asks import Ask
+    from strandline.series.orders import Order
+    from strandline.series.stored import Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    id: int
+    version: str
+    earliest: datetime | None
+    latest: datetime | None
+    has_gaps: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A file, and each source that reads it: two may take different columns of one file."""
+
+    name: str
+    readers: list[tuple[Ask, ReadingsFile]]
+
+    @property
+    def version(self) -> str:
+        """Changes with the content, and with the settings that decide what is read from it."""
+        each = {
+            fingerprint([file.version, ask.key, ask.source.timezone, ask.source.units])
+            for ask, file in self.readers
+        }
+        return fingerprint(sorted(each))
+
+    def why(self, record: Record | None, is_forced: bool) -> str | None:
+        if record is None:
+            return "new"
+        if record.version != self.version:
+            return "changed"
+        return "forced" if is_forced else "to restore" if record.has_gaps else None
+
+
+def offers(order: Order) -> list[Offer]:
+    """In the order of their names. All of a folder's sources are loaded together."""
+    found: dict[str, Offer] = {}
+    for ask in {ask.key: ask for ask in reversed(order.asks)}.values():
+        assert isinstance(ask.source, FileSource)
+        for file in ask.source.files():
+            found.setdefault(file.name, Offer(file.name, [])).readers.append((ask, file))
+    return [found[name] for name in sorted(found)]
+
+
+def records(stored: Stored, name: str | None = None) -> dict[str, Record]:
+    """What is known of every file, or of one."""
+    if not stored.tables.exist():
+        return {}
+    sql = (
+        "SELECT name, id, version, earliest, latest, has_gaps FROM {files} WHERE service = :service"
+    )
+    one = {} if name is None else {"name": name}
+    rows = stored.database.query(
+        stored.tables.sql(sql + " AND name = :name" * bool(one)), service=stored.service, **one
+    )
+    return {r[0]: Record(r[1], r[2], as_time(r[3]), as_time(r[4]), bool(r[5])) for r in rows}

@@ -1,0 +1,39 @@
+"""Does the task of a service or a folder of readings, from the task and the project alone."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from strandline.errors import DatabaseError, ProjectError, explain
+from strandline.series.asks import project_asks
+from strandline.series.orders import Order, task_key
+from strandline.series.register import Register
+from strandline.series.replacing import FileLoad
+from strandline.series.services import ServiceLoad
+from strandline.series.tables import Tables
+from strandline.sources.readings import ServiceSource
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.tasks import Outcome, Task
+
+
+def load(task: Task, context: Context) -> list[Outcome]:
+    asks = [ask for ask in project_asks(context.project) if task_key(ask) == task.key]
+    order, database = Order(asks, task.arguments), context.database
+    if not order.chosen:
+        raise ProjectError("the project no longer asks for these readings. Plan again.")
+    advanced = partial(context.observer.advanced, task)
+    Tables(database).ensure()
+    try:
+        register = Register(database, asks)
+        if isinstance(asks[0].source, ServiceSource):
+            return ServiceLoad(register, order, advanced).run()
+        return FileLoad(register, order, context, advanced).run()
+    except Exception as error:
+        with suppress(DatabaseError):
+            for ask in [] if order.period else order.chosen:
+                database.put_receipt(ask.receipt, explain(error))
+        raise

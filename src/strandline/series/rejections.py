@@ -1,0 +1,58 @@
+"""Lists the rows that were set aside, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from strandline.database import open_database
+from strandline.errors import ProjectError
+from strandline.series.asks import project_asks
+from strandline.series.stored import Stored, among
+from strandline.settings import suggest
+
+if TYPE_CHECKING:
+    from strandline.project import Project
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """The time, value and unit are as the source gave them."""
+
+    source: str
+    site: str | None
+    parameter: str | None
+    time: str | None
+    value: str | None
+    unit: str | None
+    sample: str | None
+    file: str | None
+    reason: str
+    copies: int
+    """How many identical rows it stands for."""
+
+
+def rejected(project: Project, names: str | Iterable[str] = ()) -> Iterator[Rejection]:
+    """The rejected rows of these sources, or of all. No source is contacted."""
+    asks, names = project_asks(project), [names] if isinstance(names, str) else list(names)
+    labels = dict.fromkeys(ask.label for ask in asks)
+    for name in names:
+        if name not in labels:
+            raise ProjectError(f"There is no source of readings '{name}'. {suggest(name, labels)}")
+    asks = [ask for ask in asks if ask.label in names or not names]
+    with open_database(project.database) as database:
+        for service in dict.fromkeys(ask.service for ask in asks):
+            stored, mine = Stored(database, service), [a for a in asks if a.service == service]
+            if not stored.tables.exist():
+                return
+            owners = {each.id: ask.label for ask in mine[::-1] for each in stored.asked_by(ask)}
+            sql = stored.tables.sql(
+                "SELECT r.series, r.site, r.parameter, r.given_time, r.given_value, r.given_unit, "
+                "r.sample, f.name, r.reason, r.copies FROM {rejections} r "
+                "LEFT JOIN {files} f ON f.id = r.file WHERE r.service = :service "
+                f"AND (r.series IS NULL OR {among('r.series', owners)}) "
+                "ORDER BY r.site, r.parameter, r.time, r.digest"
+            )
+            for series, *cells in database.query(sql, service=service):
+                yield Rejection(owners.get(series, mine[0].label), *cells)

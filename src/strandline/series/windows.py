@@ -1,0 +1,136 @@
+"""Where each series starts, and the requests that bring it up to date."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from strandline.sources.readings import Series, ServiceSource, Window
+
+T = TypeVar("T")
+
+_HINT_MARGIN = timedelta(days=1)
+
+
+def resume_from(watermark: datetime, lookback: timedelta, floor: datetime | None) -> datetime:
+    """The lookback stops at the floor, or a rerun would load what `start` left out."""
+    behind = watermark - min(lookback, watermark - datetime(1, 1, 2, tzinfo=watermark.tzinfo))
+    return min(watermark, max(behind, floor or behind))
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """What is wanted of one series: from `start` up to but not including `end`."""
+
+    id: int
+    series: Series
+    start: datetime
+    end: datetime
+    revised_from: datetime | None = None
+    """From here to `start`, what the service has modified since `start` is wanted too."""
+
+    def limits(self, window: Window) -> tuple[datetime, datetime]:
+        """The part of a window that concerns it."""
+        if window.modified_since:
+            return max(window.start, self.revised_from or self.start), min(window.end, self.start)
+        return max(window.start, self.start), min(window.end, self.end)
+
+    def meets(self, window: Window) -> bool:
+        start, end = self.limits(window)
+        first, last = self.series.first, self.series.last
+        return (
+            start < end
+            and not (first and end < first - _HINT_MARGIN)
+            and not (last and start > last + _HINT_MARGIN)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """Series that travel together through their windows, one window after the other."""
+
+    source: ServiceSource
+    spans: Sequence[Span]
+    windows: Sequence[Window]
+
+    def due(self) -> Lane | None:
+        """What is left after the windows that concern none of its series."""
+        for number, window in enumerate(self.windows):
+            if any(span.meets(window) for span in self.spans):
+                return replace(self, windows=self.windows[number:])
+        return None
+
+    def asked(self) -> list[Span]:
+        return [span for span in self.spans if span.meets(self.windows[0])]
+
+    def after_first(self) -> Lane | None:
+        return replace(self, windows=self.windows[1:]).due()
+
+    def with_first_halved(self) -> Lane:
+        first, *rest = self.windows
+        middle = (first.start + (first.end - first.start) / 2).replace(microsecond=0)
+        halves = [replace(first, end=middle, is_open=False), replace(first, start=middle)]
+        is_newest_first = bool(rest) and rest[0].end <= first.start and not first.modified_since
+        return replace(self, windows=(halves[::-1] if is_newest_first else halves) + rest)
+
+    def halves(self) -> list[Lane]:
+        middle = len(self.spans) // 2
+        return [replace(self, spans=self.spans[:middle]), replace(self, spans=self.spans[middle:])]
+
+
+def cut(start: datetime, end: datetime, longest: timedelta | None) -> list[Window]:
+    windows = []
+    while start < end:
+        windows.append(Window(start, min(end, start + longest) if longest else end))
+        start = windows[-1].end
+    return windows
+
+
+def _chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def batches(source: ServiceSource, spans: Iterable[Span], now: datetime) -> Iterator[list[Span]]:
+    """As many as a request can carry. One far behind does not drag the others back with it."""
+    groups = _chunks(list(source.parameters), source.parameters_per_request)
+    group_of = {name: number for number, names in enumerate(groups) for name in names}
+    alike: dict[tuple[int, int], dict[str, list[Span]]] = {}
+    for span in sorted(spans, key=lambda span: (span.start, span.id)):
+        age = int(math.log(max((now - span.start).days, 1), 8))
+        key = group_of[span.series.parameter], age if source.sites_per_request > 1 else 0
+        alike.setdefault(key, {}).setdefault(span.series.site, []).append(span)
+    for by_site in alike.values():
+        for sites in _chunks(list(by_site.values()), source.sites_per_request):
+            yield [span for site in sites for span in site]
+
+
+def catching_up(source: ServiceSource, spans: Iterable[Span], now: datetime) -> Iterator[Lane]:
+    """Oldest first, so that an interruption leaves no hole behind a watermark."""
+    for batch in batches(source, spans, now):
+        starts = [span.start for span in batch]
+        windows = cut(min(starts), now, source.longest_window)
+        windows[-1:] = [replace(last, is_open=True) for last in windows[-1:]]
+        if behind := [span for span in batch if span.revised_from]:
+            # Whatever changed after the last run changed after the watermark. Revisions go
+            # first, since the other windows move the watermark on.
+            since = min(span.start for span in behind)
+            first = min(span.revised_from or span.start for span in behind)
+            revised = cut(first, max(span.start for span in behind), source.longest_window)
+            windows = [replace(each, modified_since=since) for each in revised] + windows
+        yield Lane(source, batch, windows)
+
+
+def backfilling(
+    source: ServiceSource, spans: Iterable[Span], now: datetime, *, newest_first: bool
+) -> Iterator[Lane]:
+    for batch in batches(source, spans, now):
+        start, end = min(span.start for span in batch), max(span.end for span in batch)
+        windows = cut(start, end, chunk_length(source))
+        yield Lane(source, batch, windows[::-1] if newest_first else windows)
+
+
+def chunk_length(source: ServiceSource) -> timedelta:
+    return source.longest_window or timedelta(days=366)

@@ -1,0 +1,123 @@
+"""Upserts readings and rejections. The caller holds the service's transaction."""
+
+from __future__ import annotations
+
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from strandline.database.base import as_time
+from strandline.database.schema import Table, quote_all
+from strandline.series.stored import among
+from strandline.series.tables import READING, READING_KEY, batch_of
+from strandline.series.times import micros
+
+if TYPE_CHECKING:
+    from strandline.series.register import Register
+
+KEYS = Table("keys", {name: READING[name] for name in READING_KEY})
+_MAY_REPLACE = (
+    "stored.approval {differs} 'approved' OR excluded.approval = 'approved' "
+    "OR stored.file = excluded.file"
+)
+
+
+class Writer:
+    def __init__(self, register: Register) -> None:
+        self._database, self._tables = register.database, register.tables
+        self._service = register.service
+
+    def put(self, readings: pa.Table, *, only_missing: bool = False) -> Counter[int]:
+        """Store sorted readings with distinct keys. Returns how many changed, by series."""
+        if not len(readings):
+            return Counter()
+        series, time = readings["series"].to_numpy(), readings["time"].cast(pa.int64()).to_numpy()
+        starts = np.flatnonzero(np.diff(series, prepend=-1))
+        ids, sizes = series[starts], np.diff(starts, append=len(series))
+        # What lies outside a series' span cannot conflict, and is copied straight in.
+        first, last = (np.repeat(each, sizes) for each in self._spans(ids.tolist()).T)
+        is_new = (time > last) | (time < first)
+        counts = np.add.reduceat(is_new, starts, dtype=np.int64)
+        changed = Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
+        if is_new.any():
+            new = readings if is_new.all() else readings.filter(is_new)
+            self._database.insert(self._tables.readings, new.to_batches())
+        if not is_new.all():
+            changed += self._upsert(readings.filter(~is_new), only_missing)
+        return self._revised(+changed)
+
+    def _spans(self, ids: list[int]) -> np.typing.NDArray[np.int64]:
+        end = "(SELECT r.time FROM {readings} r WHERE r.series = s.id ORDER BY r.time"
+        sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1) FROM {{series}} s"
+        rows = self._database.query(self._tables.sql(f"{sql} WHERE {among('s.id', ids)}"))
+        spans = {row[0]: [micros(t) for each in row[1:] if (t := as_time(each))] for row in rows}
+        return np.array([spans[id_] or [1, 0] for id_ in ids], np.int64)
+
+    def _upsert(self, readings: pa.Table, only_missing: bool) -> Counter[int]:
+        database, differs = self._database, self._database.differs
+        rest = [name for name in READING if name not in READING_KEY]
+        action = (
+            f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in rest)} "
+            f"WHERE ({' OR '.join(f'stored.{name} {differs} excluded.{name}' for name in rest)}) "
+            f"AND ({_MAY_REPLACE.format(differs=differs)})"
+        )
+        columns = quote_all(readings.column_names)
+        given = Table("given", {name: READING[name] for name in readings.column_names})
+        with database.staged(given, readings.to_batches()) as staging:
+            sql = self._tables.sql(
+                f"INSERT INTO {{readings}} AS stored ({columns}) SELECT {columns} FROM {staging} "
+                f"WHERE TRUE ON CONFLICT ({quote_all(READING_KEY)}) "
+                f"DO {'NOTHING' if only_missing else action} RETURNING series"
+            )
+            return Counter(row[0] for row in database.query(sql))
+
+    def _revised(self, changed: Counter[int]) -> Counter[int]:
+        if changed:
+            sql = f"UPDATE {{series}} SET revision = :revision WHERE {among('id', changed)}"
+            self._database.execute(self._tables.sql(sql), revision=uuid.uuid4().hex[:16])
+        return changed
+
+    def _delete(self, where: str, **values: Any) -> Counter[int]:
+        sql = self._tables.sql(f"DELETE FROM {{readings}} AS r WHERE {where} RETURNING series")
+        return self._revised(Counter(row[0] for row in self._database.query(sql, **values)))
+
+    def withdraw(self, blanks: Sequence[Mapping[str, Any]]) -> Counter[int]:
+        """Delete readings that the service now gives with no value, unless they were approved."""
+        if not blanks:
+            return Counter()
+        with self._database.staged(KEYS, batch_of(KEYS, blanks)) as keys:
+            return self._delete(
+                f"(series, time, variant) IN (SELECT series, time, variant FROM {keys}) "
+                f"AND approval {self._database.differs} 'approved'"
+            )
+
+    def keep_only(self, keys: Iterable[pa.RecordBatch], where: str, **values: Any) -> Counter[int]:
+        """Of the readings that meet `where`, delete those that do not have one of these keys."""
+        with self._database.staged(KEYS, keys) as staging:
+            self._database.execute(f"CREATE INDEX kept_keys ON {staging} (series, time, variant)")
+            return self._delete(
+                f"{where} AND (SELECT 1 FROM {staging} k WHERE k.series = r.series "
+                "AND k.time = r.time AND k.variant = r.variant LIMIT 1) IS NULL",
+                **values,
+            )
+
+    def rejections(self, where: str, **values: Any) -> list[tuple[Any, ...]]:
+        """The digest, copies, series and time of stored rejections."""
+        sql = "SELECT digest, copies, series, time FROM {rejections} WHERE service = :service"
+        sql = self._tables.sql(f"{sql} AND {where}")
+        return self._database.query(sql, service=self._service, **values)
+
+    def reject(self, rows: Sequence[Mapping[str, Any]], former: Mapping[int, int]) -> None:
+        """Keep these rejections in place of the `former` ones, given as copies by digest."""
+        table = self._tables.rejections
+        if gone := set(former) - {row["digest"] for row in rows}:
+            where = f"service = :service AND {among('digest', gone)}"
+            self._database.delete(table.name, where, service=self._service)
+        if new := [row for row in rows if former.get(row["digest"]) != row["copies"]]:
+            self._database.upsert(
+                table, batch_of(table, [{**row, "service": self._service} for row in new])
+            )
