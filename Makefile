@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test check pins
+.PHONY: docs kills demo test test-airflow check pins
 
 demo: .venv/demo.stamp
 	$(BIN)/strandline demo
@@ -10,10 +10,25 @@ demo: .venv/demo.stamp
 test: .venv/test.stamp
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
+# Airflow pins many libraries, so it gets an environment of its own.
+AIRFLOW_ENV ?= .venv/airflow
+test-airflow: .venv/test.stamp | $(AIRFLOW_ENV)/bin/airflow
+	STRANDLINE_TEST_AIRFLOW=$(abspath $(AIRFLOW_ENV)) $(BIN)/pytest tests/deployment/test_airflow.py
+
+$(AIRFLOW_ENV)/bin/airflow:
+	$(PYTHON) -m venv $(AIRFLOW_ENV)
+	$(AIRFLOW_ENV)/bin/python -m pip install --quiet 'apache-airflow>=3,<4' --editable '.[s3]'
+
 check: .venv/test.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/test.stamp
+	$(BIN)/python -m tools.reference
+
+kills: .venv/test.stamp
+	STRANDLINE_KILLS=100 $(BIN)/pytest --numprocesses 2 tests/test_faults.py -k kill -rP
 
 # Needs uv. Add UPGRADE=--upgrade to move to newer versions.
 pins:
@@ -24,7 +39,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) '.[serve]'
 	touch $@
 
 .venv/test.stamp: pyproject.toml constraints.txt | $(BIN)/python

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from strandline.errors import ProjectError, explain
-from strandline.settings import Registry, Settings
+from strandline.settings import Registry, Settings, StaleAfter
 from strandline.tasks import Outcome, Plan, Remark, Task
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Product(Settings):
     schedule: str | None = Field(
         None, pattern=r"^\S+( +\S+){4}$", description="A cron line, for schedulers."
     )
+    stale_after: StaleAfter = None
 
     def upstream(self) -> tuple[str, ...]:
         """The names of the sources and products that it reads."""

@@ -28,13 +28,18 @@ def scratch_folder(root: Path) -> Iterator[Path]:
             mark.unlink()
 
 
-def sweep(root: Path) -> None:
-    """Remove the scratch folders whose process is gone."""
+def abandoned(root: Path) -> Iterator[Path]:
+    """The scratch folders whose process is gone. Each is held while the caller has it."""
     for folder in {path.with_suffix("") for path in root.glob(".strandline-*")}:
         from filelock import FileLock
 
-        mark = folder.with_suffix(".lock")
-        with suppress(OSError):  # In use, which times out, or another user's.
-            with FileLock(mark, blocking=False):
-                shutil.rmtree(folder, ignore_errors=True)
-            mark.unlink()
+        # One that is in use times out, and another user's cannot be opened.
+        with suppress(OSError), FileLock(folder.with_suffix(".lock"), blocking=False):
+            yield folder
+
+
+def sweep(root: Path) -> None:
+    for folder in abandoned(root):
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            folder.with_suffix(".lock").unlink()

@@ -8,10 +8,19 @@ import importlib
 import json
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 T = TypeVar("T", bound="Settings")
@@ -72,6 +81,23 @@ def _anchor(location: str, info: ValidationInfo) -> str:
 
 Location = Annotated[str, AfterValidator(_anchor)]
 """A URL, or a path that is made absolute from the project file's folder."""
+
+
+def _duration(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?(min|h|d|w|y)|0", str(value))
+    if not found:
+        raise invalid("must be a number and min, h, d, w or y, such as 7d.")
+    hours = {"min": 1 / 60, "h": 1, "d": 24, "w": 168, "y": 8766}[found[2] or "h"]
+    return timedelta(hours=float(found[1] or 0) * hours)
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+StaleAfter = Annotated[
+    Duration | None,
+    Field(exclude=True, description="`status` fails if the newest data are older, such as 3d."),
+]
 
 
 class Registry(Generic[T]):

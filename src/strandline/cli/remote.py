@@ -16,6 +16,10 @@ from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
 
 def worker(
     task: Annotated[str, typer.Argument(help="A line of 'plan --parcels', a file with it, or -.")],
+    maap: Annotated[
+        bool,
+        typer.Option("--maap", help="TASK is a MAAP job's input: use MAAP's secrets and keys."),
+    ] = False,
     threads: opt.Threads = None,
     project: Annotated[Path | None, typer.Option(hidden=True)] = None,
     as_json: opt.AsJson = False,
@@ -24,12 +28,18 @@ def worker(
     from strandline.cli import show
 
     with explained(as_json), show.observer() as observer:
-        if not task.lstrip().startswith("{"):
-            task = sys.stdin.read() if task == "-" else Path(task).read_text("utf-8")
-        result = strandline.work(task, threads=threads, observer=observer)
-    is_ok = all(outcome.status != "failed" for outcome in result.outcomes)
+        if maap:
+            from strandline.remote.maap.job import work_on_maap
+
+            results = work_on_maap(task, threads=threads, observer=observer)
+        else:
+            if not task.lstrip().startswith("{"):
+                task = sys.stdin.read() if task == "-" else Path(task).read_text("utf-8")
+            results = [strandline.work(task, threads=threads, observer=observer)]
+    rows = [row for result in results for row in result.to_json()]
+    is_ok = all(row["status"] != "failed" for row in rows)
     if as_json:
-        print_json({"ok": is_ok, "results": result.to_json()})
+        print_json({"ok": is_ok, "results": rows})
     raise typer.Exit(0 if is_ok else 1)
 
 

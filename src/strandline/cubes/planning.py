@@ -132,7 +132,7 @@ def plan_cube(name: str, cube: Cube, plan: Plan) -> None:
         plan.notes.append(Remark(name, f"there are no COGs to mirror{left}."))
         return
     reasons = [f"{cube.mosaic} changes"] if coming else []
-    reasons += filter(None, [_why_sync(name, cube, state, cogs, context)] if cogs else [])
+    reasons += filter(None, [why_sync(name, cube, state, cogs, context)] if cogs else [])
     if reasons:
         held = set(state.slots if state else ())
         new = [cog for cog in cogs if cog.slice not in held]
@@ -142,7 +142,7 @@ def plan_cube(name: str, cube: Cube, plan: Plan) -> None:
         )
 
 
-def _why_sync(
+def why_sync(
     name: str, cube: Cube, state: State | None, cogs: Sequence[DayCog], context: Context
 ) -> str | None:
     wanted, store = [cog.slice for cog in cogs], context.store

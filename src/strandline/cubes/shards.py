@@ -17,7 +17,7 @@ from strandline.errors import GranuleError
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Window
-from strandline.store import Extent
+from strandline.store import Extent, Store
 from strandline.store.folder import Folder
 
 Position = tuple[int, int]
@@ -93,7 +93,7 @@ class Slicer:
                 for tile in run:
                     enter(tile, size + spans[tile][0] - start, spans[tile][1])
                 size += stop - start
-            for tile, values in self._decoded([tile for tile in tiles if tile not in spans]):
+            for tile, values in self.decoded([tile for tile in tiles if tile not in spans]):
                 chunk = imagecodecs.zstd_encode(values, level=1)
                 parts.append(Extent(spool, file.tell(), file.write(chunk)))
                 enter(tile, size, len(chunk))
@@ -118,7 +118,7 @@ class Slicer:
             return Extent(store.root / key, start, stop - start)
         return Extent(spool, file.tell(), file.write(store.read(key, start, stop - start)))
 
-    def _decoded(self, tiles: list[Position]) -> Iterator[tuple[Position, Array]]:
+    def decoded(self, tiles: list[Position]) -> Iterator[tuple[Position, Array]]:
         """The tiles that hold data, as chunks, read several along a row at a time."""
         cog, place, stored = self._cog, self._place, self._state.values
         together = max(1, _STRIP_VALUES // (TILE * TILE * len(stored.bands)))
@@ -141,6 +141,22 @@ class Slicer:
                 chunk = np.full((TILE, TILE, len(values)), float(stored.nodata), stored.dtype)
                 np.copyto(chunk[shared.within(whole)], part, "unsafe", where=~gaps)
                 yield tile, chunk
+
+
+def read_index(
+    store: Store, key: str, size: int, state: State, shard: Position
+) -> dict[Position, tuple[int, int]]:
+    """The offset and length of each of a stored shard's chunks, by tile."""
+    rows, cols = (side // TILE for side in shard_shape(state))
+    length = rows * cols * 16
+    stored = store.read(key, max(size - length, 0), length).ljust(length, b"\0")
+    index = np.frombuffer(stored, "<u8").reshape(rows, cols, 2).tolist()
+    return {
+        (shard[0] * rows + row, shard[1] * cols + col): (min(offset, size), min(count, size))
+        for row, entries in enumerate(index)
+        for col, (offset, count) in enumerate(entries)
+        if offset != _ABSENT
+    }
 
 
 def _require_frames(extent: Extent, offsets: list[int]) -> None:

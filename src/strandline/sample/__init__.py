@@ -24,6 +24,8 @@ def demo(
     """Write the demo project into a folder, or as a `.yaml` file, unless it is there; run it."""
     from strandline.project import load_project
     from strandline.running import run
+    from strandline.sample import tables
+    from strandline.store.folder import Folder
 
     file = (
         Path(where) if Path(where).suffix in (".yaml", ".yml") else Path(where, "strandline.yaml")
@@ -35,6 +37,9 @@ def demo(
     elif not file.read_bytes().startswith(template.splitlines()[0]):
         raise ProjectError(f"{file} is not the demo's. Give the demo a folder of its own.")
     _write_scenes(file.parent / "generated-scenes")
+    for name, content in (("buoys.geojson", tables.buoys), ("wells.csv", tables.water_levels)):
+        if not (path := file.with_name(f"generated-{name}")).exists():
+            Folder(path.parent).put(path.name, content().encode())
     return run(load_project(file), observer=observer)
 
 

@@ -1,12 +1,12 @@
 # The Strandline demo. Its inputs are generated: they are not observations.
 
 store: out
+database: strandline.gpkg
 
 sources:
-  scenes:
-    type: files
-    path: generated-scenes
-    match: "*.zip"
+  scenes: {type: files, path: generated-scenes, match: "*.zip"}
+  tracks: {type: files, path: generated-buoys.geojson}
+  wells: {type: table, path: generated-wells.csv, timezone: UTC}
 
 products:
   sea-ice:
@@ -15,3 +15,11 @@ products:
     source: scenes
     read: {type: sentinel1, polarization: HH, calibration: sigma0}
     grid: {crs: EPSG:3413, resolution: 200, bounds: [450000, -1150000, 1150000, -520000]}
+  sea-ice-cube:
+    type: cube
+    description: The generated sea-ice mosaics as a time series.
+    mosaic: sea-ice
+  buoys:
+    type: layer
+    description: Generated tracks of made-up drifting buoys.
+    source: tracks

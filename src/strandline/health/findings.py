@@ -1,0 +1,51 @@
+"""What `verify` finds, and how it samples."""
+
+from __future__ import annotations
+
+import random
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from strandline.context import Context
+
+T = TypeVar("T")
+
+SAMPLE_DAYS, SAMPLE_TILES = 30, 6
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    product: str
+    problem: str
+    command: tuple[str, ...] = ()
+    """The arguments of the `strandline` command that repairs it, after any deletions."""
+    delete: tuple[str, ...] = ()
+    advice: str = ""
+    """For what no command can do."""
+
+    @property
+    def repair(self) -> str:
+        steps = [f"Delete {', '.join(self.delete)}."] if self.delete else []
+        steps += [self.advice] if self.advice else []
+        return " ".join(
+            steps + [f"Run: strandline {shlex.join(self.command)}"] * bool(self.command)
+        )
+
+
+@dataclass(slots=True)
+class Inspection:
+    context: Context
+    deep: bool
+    findings: list[Finding] = field(default_factory=list)
+    checked: dict[str, str] = field(default_factory=dict)
+    """What was looked at, by product."""
+
+    def sample(self, items: Sequence[T], count: int) -> list[T]:
+        """All if the check is deep; or else the last, and others that differ from run to run."""
+        if self.deep or len(items) <= count:
+            return list(items)
+        return [items[i] for i in sorted(random.sample(range(len(items) - 1), count - 1))] + [
+            items[-1]
+        ]
