@@ -38,8 +38,9 @@ def run(
 ) -> Report:
     """Run a plan, or plan a project and run that; `names` and `options` are those of `plan`.
 
-    Failures are in the report, not raised. `threads` defaults to every usable core. `on` is "local", "dask"
-    (a new local cluster, or that of `scheduler`) or "maap", where `wait` may be turned off.
+    Failures are in the report, not raised. `threads` defaults to every usable core. `on` is
+    "local", "dask" (a new local cluster, or that of `scheduler`) or "maap", where `wait` may be
+    turned off.
     """
     if isinstance(what, Plan) and (names or options):
         raise ProjectError("A plan already has its names and options. Give them to plan().")

@@ -1,0 +1,1 @@
+"""Running tasks on NASA MAAP's Data Processing System."""

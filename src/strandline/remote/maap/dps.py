@@ -1,0 +1,228 @@
+"""One algorithm's jobs, through either of MAAP's APIs: WPS with XML, or OGC with JSON."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Any
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import httpx
+import yaml
+
+from strandline.deployment.settings import Maap
+from strandline.errors import ProjectError
+from strandline.net.session import read_json
+from strandline.project import Project
+from strandline.remote.maap.service import MaapError, Service
+
+ACTIVE = ("accepted", "running")
+"""In the order that a job passes through them, so that asking for each in turn misses none."""
+BUILD_LIMIT_S = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """What a job left: the addresses of its output folder, and its log if it failed."""
+
+    urls: list[str]
+    log: str
+
+
+class Dps(ABC):
+    def __init__(self, settings: Maap) -> None:
+        self.settings, self.service = settings, Service(settings.url)
+        self.algorithm = f"{settings.name}:{settings.version}"
+
+    @abstractmethod
+    def tagged(self, tag: str, state: str) -> list[str]:
+        """The first few of the member's jobs with this tag and in this state."""
+
+    @abstractmethod
+    def post(self, tasks: str, tag: str) -> str:
+        """One try at a submission, which MAAP is to drop if it has had the same input before."""
+
+    @abstractmethod
+    def state(self, job: str) -> str:
+        """As OGC spells it."""
+
+    @abstractmethod
+    def ending(self, job: str) -> Ending: ...
+
+    @abstractmethod
+    def register(self, folder: Path) -> None:
+        """Send what `deploy` wrote there, and wait until jobs can be submitted."""
+
+    def active(self, tag: str) -> str | None:
+        return next((job for state in ACTIVE for job in self.tagged(tag, state)), None)
+
+    def _pause(self, began: float, where: object) -> None:
+        if monotonic() - began > BUILD_LIMIT_S:
+            raise MaapError(f"MAAP has still not built {self.algorithm}. Read its log: {where}")
+        sleep(self.settings.poll)
+
+
+def open_dps(project: Project) -> Dps:
+    settings = settings_of(project)
+    return Ogc(settings) if settings.api == "ogc" else Wps(settings)
+
+
+def settings_of(project: Project) -> Maap:
+    if project.deploy.maap is None:
+        example = "maap: {name: my-mosaics, queue: maap-dps-worker-8gb}"
+        raise ProjectError(f"Say how to use MAAP. Add under 'deploy', for example: {example}")
+    return project.deploy.maap
+
+
+_EXECUTE = """\
+<wps:Execute xmlns:wps="http://www.opengis.net/wps/2.0" xmlns:ows="http://www.opengis.net/ows/2.0"
+ service="WPS" version="2.0.0" response="document" mode="sync">
+<ows:Identifier>job-{}</ows:Identifier>{}<wps:Output id="result" transmission="value"/>
+</wps:Execute>"""
+_INPUT = (
+    '<wps:Input id="{}"><wps:Data><wps:LiteralValue>{}</wps:LiteralValue></wps:Data></wps:Input>'
+)
+
+
+class Wps(Dps):
+    def tagged(self, tag: str, state: str) -> list[str]:
+        query = {"tag": tag, "status": state.capitalize(), "get_job_details": "False"}
+        return self.service.json("dps/job/list", _job_ids, **query)
+
+    def post(self, tasks: str, tag: str) -> str:
+        def read(reply: httpx.Response) -> str:
+            # A refusal can come with any status, 200 among them.
+            if not reply.is_success or "ExceptionReport" in reply.text:
+                raise self.service.refusal(reply)
+            return _text(reply, "JobID")
+
+        inputs = {"tasks": tasks, "identifier": tag, "queue": self.settings.queue}
+        inputs |= {"username": self.service.username, "dedup": "true"}
+        listed = "".join(_INPUT.format(name, escape(value)) for name, value in inputs.items())
+        return self.service.ask(
+            "dps/job",
+            read,
+            method="POST",
+            headers={"Content-Type": "application/xml"},
+            form=_EXECUTE.format(self.algorithm, listed).encode(),
+            accept={500},
+        )
+
+    def state(self, job: str) -> str:
+        state = self.service.get(f"dps/job/{job}/status", lambda reply: _text(reply, "Status"))
+        return state.lower().replace("succeeded", "successful")
+
+    def ending(self, job: str) -> Ending:
+        def read(reply: httpx.Response) -> Ending:
+            root = ElementTree.fromstring(reply.content)
+            urls = [
+                data.text or "" for data in root.iterfind("{*}Output[@id!='traceback']/{*}Data")
+            ]
+            return Ending(urls, root.findtext("{*}Output[@id='traceback']/{*}Data", ""))
+
+        return self.service.get(f"dps/job/{job}", read)
+
+    def register(self, folder: Path) -> None:
+        if self._is_listed():
+            raise ProjectError(
+                f"MAAP already has {self.algorithm}, and its workers would keep the old image. "
+                "Raise 'version' under deploy.maap."
+            )
+        algorithm = yaml.safe_load((folder / "algorithm.yaml").read_bytes())
+        with self.service.explained():
+            reply = self.service.ask("mas/algorithm", read_json, method="POST", json=algorithm)
+        began, said = monotonic(), reply.get("message")
+        while not self._is_listed():
+            self._pause(began, said.get("job_web_url") if isinstance(said, dict) else said)
+
+    def _is_listed(self) -> bool:
+        def names(reply: Any) -> list[str]:
+            return [f"{each['type']}:{each['version']}" for each in reply["algorithms"]]
+
+        return self.algorithm in self.service.json("mas/algorithm", names)
+
+
+class Ogc(Dps):
+    def tagged(self, tag: str, state: str) -> list[str]:
+        return self.service.json("ogc/jobs", _job_ids, tag=tag, status=state, getJobDetails="False")
+
+    def post(self, tasks: str, tag: str) -> str:
+        def read(reply: httpx.Response) -> str:
+            if not reply.is_success:
+                raise self.service.refusal(reply)
+            return str(read_json(reply)["jobID"])
+
+        body = {"inputs": {"tasks": tasks}, "queue": self.settings.queue, "tag": tag, "dedup": True}
+        path = f"ogc/processes/{self._process}/execution"
+        return self.service.ask(path, read, method="POST", json=body, accept={500})
+
+    def state(self, job: str) -> str:
+        return self.service.json(f"ogc/jobs/{job}", lambda reply: str(reply["status"]).lower())
+
+    def ending(self, job: str) -> Ending:
+        def pick(reply: Any) -> Ending:
+            outputs = (each for each in (reply or {}).values() if isinstance(each, dict))
+            urls = [link["href"] for each in outputs for link in each.get("links", ())]
+            return Ending(urls, (reply or {}).get("detail", ""))
+
+        return self.service.json(f"ogc/jobs/{job}/results", pick)
+
+    def register(self, folder: Path) -> None:
+        body = {"cwlRawText": (folder / "strandline.cwl").read_text("utf-8")}
+
+        def send(method: str, path: str) -> str:
+            def read(reply: httpx.Response) -> tuple[bool, str]:
+                said = read_json(reply)
+                if reply.is_success:
+                    return True, said["deploymentJobID"]
+                return False, said["additionalProperties"]["processID"]
+
+            clash = {409} if method == "POST" else set()
+            is_taken, id = self.service.ask(path, read, method=method, json=body, accept=clash)
+            return id if is_taken else send("PUT", f"{path}/{id}")
+
+        with self.service.explained():
+            path = f"ogc/deploymentJobs/{send('POST', 'ogc/processes')}"
+        began, where = monotonic(), f"{self.service.url}/api/{path}"
+        while (state := self.service.json(path, lambda reply: reply["status"])) != "successful":
+            if state in ("failed", "dismissed"):
+                raise MaapError(f"MAAP could not deploy {self.algorithm}. Read its log: {where}")
+            self._pause(began, where)
+        self._find(self.service.username)
+
+    @cached_property
+    def _process(self) -> str:
+        return self._find(self.settings.owner or self.service.username)
+
+    def _find(self, owner: str) -> str:
+        # By owner too: anyone may deploy under this name, and a job runs with the member's login.
+        name, version = self.settings.name, self.settings.version
+
+        def pick(reply: Any) -> list[str]:
+            return [
+                str(each["processID"])
+                for each in reply["processes"]
+                if (each["id"], each["version"], each["deployedBy"]) == (name, version, owner)
+            ]
+
+        query = {"algorithmName": name, "algorithmVersion": version, "deployer": owner}
+        if found := self.service.json("ogc/processes", pick, **query):
+            return found[0]
+        raise ProjectError(
+            f"MAAP has no {self.algorithm} from {owner}. Run 'strandline deploy maap --register'."
+        )
+
+
+def _job_ids(reply: Any) -> list[str]:
+    """With details, an entry is a mapping from the id to them."""
+    return [str(job.get("jobID") or job.get("id") or next(iter(job))) for job in reply["jobs"]]
+
+
+def _text(reply: httpx.Response, name: str) -> str:
+    if text := ElementTree.fromstring(reply.content).findtext(f"{{*}}{name}"):
+        return text
+    raise LookupError(name)

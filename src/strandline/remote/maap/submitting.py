@@ -1,0 +1,198 @@
+"""`run --on maap`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from time import monotonic, sleep
+
+from pydantic import ValidationError
+
+from strandline.errors import StoreError
+from strandline.project import Project
+from strandline.remote.maap.batches import Batch, batches, is_overdue
+from strandline.remote.maap.dps import ACTIVE, open_dps, settings_of
+from strandline.remote.maap.job import RESULTS, RESULTS_FILE, RESULTS_MARK, encode
+from strandline.remote.maap.service import MaapError, Service
+from strandline.remote.maap.workspace import Workspace
+from strandline.remote.parcel import pack
+from strandline.remote.reach import require_reachable
+from strandline.store import open_bucket
+from strandline.tasks import Outcome, Plan, Result, Task, failed
+
+MOST_MISSES = 10
+"""Polls in a row that may find no job: a new one takes a while to reach MAAP's index."""
+
+
+@contextmanager
+def workspace_access(project: Project, products: Iterable[str]) -> Iterator[None]:
+    """Refuse what MAAP cannot do for these products, and use its credentials within the block."""
+    products = list(products)
+    require_reachable(project, products, "MAAP's workers")
+    with Workspace(Service(settings_of(project).url)).access(project, products):
+        yield
+
+
+def run_on_maap(plan: Plan, wait: bool) -> list[Result]:
+    run = _Run(plan)
+    if wait:
+        run.to_the_end()
+    else:
+        run.submit_and_leave()
+    return [run.results[task.id] for task in plan]
+
+
+@dataclass(slots=True)
+class _Job:
+    id: str
+    batch: Batch
+    began: float
+    is_ours: bool
+    misses: int = 0
+
+
+class _Run:
+    def __init__(self, plan: Plan) -> None:
+        self.results: dict[str, Result] = {}
+        self._context, self._dps = plan.context, open_dps(plan.context.project)
+        self._batches = batches(plan)
+        self._parcels = {task.id: pack(replace(task, after=()), plan.context) for task in plan}
+        self._started: set[str] = set()
+
+    def to_the_end(self) -> None:
+        waiting, jobs = list(self._batches), list[_Job]()
+        while waiting or jobs:
+            open_ids = self._parcels.keys() - self.results.keys()
+            ready = [each for each in waiting if not each.after & open_ids]
+            if not (ready or jobs):
+                # Batches can wait for each other, where tasks cannot: let the first task go alone.
+                first = next(id for id in self._parcels if id in open_ids)
+                stuck = next(each for each in waiting if each.tasks[0].id == first)
+                ready = [replace(stuck, tasks=[stuck.tasks.pop(0)])]
+                waiting += ready
+            for batch in ready:
+                waiting.remove(batch)
+                jobs += filter(None, [self._submit(batch)])
+            if jobs:
+                sleep(self._dps.settings.poll)
+            for job in list(jobs):
+                if state := self._final_state(job):
+                    jobs.remove(job)
+                    if job.batch.follows and not job.is_ours:
+                        waiting.append(job.batch)  # That one may not have seen this run's days.
+                    else:
+                        self._collect(job, state)
+
+    def submit_and_leave(self) -> None:
+        for batch in self._batches:
+            due, held = [], batch.after & self._parcels.keys()
+            for task in batch.tasks:
+                if held.isdisjoint(task.after) or is_overdue(task, self._context):
+                    due.append(task)
+                else:
+                    held.add(task.id)
+                    why = "left for a later run, once the jobs before it are in"
+                    outcomes = (Outcome(name, "skipped", why) for name in task.products)
+                    self._finish(Result(task, tuple(outcomes), 0.0))
+            if due and (job := self._submit(replace(batch, tasks=due))):
+                said = f"job {job.id}" + ("" if job.is_ours else " is already queued or running")
+                notes = () if batch.follows or not job.is_ours else self._earlier_failure(batch)
+                for task in due:
+                    outcomes = (Outcome(name, "submitted", said, notes) for name in task.products)
+                    self._finish(Result(task, tuple(outcomes), 0.0))
+
+    def _submit(self, batch: Batch) -> _Job | None:
+        dps, has_posted = self._dps, False
+        tasks = encode(dps.service.url, [self._parcels[task.id] for task in batch.tasks])
+
+        def attempt() -> str:
+            nonlocal has_posted
+            # Before every try: one whose reply was lost may have been taken all the same.
+            if found := dps.active(batch.tag):
+                return found
+            has_posted = True
+            return dps.post(tasks, batch.tag)
+
+        for task in batch.tasks:
+            self._start(task)
+        try:
+            return _Job(dps.service.retrying(attempt), batch, monotonic(), has_posted)
+        except MaapError as error:
+            for task in batch.tasks:
+                self._finish(failed(task, f"not submitted: {error}"))
+            return None
+
+    def _final_state(self, job: _Job) -> str | None:
+        try:
+            state = self._dps.state(job.id)
+            if state == "deduped" and (first := self._dps.active(job.batch.tag)):
+                job.id, state = first, "running"
+            is_missing = state == "deleted"
+        except MaapError as error:
+            state, is_missing = f"lost: {str(error).rstrip('.')}", True
+        job.misses = job.misses + 1 if is_missing else 0
+        if job.misses >= MOST_MISSES:
+            job.is_ours = True  # It may be listed for ever, so nothing can wait for it to go.
+        return None if state in ACTIVE or 0 < job.misses < MOST_MISSES else state
+
+    def _collect(self, job: _Job, state: str) -> None:
+        reported, cause = self._report(job.id) if state in ("successful", "failed") else ({}, "")
+        seconds = round(monotonic() - job.began, 3)
+        for task in job.batch.tasks:
+            if result := reported.get(task.id):
+                outcomes = [
+                    replace(each, message=f"{each.message} (job {job.id})")
+                    if each.status == "failed"
+                    else each
+                    for each in result.outcomes
+                ]
+            elif state == "successful":
+                outcomes = [Outcome(name, "done", f"job {job.id}") for name in task.products]
+            else:
+                why = f"job {job.id} ended as {state}" + (f": {cause}" if cause else ".")
+                outcomes = list(failed(task, why).outcomes)
+            self._finish(Result(task, tuple(outcomes), result.seconds if result else seconds))
+
+    def _report(self, job: str) -> tuple[dict[str, Result], str]:
+        """The worker's own results by task, where they can be had, and the end of its log."""
+        try:
+            ending = self._dps.ending(job)
+        except MaapError as error:
+            return {}, str(error)
+        log = self._dps.service.discreet(ending.log)
+        cause = " ".join(" ".join(log.strip().splitlines()[-3:]).split())[-500:]
+        with suppress(StoreError, ValidationError):
+            text = log.partition(RESULTS_MARK)[2].partition("\n")[0] or _results_in(ending.urls)
+            return {each.task.id: each for each in RESULTS.validate_json(text)}, cause
+        return {}, cause
+
+    def _earlier_failure(self, batch: Batch) -> tuple[str, ...]:
+        """Nobody waited for that job, so nobody has heard why its work is still to do."""
+        with suppress(MaapError):
+            for job in self._dps.tagged(batch.tag, "failed")[:1]:
+                reported, cause = self._report(job)
+                outcomes = (each for result in reported.values() for each in result.outcomes)
+                why = next((each.message for each in outcomes if each.status == "failed"), cause)
+                return (f"an earlier job, {job}, failed: {why}",)
+        return ()
+
+    def _start(self, task: Task) -> None:
+        if task.id not in self._started:
+            self._started.add(task.id)
+            self._context.observer.started(task)
+
+    def _finish(self, result: Result) -> None:
+        self._start(result.task)
+        self.results[result.task.id] = result
+        self._context.observer.finished(result)
+
+
+def _results_in(urls: list[str]) -> bytes:
+    # MAAP writes the endpoint into the address: s3://HOST:80/BUCKET/PREFIX.
+    for url in (url for url in urls if url.startswith("s3://") and ":80/" in url):
+        folder = open_bucket(f"s3://{url.partition(':80/')[2]}")
+        for entry in folder.list(""):
+            if entry.key.endswith(RESULTS_FILE):
+                return folder.get(entry.key) or b""
+    return b""

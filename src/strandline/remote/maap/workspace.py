@@ -1,0 +1,70 @@
+"""MAAP's short-lived credentials for the workspace bucket, and the prefixes that they cover."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from strandline.errors import ProjectError
+from strandline.project import Project
+from strandline.remote.maap.service import Service
+from strandline.store import Credentials, supply_credentials
+from strandline.store.credentials import supplier_for
+
+
+class Workspace:
+    """A supplier of credentials. The store keeps them, and calls again when they are due."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._mutex = service, threading.Lock()
+        self._unused: Credentials | None
+        self._unused, self._paths = self._fetch()
+
+    def __call__(self) -> Credentials:
+        with self._mutex:
+            unused, self._unused = self._unused, None
+        return unused or self._fetch()[0]
+
+    def _fetch(self) -> tuple[Credentials, dict[str, bool]]:
+        return self._service.json("members/self/awsAccess/workspaceBucket", _granted)
+
+    @contextmanager
+    def access(self, project: Project, names: Iterable[str]) -> Iterator[None]:
+        """Use it wherever it is valid, having checked that these products can be stored."""
+        store, products = project.store.rstrip("/"), project.products
+        paths = self._paths
+        if not paths:  # The older reply does not say, and covers the member's own folder.
+            bucket = store.removeprefix("s3://").partition("/")[0]
+            paths = {f"s3://{bucket}/{self._service.username}": True}
+        writable = [path for path in paths if paths[path]]
+        writes_files = any(products[name].folder(name) for name in names if name in products)
+        if writes_files and not any(f"{store}/".startswith(f"{path}/") for path in writable):
+            raise ProjectError(
+                f"MAAP's credentials cannot write to the store {store}. "
+                f"Put it under {' or '.join(writable) or 'a prefix that you may write to'}."
+            )
+        with ExitStack() as stack:
+            for path in paths:
+                if not isinstance(supplier_for(path), Workspace):
+                    stack.enter_context(supply_credentials(path, self))
+            yield
+
+
+def _granted(reply: dict[str, Any]) -> tuple[Credentials, dict[str, bool]]:
+    """The keys, and whether each prefix can be written. Until 2026-03 the reply was flat."""
+    keys = reply.get("credentials", reply)
+    expiry = datetime.fromisoformat(keys.get("expires_at") or keys["aws_session_expiration"])
+    credentials = Credentials(
+        keys["aws_access_key_id"],
+        keys["aws_secret_access_key"],
+        keys["aws_session_token"],
+        expiry.astimezone(UTC) if expiry.tzinfo else expiry.replace(tzinfo=UTC),
+    )
+    paths: dict[str, bool] = {}
+    for each in reply.get("authorized_s3_paths", ()):
+        path = each["uri"].rstrip("/")
+        paths[path] = paths.get(path, False) or each["access"] == "read_write"
+    return credentials, paths
