@@ -113,7 +113,7 @@ def _polygons(file: str) -> BaseGeometry:
     if not meta["crs"]:
         raise SourceError(f"the area {file} has no CRS. Save it with one.")
     to_wgs84 = pyproj.Transformer.from_crs(meta["crs"], 4326, always_xy=True).transform
-    area: BaseGeometry = shapely.transform(shapely.union_all(shapes), to_wgs84, interleaved=False)  # type: ignore[call-overload]
+    area: BaseGeometry = shapely.transform(shapely.union_all(shapes), to_wgs84, interleaved=False)  # type: ignore[arg-type]
     shapely.prepare(area)
     return area
 

@@ -19,7 +19,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from strandline.errors import SourceError
-from strandline.settings import Duration, Location, Settings, fingerprint, invalid
+from strandline.settings import Duration as Duration
+from strandline.settings import Location, Settings, fingerprint, invalid
 from strandline.sources.areas import DeclaredArea
 from strandline.sources.base import Source
 

@@ -1,0 +1,283 @@
+"""Units, non-detects, times and locations."""
+
+import csv
+from collections import Counter
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from strandline.errors import SourceError
+from strandline.series.harmonising import DUPLICATE, Harmonised
+from strandline.series.sites import facts
+from strandline.sources.readings import Site, raw_table
+from tests.series.gauges import Sheets
+from tests.support.shared import SHARED, needs_shared
+
+ROW = {
+    "site": "a",
+    "parameter": "waterlevel",
+    "time": "2024-05-01T10:00:00Z",
+    "value": 1,
+    "unit": "ft",
+}
+
+
+def harmonised(raw, **settings):
+    raw = raw if isinstance(raw, pa.Table) else raw_table(ROW | row for row in raw)
+    rows = Harmonised(raw, Sheets(type="sheets", path=".", **settings), datetime.now(UTC))
+    found = rows.sort_out(rows.pair + 1, np.ones(len(raw), bool))
+    readings = found.readings.to_pylist()
+    for each in readings:
+        each["parameter"] = rows.pairs[each["series"] - 1][1]
+    return readings, [e["reason"] for e in found.rejections for _ in range(e["copies"])]
+
+
+def chemistry(parameter, value, unit, **more):
+    return {"parameter": parameter, "value": value, "unit": unit} | more
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (
+            {"value": 471.518, "unit": "cm"},
+            {"value": 15.46975, "datum": "ground", "original_value": 471.518},
+        ),
+        ({"value": "3.048 m", "unit": None}, {"value": 10, "unit": "ft", "original_unit": "m"}),
+        ({"unit": "ft btoc"}, {"datum": "casing"}),
+        ({"parameter": "waterlevel_elevation", "datum": "NAVD 88"}, {"datum": "NAVD88"}),
+        (chemistry("arsenic", 12, "µg/L"), {"value": 0.012, "unit": "mg/L"}),
+        (chemistry("nitrate", 2.71, "mg/l asNO3"), {"value": 0.61215, "basis": "N"}),
+        (chemistry("nitrate", 1, "mg/L", basis="as N"), {"value": 1, "basis": "N"}),
+        (chemistry("nitrate", 1, "mg/L", analyte="Nitrate-N"), {"basis": "N"}),
+        (chemistry("nitrate", 1, "mg/L", basis="None"), {"value": 1, "basis": None}),
+        (chemistry("arsenic", 1, "mg/L", basis="as As"), {"basis": "As"}),
+        (
+            chemistry("sulfate", 10, "mg/L", analyte="Sulfate as S"),
+            {"value": 29.96, "basis": "SO4"},
+        ),
+        (chemistry("bicarbonate", 100, "mg/l CaCO3"), {"value": 122, "basis": "HCO3"}),
+        (chemistry("tds", 1, "tons/ac ft"), {"value": 735.47}),
+        (chemistry("uranium", 10, "pCi/L"), {"value": 0.0149}),
+        (chemistry("Specific Conductance", 5, "uS/cm"), {"value": 5, "unit": "uS/cm"}),
+        (
+            chemistry("arsenic", "<0.44", "ug/L", limit=2.5),
+            {"value": None, "non_detect": True, "detection_limit": 0.00044},
+        ),
+        (
+            chemistry("arsenic", None, None, condition="Not Detected", limit=2, limit_unit="ug/l"),
+            {"non_detect": True, "detection_limit": 0.002, "unit": "mg/L"},
+        ),
+        (
+            chemistry("arsenic", 0, "mg/L", condition="*Non-detect", limit=0.1),
+            {"value": None, "detection_limit": 0.1},
+        ),
+        (chemistry("arsenic", "< MRL", None), {"non_detect": True, "detection_limit": None}),
+        (chemistry("arsenic", "0.5 U", "mg/L"), {"non_detect": True, "detection_limit": 0.5}),
+        (
+            chemistry("arsenic", 3, "mg/L", limit=500, limit_unit="ug/L"),
+            {"value": 3, "non_detect": False, "detection_limit": 0.5},
+        ),
+        (
+            chemistry("arsenic", 3, "mg/L", condition="Between Inst Detect and Quant Limit"),
+            {"value": 3},
+        ),
+        (
+            chemistry(
+                "arsenic",
+                None,
+                None,
+                condition="Present Below Quantification Limit",
+                limit=1,
+                limit_unit="mg/L",
+            ),
+            {"non_detect": True},
+        ),
+        (chemistry("tds", ">2000", "mg/L"), {"value": 2000, "qualifier": ">"}),
+        (
+            {"fraction": "Filtered, lab", "approval": True},
+            {"fraction": "dissolved", "approval": "approved"},
+        ),
+        (
+            {"fraction": "Unfiltered", "approval": "Preliminary"},
+            {"fraction": "total", "approval": "provisional"},
+        ),
+    ],
+)
+def test_values_are_harmonised(row, expected):
+    [reading], _ = harmonised([row])
+    for key, value in expected.items():
+        is_number = isinstance(value, float)
+        assert reading.get(key) == (pytest.approx(value, rel=1e-5) if is_number else value)
+
+
+def test_a_converted_value_at_a_limit_is_not_above_it():
+    rows = [chemistry("arsenic", n, "ug/L", sample=n) for n in range(1, 200)]
+    assert sorted(e["value"] for e in harmonised(rows)[0]) == [n / 1000 for n in range(1, 200)]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ({"unit": "psi"}, "'psi' cannot be converted to ft"),
+        ({"unit": "ft msl"}, "not a depth"),
+        ({"datum": "NGVD29"}, "not a depth"),
+        ({"parameter": "waterlevel_elevation", "datum": "ground"}, "not an elevation"),
+        ({"unit": None}, "no unit"),
+        ({"value": "1,200"}, "not a number"),
+        ({"value": "12 to 15"}, "not a number"),
+        ({"value": "inf"}, "no value"),
+        ({"value": -9999}, "no value"),
+        ({"site": " "}, "no site"),
+        ({"time": "05/01/2024"}, "cannot be read"),
+        ({"time": "2024-02-30"}, "cannot be read"),
+        ({"time": None}, "no time"),
+        ({"time": "2024-05-01 10:00", "zone": "DST"}, "unknown or missing time zone"),
+        ({"time": "2999-01-01"}, "future"),
+        ({"medium": "Soil"}, "not of water"),
+        ({"activity": "Quality Control Sample-Field Blank"}, "quality-control"),
+        ({"problem": "dry well"}, "dry well"),
+        (chemistry("tds", 1, "tons/day"), "cannot be converted to mg/L"),
+        (chemistry("arsenic", "5 ug/kg", "mg/L"), "cannot be converted to mg/L"),
+        (
+            chemistry("arsenic", None, None, condition="Not Detected", limit=1, limit_unit="mg/kg"),
+            "mg/kg",
+        ),
+        (chemistry("nitrate", 1, "mg/l as N", basis="as NO3"), "both as N and as NO3"),
+        (chemistry("chloride", 1, "mg/l as NaCl"), "as NaCl"),
+        (chemistry("chloride", -1, "mg/l"), "negative"),
+    ],
+)
+def test_what_cannot_be_used_is_rejected_and_never_relabelled(row, reason):
+    readings, [found] = harmonised([row])
+    assert not readings and reason in found
+
+
+def test_declared_units_fill_in_only_what_is_left_out():
+    rows = [
+        chemistry("nitrate", 4.427, unit, time=f"202{n}")
+        for n, unit in enumerate([None, "ug/L", "mg/L as N"])
+    ]
+    readings, _ = harmonised(rows, units={"nitrate": "mg/L as NO3"})
+    assert [each["value"] for each in readings] == pytest.approx([1, 0.001, 4.427])
+
+
+def test_one_result_is_kept_for_a_sample_and_fraction():
+    as_n = chemistry("nitrate", 0.613, "mg/l as N", sample="1")
+    others = [
+        as_n | {"value": 2.71, "unit": "mg/l asNO3"},
+        as_n | {"sample": "2"},
+        as_n | {"fraction": "Total"},
+    ]
+    readings, reasons = harmonised([as_n, *others])
+    assert ([each["value"] for each in readings], reasons) == ([0.613] * 3, [DUPLICATE])
+
+
+@pytest.mark.parametrize(
+    ("time", "zone", "utc", "precision"),
+    [
+        ("2024-07-01 10:00:00", "MST", "2024-07-01T17:00", "second"),
+        ("2024-07-01 10:00:00", "DST", "2024-07-01T16:00", "second"),
+        ("2024-07-01 9:30", None, "2024-07-01T15:30", "minute"),
+        ("2024-01-01T10:00:00.1239+01:00", "MST", "2024-01-01T09:00:00.123", "second"),
+        ("1955-07-01", "MST", "1955-07-01T00:00", "day"),
+        ("1955-07", None, "1955-07-01T00:00", "month"),
+        ("1955", None, "1955-01-01T00:00", "year"),
+        (date(2024, 7, 1), None, "2024-07-01T00:00", "day"),
+        (datetime.fromisoformat("2024-01-01T10:00"), None, "2024-01-01T17:00", "second"),
+        (datetime.fromisoformat("2024-01-01T10:00+02:00"), None, "2024-01-01T08:00", "second"),
+    ],
+)
+def test_times_become_utc_and_keep_their_precision(time, zone, utc, precision):
+    raw = pa.Table.from_pylist([ROW | {"time": time, "zone": zone}])
+    [reading], _ = harmonised(raw, timezone="America/Denver")
+    assert (reading["time"], reading["time_precision"]) == (
+        datetime.fromisoformat(f"{utc}Z"),
+        precision,
+    )
+
+
+def test_a_time_with_no_zone_needs_a_declared_one():
+    with pytest.raises(SourceError, match="Declare 'timezone'"):
+        harmonised([{}, {"time": "2024-05-01 10:00:00"}])
+
+
+@pytest.mark.parametrize("zone", ["America/Denver", "America/Santiago", "Australia/Lord_Howe"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_year_of_local_times_comes_back_whole(zone, order):
+    times = [datetime(2023, 1, 1, tzinfo=UTC) + timedelta(minutes=30 * n) for n in range(17_520)]
+    rows = [
+        {"site": site, "time": time.astimezone(ZoneInfo(zone)).replace(tzinfo=None), "value": n}
+        for n, time in enumerate(times)
+        for site in "ab"
+    ]
+    readings, reasons = harmonised(rows[::order], timezone=zone)
+    assert [(e["value"], e["time"]) for e in readings] == list(enumerate(times)) * 2
+    assert not reasons
+
+
+def test_a_skipped_time_and_a_lone_repeated_one_are_not_guessed():
+    rows = [{"time": "2024-03-10 02:30"}, {"time": "2024-11-03 01:30"}]
+    readings, reasons = harmonised(rows, timezone="America/Denver")
+    assert not readings and [each.split()[-1] for each in reasons] == ["skips", "repeats"]
+
+
+def test_locations_become_wgs84_and_say_how():
+    # Meades Ranch, the origin of NAD27, lies at 39 13 26.712 N, 98 32 31.745 W in NAD83.
+    ranch = facts(Site("a", longitude=-98.5418072, latitude=39.2240794, crs="NAD27"))
+    assert (ranch["longitude"], ranch["latitude"]) == pytest.approx(
+        (-98.542151, 39.224087), abs=1e-4
+    )
+    assert "NAD27" in ranch["location_note"] and "within" in ranch["location_note"]
+    assert (
+        "unknown" in facts(Site("a", longitude="-106", latitude="34", crs="UNKWN"))["location_note"]
+    )
+    for site in (Site("a", None, 35, -106), Site("a", None, 0, 0), Site("a", None, 1, 1, "Tokio?")):
+        assert facts(site)["longitude"] is None
+    assert facts(Site("a", well_depth="30.48", well_depth_unit="m")) == {
+        "well_depth": pytest.approx(100)
+    }
+
+
+@needs_shared
+def test_every_row_of_the_potomac_file_is_stored_or_set_aside(loader):
+    columns = {
+        "site": "MonitoringLocationIdentifier",
+        "analyte": "CharacteristicName",
+        "zone": "ActivityStartTime/TimeZoneCode",
+        "value": "ResultMeasureValue",
+        "unit": "ResultMeasure/MeasureUnitCode",
+        "basis": "MethodSpeciationName",
+        "condition": "ResultDetectionConditionText",
+        "limit": "DetectionQuantitationLimitMeasure/MeasureValue",
+        "limit_unit": "DetectionQuantitationLimitMeasure/MeasureUnitCode",
+        "fraction": "ResultSampleFractionText",
+        "sample": "ActivityIdentifier",
+        "medium": "ActivityMediaName",
+        "activity": "ActivityTypeCode",
+    }
+    (folder := loader.workspace.folder / "lab").mkdir()
+    with (
+        (SHARED / "water/wqp/legacy_results_potomac.csv").open() as given,
+        (folder / "all.csv").open("w") as out,
+    ):
+        writer = csv.writer(out)
+        writer.writerow(["time", *columns])
+        for row in csv.DictReader(given):
+            time = f"{row['ActivityStartDate']} {row['ActivityStartTime/Time']}"
+            writer.writerow([time, *(row[name] for name in columns.values())])
+    loader.write({"lab": {"type": "sheets", "path": "lab"}})
+    loader.run()
+    reasons = Counter()
+    for each in loader.rejected():
+        reasons[each.reason] += each.copies
+    stored = loader.rows("parameter, value, original_unit, basis, non_detect, detection_limit")
+    assert len(stored) + reasons.total() == 8043
+    assert reasons["a quality-control sample"] == 213
+    assert reasons["a sample of soil, not of water"] == 72
+    assert {row[3] for row in stored if row[0] == "nitrate"} == {"N"}
+    assert ("nitrate", 0.613, "mg/l as N") in {row[:3] for row in stored}
+    assert all(row[1] is None and row[5] > 0 for row in stored if row[4])
