@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import wait
+from dataclasses import replace
 from pathlib import Path
 
 from strandline.errors import GranuleError, StrandlineError, UnavailableError
@@ -13,6 +14,7 @@ from strandline.mosaics.record import Input, as_metadata
 from strandline.mosaics.shaping import Frame, StartOver, Substance
 from strandline.raster import extent, overlap
 from strandline.raster.engine import Engine, Method, Stroke
+from strandline.raster.outline import outline
 from strandline.raster.pyramid import Finish
 from strandline.raster.scene import Scene
 from strandline.raster.shelf import Shelf
@@ -38,6 +40,7 @@ class Draft:
         self._marks = {id: mark for mark, id in enumerate(self.granules, 1)}
         self._substance = Substance()
         self._remarks: dict[str, str] = {}
+        self._outlines: dict[str, list[list[float]]] = {}
 
     def begin(self, workers: Workers, shelf: Shelf, scratch: Path, newest_first: bool) -> None:
         """Start, or start again, on an empty canvas."""
@@ -77,6 +80,7 @@ class Draft:
         self.engine = self.engine or self._start_engine()
         self._strokes[id] = self.engine.paint(scene, self._marks[id])
         self._unchecked.append(id)
+        self._outlines[id] = outline(scene, self.engine.grid)
         if scene.remark:
             self._remarks[id] = scene.remark
         return self._strokes[id]
@@ -140,7 +144,10 @@ class Draft:
                 return Input.of(granule, "no pixels", "it is empty there, or others cover it.")
             return Input.of(granule, "no pixels", "it lies outside the grid.")
 
-        return [became(id, granule) for id, granule in self.granules.items()]
+        return [
+            replace(became(id, granule), outline=self._outlines.get(id, ()))
+            for id, granule in self.granules.items()
+        ]
 
     def outcome(self) -> tuple[Engine, dict[str, str]]:
         """The finished mosaic and the metadata for its COG. Raises what stopped it."""

@@ -62,7 +62,7 @@ def write_item(store: Store, stored: StoredDay) -> None:
                     {
                         key: value
                         for key, value in asdict(each).items()
-                        if value and key != "version"
+                        if value and key not in ("version", "outline")
                     }
                     for each in inputs
                 ],

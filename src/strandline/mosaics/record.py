@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from strandline.errors import StoreError
@@ -29,6 +29,8 @@ class Input:
     end: str
     status: Status
     reason: str = ""
+    outline: Sequence[Sequence[float]] = field(default=(), compare=False)
+    """The corners of its raster in the mosaic's CRS, if it has a simple shape there."""
 
     @classmethod
     def of(cls, granule: Granule, status: Status, reason: str = "") -> Input:

@@ -1,0 +1,30 @@
+"""The edge of a scene's raster on a grid, in a few points."""
+
+from __future__ import annotations
+
+import numpy as np
+import shapely
+
+from strandline.raster.crs import full_turn, near_longitude
+from strandline.raster.grid import Grid
+from strandline.raster.scene import Scene
+from strandline.raster.warp import lattice, project
+
+
+def outline(scene: Scene, grid: Grid) -> list[list[float]]:
+    """Corners in the grid's CRS. None, where the map tears the edge or cannot show all of it."""
+    cols, rows = (
+        np.concatenate([each[0], each[1:, -1], each[-1, -2::-1], each[-2:0:-1, 0]])
+        for each in lattice(scene.window, 9)
+    )
+    x, y = project(scene, grid.crs, cols, rows)
+    if not np.isfinite(x + y).all():
+        return []
+    if turn := full_turn(grid.crs):
+        x = np.unwrap(x, period=turn)
+        x += near_longitude(x.mean(), (grid.bounds.west + grid.bounds.east) / 2, turn) - x.mean()
+    shape = shapely.Polygon(np.column_stack([x, y]))
+    if not shape.is_valid:
+        return []
+    corners = shapely.get_coordinates(shape.simplify(shape.area**0.5 / 500))[:-1]
+    return [[float(f"{value:.8g}") for value in corner] for corner in corners]
