@@ -264,7 +264,7 @@ def test_products_that_wait_for_each_other_take_turns(held, monkeypatch):
         after = tuple(task.id for task in plan)
         plan.tasks.append(strandline.Task((name,), "catalog", key, "test", after=after))
     monkeypatch.setattr("strandline.remote.maap.submitting.sleep", lambda _: held.work())
-    assert strandline.run(plan, on="maap").ok
+    assert not strandline.run(plan, on="maap").failures
     assert held.maap.tags() == ["a_upkeep", "b_upkeep", "a_upkeep"]
 
 
@@ -323,6 +323,7 @@ def test_credentials_are_renewed_and_cover_only_their_prefix(held, is_flat, monk
     held.submit()
     assert len(held.maap.keys) == 2  # For the store, and for the source.
     held.maap.keys_last = timedelta(minutes=1)
+    held.s3.latency = 0.12  # obstore asks for new keys at most every tenth of a second.
     assert held.submit()["build", "2024-03-01"].status == "submitted"
     assert len({r.access_key for r in held.s3.requests}) > 4
     assert {r.access_key for r in held.s3.requests} <= set(held.maap.keys)
