@@ -67,7 +67,7 @@ def make_plan(
     project, names = context.project, [names] if isinstance(names, str) else list(names)
     if only and only_sources:
         raise ProjectError("--only leaves the sources out, and --sources the products. Give one.")
-    chosen = _choose(project, names, only)
+    chosen = chosen_products(project, names, only)
     needy = [name for name, product in chosen.items() if product.needs() and not only]
     loaded = [name for name, source in project.sources.items() if source.has_tasks]
     loaded = [
@@ -81,16 +81,16 @@ def make_plan(
         # Forcing a product must not fetch the whole history of its sources again.
         is_meant = only_sources or (bool(names) and not needy)
         plan_sources(result, loaded, needy, force=context.options.force and is_meant)
-    reads: dict[type[Product], set[type[Product]]] = {type(p): set() for p in chosen.values()}
+    reads: dict[type[Product], set[type[Product]]] = {p.family(): set() for p in chosen.values()}
     for product in chosen.values():
-        upstream = {type(chosen[name]) for name in product.upstream() if name in chosen}
-        reads[type(product)] |= upstream - {type(product)}
+        upstream = {chosen[name].family() for name in product.upstream() if name in chosen}
+        reads[product.family()] |= upstream - {product.family()}
     for kind in TopologicalSorter(reads).static_order():
-        kind.plan({name: each for name, each in chosen.items() if type(each) is kind}, result)
+        kind.plan({name: each for name, each in chosen.items() if each.family() is kind}, result)
     return result
 
 
-def _choose(project: Project, names: list[str], only: bool) -> dict[str, Product]:
+def chosen_products(project: Project, names: list[str], only: bool) -> dict[str, Product]:
     products = project.products
     wanted = set() if names else set(products)
     for name in names:

@@ -76,7 +76,7 @@ def access(
 
     if isinstance(what, Plan):
         return workspace_access(what.context.project, what.products)
-    return workspace_access(what, planning._choose(what, list(names), only))
+    return workspace_access(what, planning.chosen_products(what, list(names), only))
 
 
 def sweep_scratch(context: Context) -> None:

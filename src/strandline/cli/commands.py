@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -173,10 +174,13 @@ def backfill(
 ) -> None:
     """Do what is missing on past days."""
     from strandline.cli import show
+    from strandline.running import access
 
-    with explained(as_json):
+    with explained(as_json), ExitStack() as stack:
+        loaded = strandline.load_project(project)
+        stack.enter_context(access(loaded, names, on=on, only=only))
         planned = strandline.plan_backfill(
-            strandline.load_project(project),
+            loaded,
             names,
             first,
             last,

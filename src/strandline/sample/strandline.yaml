@@ -23,3 +23,8 @@ products:
     type: layer
     description: Generated tracks of made-up drifting buoys.
     source: tracks
+  level-trends:
+    type: trend
+    description: Trends in the generated water levels of made-up wells.
+    sources: [wells]
+    parameter: waterlevel

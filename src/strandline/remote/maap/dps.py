@@ -108,7 +108,7 @@ class Wps(Dps):
             read,
             method="POST",
             headers={"Content-Type": "application/xml"},
-            form=_EXECUTE.format(self.algorithm, listed).encode(),
+            body=_EXECUTE.format(self.algorithm, listed).encode(),
             accept={500},
         )
 
