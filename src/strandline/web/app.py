@@ -11,6 +11,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from strandline import __version__
 from strandline.project import Project
 from strandline.web.features import add_features
+from strandline.web.page.routes import add_page
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
@@ -25,6 +26,7 @@ def create_app(
     )
     app.state.project = project
     add_features(app, project.database, all_tables)
+    add_page(app, project)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     # Any web page can point a name of its own at 127.0.0.1, and then read what is served there.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts), www_redirect=False)

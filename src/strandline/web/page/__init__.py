@@ -1,0 +1,1 @@
+"""The page: its files, and the answers that its script asks for."""

@@ -1,0 +1,236 @@
+"""A day of a mosaic or a cube, as physical values at any zoom."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from datetime import date
+from functools import cached_property, lru_cache
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from strandline.context import Context
+from strandline.cubes import metadata
+from strandline.cubes.planning import list_cogs, zarr_folder
+from strandline.cubes.product import Cube
+from strandline.cubes.shards import Position, read_index
+from strandline.cubes.state import ROOT, Slice, State, read_state, slot_folder
+from strandline.errors import GranuleError
+from strandline.mosaics.holdings import DayKeys, stored_files
+from strandline.mosaics.record import read_inputs
+from strandline.raster.cog.reader import Cog
+from strandline.raster.crs import Array, full_turn, near_longitude, transformer
+from strandline.raster.grid import TILE, Grid, Window
+from strandline.raster.scene import Band, Layout
+from strandline.store import Entry, Store
+
+_NOTHING = Window(0, 0, 0, 0)
+
+
+class Raster(ABC):
+    grid: Grid
+    layout: Layout
+    version: str
+    """Changes whenever its pixels do."""
+
+    @abstractmethod
+    def stored(self, depth: int, window: Window) -> Array:
+        """Stored values with NaN for gaps, from the grid halved `depth` times."""
+
+    @abstractmethod
+    def occupied(self) -> Window:
+        """Pixels that hold all the data."""
+
+    def granules(self) -> list[dict[str, Any]]:
+        return []
+
+    @property
+    def deepest(self) -> int:
+        return len(self.grid.levels()) - 1
+
+    def read(self, depth: int, window: Window) -> Array:
+        """Physical values, NaN outside the grid."""
+        bands = self.layout.bands
+        out = np.full((len(bands), window.height, window.width), np.nan, self.layout.work_dtype)
+        inside = window.intersection(self.grid.levels()[depth])
+        if inside.area:
+            out[:, *inside.within(window)] = self.stored(depth, inside)
+        for values, band in zip(out, bands, strict=True):
+            if (band.scale, band.offset) != (1, 0):
+                values[...] = values * band.scale + band.offset
+        return out
+
+    def at(self, crs: str, x: float, y: float) -> list[float]:
+        """Each band's value under a point."""
+        grid = self.grid
+        xs, ys = transformer(crs, grid.crs)(np.array([x]), np.array([y]))
+        if (turn := full_turn(grid.crs)) and crs != grid.crs:
+            xs = near_longitude(xs, (grid.bounds.west + grid.bounds.east) / 2, turn)
+        row, col = (grid.north - ys[0]) / grid.cell_height, (xs[0] - grid.west) / grid.cell_width
+        row, col = (math.floor(each) if math.isfinite(each) else -1 for each in (row, col))
+        # By way of text, so that a float32 is not shown with digits that it does not have.
+        return [float(str(v)) for v in self.read(0, Window(row, col, row + 1, col + 1))[:, 0, 0]]
+
+    @cached_property
+    def sample(self) -> Array:
+        """All the data, at a zoom where that is small."""
+        window, depth = self.occupied(), 0
+        while max(window.width, window.height) > TILE and depth < self.deepest:
+            top, left, bottom, right = window
+            window, depth = Window(top // 2, left // 2, -(-bottom // 2), -(-right // 2)), depth + 1
+        return self.read(depth, window)
+
+
+class CogDay(Raster):
+    def __init__(self, store: Store, entry: Entry) -> None:
+        self._cog = cog = Cog(store, entry.key, entry.size)
+        self.grid, self.layout, self.version = cog.grid, cog.layout, entry.version
+        if not cog.levels[0].page.is_tiled or [e.window for e in cog.levels] != cog.grid.levels():
+            raise GranuleError(f"{entry.key} has overviews that Strandline did not write.")
+
+    def stored(self, depth: int, window: Window) -> Array:
+        return self._cog.read(self._cog.levels[depth], window)
+
+    def occupied(self) -> Window:
+        return self._cog.levels[0].occupied()
+
+    def granules(self) -> list[dict[str, Any]]:
+        shown = ("name", "start", "status", "reason", "outline")
+        inputs = read_inputs(self._cog.store, self._cog.key)
+        return [{key: getattr(each, key) for key in shown} for each in inputs]
+
+
+class CubeDay(Raster):
+    """A cube has no overviews. Those of the COG that a slice was copied from stand in for them."""
+
+    def __init__(
+        self, store: Store, folder: str, state: State, slot: int, twin: Raster | None
+    ) -> None:
+        self._store, self._folder, self._state, self._slot = store, folder, state, slot
+        self.grid, values = state.grid, state.values
+        named = zip(values.bands, values.units, strict=True)
+        bands = tuple(Band(name, unit, values.scale, values.offset) for name, unit in named)
+        self.layout = Layout(bands, values.dtype, float(values.nodata))
+        self.version = state.shown[slot].version
+        self._twin = twin if twin and twin.grid == self.grid else None
+        self._indexes: dict[str, dict[Position, tuple[int, int]]] = {}
+        self._thinned = lru_cache(16)(self._every_nth)
+
+    @cached_property
+    def _shards(self) -> dict[str, int]:
+        listed = self._store.list(slot_folder(self._folder, self._slot))
+        return {entry.key: entry.size for entry in listed}
+
+    def _span(self, row: int, col: int) -> tuple[str, int, int] | None:
+        """Where a chunk lies, if it is stored."""
+        down, across = (side // TILE for side in metadata.shard_shape(self._state))
+        place = row // down, col // across
+        shard = metadata.shard_key(self._state, self._slot, *place)
+        if (key := f"{self._folder}/{shard}") not in self._shards:
+            return None
+        if key not in self._indexes:
+            size = self._shards[key]
+            self._indexes[key] = read_index(self._store, key, size, self._state, place)
+        span = self._indexes[key].get((row, col))
+        return span and (key, *span)
+
+    def _every_nth(self, depth: int, window: Window) -> Array:
+        step, layout = 2**depth, self.layout
+        out = np.full((len(layout.bands), window.height, window.width), np.nan, layout.work_dtype)
+        rows = np.arange(window.top, window.bottom) * step
+        cols = np.arange(window.left, window.right) * step
+        for row in np.unique(rows // TILE).tolist():
+            down = np.flatnonzero(rows // TILE == row)[:, None]
+            for col in np.unique(cols // TILE).tolist():
+                if span := self._span(row, col):
+                    across = np.flatnonzero(cols // TILE == col)
+                    chunk = self._chunk(*span)
+                    out[:, down, across] = chunk[:, rows[down] % TILE, cols[across] % TILE]
+        out[out == layout.nodata] = np.nan
+        return out
+
+    def _chunk(self, key: str, offset: int, size: int) -> Array:
+        try:
+            data = imagecodecs.zstd_decode(self._store.read(key, offset, size))
+            values = np.frombuffer(data, self.layout.dtype).reshape(TILE, TILE, -1)
+        except (imagecodecs.ZstdError, ValueError) as error:
+            raise GranuleError(f"{key} is damaged ({error}).") from error
+        return values.transpose(2, 0, 1)
+
+    def stored(self, depth: int, window: Window) -> Array:
+        return (self._thinned if depth > 1 else self._every_nth)(depth, window)
+
+    def read(self, depth: int, window: Window) -> Array:
+        source = self._twin if depth and self._twin else super()
+        return source.read(depth, window)
+
+    def occupied(self) -> Window:
+        if self._twin:
+            return self._twin.occupied()
+        tiles = [tile for tile in self.grid.window.tiles() if self._span(*tile)]
+        if not tiles:
+            return _NOTHING
+        first, last = np.min(tiles, axis=0).tolist(), np.max(tiles, axis=0).tolist()
+        return Window.of_tile(*first).union(Window.of_tile(*last)).intersection(self.grid.window)
+
+    def granules(self) -> list[dict[str, Any]]:
+        return self._twin.granules() if self._twin else []
+
+
+class Rasters:
+    """Opens days, and keeps the last few open for as long as they are unchanged."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._cog = lru_cache(16)(lambda entry: CogDay(context.store, entry))
+        self._state = lru_cache(16)(lambda folder, _: read_state(context.store, folder))
+        self._slice = lru_cache(16)(self._open_slice)
+
+    def days(self, name: str) -> list[date]:
+        if isinstance(self._context.project.products[name], Cube):
+            state, _ = self._cube(name)
+            return [each.day for each in state.shown] if state else []
+        held = stored_files(self._context.store, name)
+        return [day for day, files in held.items() if DayKeys(name, day).cog in files]
+
+    def day(self, name: str, day: date) -> Raster | None:
+        cube = self._context.project.products[name]
+        if not isinstance(cube, Cube):
+            entry = self._context.store.stat(DayKeys(name, day).cog)
+            return self._cog(entry) if entry else None
+        mirrored = self._context.store.stat(DayKeys(cube.mosaic, day).cog) if cube.mosaic else None
+        return self._slice(name, day, self._cube(name)[1], mirrored)
+
+    def through_time(self, name: str, crs: str, x: float, y: float) -> dict[date, list[float]]:
+        """A point's values on each day that has any."""
+        store = self._context.store
+        state = self._cube(name)[0] if self._context.project.products[name].type == "cube" else None
+
+        def at(slot: int) -> list[float]:
+            if state:
+                return CubeDay(store, zarr_folder(name), state, slot, None).at(crs, x, y)
+            raster = self.day(name, days[slot])
+            return raster.at(crs, x, y) if raster else []
+
+        days = [each.day for each in state.shown] if state else self.days(name)
+        found = zip(days, store.each(at, range(len(days))), strict=True)
+        return {day: values for day, values in found if any(map(math.isfinite, values))}
+
+    def _cube(self, name: str) -> tuple[State | None, Entry | None]:
+        root = self._context.store.stat(f"{zarr_folder(name)}/{ROOT}")
+        return self._state(zarr_folder(name), root), root
+
+    def _open_slice(
+        self, name: str, day: date, root: Entry | None, mirrored: Entry | None
+    ) -> Raster | None:
+        state, cube = self._state(zarr_folder(name), root), self._context.project.products[name]
+        assert isinstance(cube, Cube)
+        slices: dict[date, Slice] = {each.day: each for each in state.shown} if state else {}
+        if state is None or day not in slices:
+            return None
+        copied = {each.slice for each in list_cogs(cube, self._context)} if mirrored else set()
+        twin = self._cog(mirrored) if slices[day] in copied else None
+        slot = state.shown.index(slices[day])
+        return CubeDay(self._context.store, zarr_folder(name), state, slot, twin)

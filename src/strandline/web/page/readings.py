@@ -1,0 +1,125 @@
+"""A source's sites, and a site's readings for a chart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from strandline.context import Context
+from strandline.database.base import Database
+from strandline.raster.crs import LONLAT, Array
+from strandline.raster.grid import Bounds
+from strandline.series.needs import Need
+from strandline.series.selection import StoredSeries, select
+from strandline.series.tables import READING, SITE, Tables
+from strandline.web.filters import Box
+from strandline.web.page.tables import ROWS_A_PAGE, Found
+
+MOST_READINGS = 4_000
+"""A longer series is drawn from the lowest and the highest of each of its stretches."""
+
+_CHARTED = ("time", "value", "detection_limit", "unit", "datum")
+
+
+class SiteFeatures:
+    """The sites of a source, in the manner of `TableFeatures`."""
+
+    def __init__(self, context: Context, need: Need) -> None:
+        self.series = select(context, need).series
+        self.columns = {"site": "text", "parameters": "text", **SITE}
+        parameters: dict[int, set[str]] = {}
+        for each in self.series:
+            parameters.setdefault(each.site.key, set()).add(each.parameter)
+        self._sites = {
+            each.site.key: {
+                "site": each.site.site,
+                "parameters": ", ".join(sorted(parameters[each.site.key])),
+                **{name: getattr(each.site, name) for name in SITE},
+            }
+            for each in sorted(self.series, key=lambda each: each.site.site)
+        }
+        places = [(site["longitude"], site["latitude"]) for site in self._sites.values()]
+        self._places = np.array(places, float).reshape(-1, 2)
+
+    def crs(self) -> str:
+        return LONLAT
+
+    def count(self) -> int:
+        return len(self._sites)
+
+    def extent(self) -> Bounds | None:
+        placed = self._places[~np.isnan(self._places).any(axis=1)]
+        return Bounds(*placed.min(0).tolist(), *placed.max(0).tolist()) if len(placed) else None
+
+    def within(self, boxes: list[Box], column: str | None) -> Found:
+        inside = np.zeros(len(self._places), bool)
+        for box in boxes:
+            inside |= ((self._places >= box[:2]) & (self._places <= box[2:])).all(axis=1)
+        ids = np.array(list(self._sites))[inside].tolist()
+        values = [self._sites[id_][column] if column else None for id_ in ids]
+        return Found(ids, np.asarray(shapely.points(self._places[inside])), values, len(ids))
+
+    def rows(self, offset: int) -> list[dict[str, Any]]:
+        return [self._row(id_) for id_ in list(self._sites)[offset : offset + ROWS_A_PAGE]]
+
+    def feature(self, id_: int) -> dict[str, Any] | None:
+        return self._row(id_) if id_ in self._sites else None
+
+    def _row(self, id_: int) -> dict[str, Any]:
+        return {"id": str(id_), "values": list(self._sites[id_].values())}
+
+
+def series_behind(context: Context, needs: Iterable[Need], row: dict[str, Any]) -> list[StoredSeries]:
+    """The series of the site that a derived product's row names."""
+    found = {each.id: each for need in needs for each in select(context, need).series}
+    return [
+        each
+        for each in found.values()
+        if each.site.site == row.get("site")
+        and row.get("source") in (None, each.source)
+        and row.get("parameter") in (None, each.parameter)
+    ]
+
+
+def charts(database: Database, series: Sequence[StoredSeries]) -> list[dict[str, Any]]:
+    """One for each series, unit and datum, since values that differ in those do not compare."""
+    found = []
+    sql = f"SELECT {', '.join(_CHARTED)} FROM {{readings}} WHERE series = :series ORDER BY time"
+    for each in series:
+        kinds = {name: READING[name] for name in _CHARTED}
+        batches = list(database.read(Tables(database).sql(sql), kinds, series=each.id))
+        if not batches:
+            continue
+        table = pa.Table.from_batches(batches)
+        times = table["time"].to_numpy().astype("datetime64[ms]").astype(np.int64)
+        values, limits = table["value"].to_numpy(), table["detection_limit"].to_numpy()
+        numbered = table.append_column("row", pa.array(np.arange(len(table))))
+        groups = numbered.group_by(["unit", "datum"], use_threads=False).aggregate([("row", "list")])
+        for group in groups.to_pylist():
+            rows = np.array(group["row_list"])
+            is_missing = np.isnan(values[rows])
+            found.append(
+                {
+                    "parameter": each.parameter,
+                    "source": each.source,
+                    "unit": group["unit"],
+                    "datum": group["datum"],
+                    "count": len(rows),
+                    "is_thinned": len(rows) > MOST_READINGS,
+                    "values": _thinned(times, values, rows[~is_missing]),
+                    "non_detects": _thinned(times, limits, rows[is_missing]),
+                }
+            )
+    return found
+
+
+def _thinned(times: Array, values: Array, rows: Array) -> list[list[Any]]:
+    if len(rows) > MOST_READINGS:
+        stretches = np.array_split(rows, MOST_READINGS // 2 - 1)
+        ends = [part[end(values[part])] for part in stretches for end in (np.argmin, np.argmax)]
+        rows = np.unique([rows[0], *ends, rows[-1]])
+    return [times[rows].tolist(), values[rows].tolist()]

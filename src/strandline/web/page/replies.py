@@ -1,0 +1,30 @@
+"""What the page's routes share: their JSON, and how they are told of a view."""
+
+import math
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Depends, HTTPException, Query, Response
+
+from strandline.raster.grid import Bounds
+
+Number = Annotated[float, Query(allow_inf_nan=False)]
+
+
+def as_json(content: Any) -> Response:
+    """NaN and infinity become null."""
+    return Response(msgspec.json.encode(content), media_type="application/json")
+
+
+def _frame(bbox: str, pixel: Annotated[float, Query(ge=1e-12, le=1e12)]) -> tuple[Bounds, float]:
+    try:
+        bounds = Bounds(*map(float, bbox.split(",")))
+    except (TypeError, ValueError):
+        raise HTTPException(400, "bbox must be four numbers: west, south, east, north.") from None
+    if not (math.isfinite(sum(bounds)) and bounds[0] < bounds[2] and bounds[1] < bounds[3]):
+        raise HTTPException(400, "bbox has no area. Give west, south, east, north.")
+    return bounds, pixel
+
+
+Frame = Annotated[tuple[Bounds, float], Depends(_frame)]
+"""The bounds of a map, and the side of its pixels."""

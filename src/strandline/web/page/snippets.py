@@ -1,0 +1,71 @@
+"""Code that opens a product in other programs. It never holds a password."""
+
+from __future__ import annotations
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from strandline.database.address import is_postgres
+from strandline.database.schema import Table, quote
+from strandline.series.tables import VIEW
+
+Snippet = dict[str, str]
+
+_IN_QGIS = "Paste into the Python console of QGIS."
+_GDAL = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
+_NOT_SECRET = ("host", "port", "dbname", "user", "sslmode", "service")
+
+
+def for_cog(href: str, name: str) -> list[Snippet]:
+    scheme, _, rest = href.partition("://")
+    path = _GDAL[scheme] + rest if rest else href
+    python = f"import rioxarray\n\ndata = rioxarray.open_rasterio({path!r}, mask_and_scale=True)"
+    return [
+        _snippet("QGIS", f"iface.addRasterLayer({path!r}, {name!r})", _IN_QGIS),
+        _snippet("xarray", python),
+    ]
+
+
+def for_cube(href: str) -> list[Snippet]:
+    note = "A bucket needs s3fs, gcsfs or adlfs." if "://" in href else ""
+    return [_snippet("xarray", f"import xarray\n\ncube = xarray.open_zarr({href!r})", note)]
+
+
+def for_table(address: str, table: Table) -> list[Snippet]:
+    name = table.name
+    if is_postgres(address):
+        shape = f" ({quote(table.geometry.column)})" if table.geometry else ""
+        source = f"{_connection(address)} table=public.{quote(name)}{shape}"
+        qgis = f"iface.addVectorLayer({source!r}, {name!r}, 'postgres')"
+    else:
+        qgis = f"iface.addVectorLayer({f'{address}|layername={name}'!r}, {name!r}, 'ogr')"
+    return [_snippet("QGIS", qgis, _IN_QGIS), _duckdb(address, quote(name), "")]
+
+
+def for_readings(address: str, source: str) -> list[Snippet]:
+    return [_duckdb(address, VIEW, f" WHERE source = {_literal(source)}")]
+
+
+def _duckdb(address: str, table: str, where: str) -> Snippet:
+    if is_postgres(address):
+        attach = f"ATTACH {_literal(_connection(address))} AS db (TYPE postgres, READ_ONLY);"
+        note = "A password is read from PGPASSWORD or ~/.pgpass."
+        return _snippet("DuckDB", f"{attach}\nSELECT * FROM db.public.{table}{where};", note)
+    query = f"SELECT * FROM {table}{where}"
+    return _snippet(
+        "DuckDB",
+        f"import duckdb, pyogrio\n\n_, rows = pyogrio.read_arrow({address!r}, sql={query!r})\n"
+        "duckdb.sql('SELECT * FROM rows').show()",
+    )
+
+
+def _connection(address: str) -> str:
+    given = conninfo_to_dict(address)
+    return make_conninfo("", **{key: given[key] for key in _NOT_SECRET if key in given})
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _snippet(program: str, code: str, note: str = "") -> Snippet:
+    return {"program": program, "code": code, "note": note}

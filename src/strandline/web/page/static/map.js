@@ -1,0 +1,126 @@
+// A Leaflet map of plain x and y in a product's own CRS. The server does all the projecting.
+
+import { el, fill, get, latest, rounded } from "./dom.js";
+
+export const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
+export const latLngs = (points) => points.map(([x, y]) => [y, x]);
+
+const LINES = {
+  land: { pane: "land", stroke: false, fillColor: "#27394a", fillOpacity: 1, fillRule: "nonzero" },
+  lakes: { pane: "land", stroke: false, fillColor: "#0e1c2b", fillOpacity: 1 },
+  borders: { pane: "lines", color: "#8fa6ba", weight: 0.8, opacity: 0.5 },
+  coast: { pane: "lines", color: "#a9c3d6", weight: 0.8, opacity: 0.75 },
+  graticule: { pane: "lines", color: "#8fb4d1", weight: 0.6, opacity: 0.3 },
+};
+
+export class MapView {
+  /** `backdrop()` gives the path and the query at which land and graticule are found. */
+  constructor(view, node, backdrop) {
+    this.map = L.map(node, { crs: L.CRS.Simple, zoomSnap: 0.25, attributionControl: false });
+    this.renderers = {};
+    for (const [pane, zIndex] of Object.entries({ land: 150, lines: 300 })) {
+      Object.assign(this.map.createPane(pane).style, { zIndex, pointerEvents: "none" });
+      this.renderers[pane] = L.canvas({ pane, padding: 0.25 });
+    }
+    this.lines = L.layerGroup().addTo(this.map);
+    this.labels = el(".graticule");
+    this.scale = el(".scale");
+    node.append(this.labels, this.scale);
+    const home = el("a", { role: "button", href: "#", title: "Show all", "aria-label": "Show all" }, "⤢");
+    L.DomEvent.on(home, "click", L.DomEvent.stop).on(home, "click", () => this.fit());
+    this.map.zoomControl.getContainer().append(home);
+
+    const orient = latest(view, async (signal) => {
+      const [path, query] = backdrop();
+      this.draw(await get(path, { ...query, ...this.frame(0.25) }, signal));
+    });
+    this.map.on("movestart zoomstart", () => fill(this.labels));
+    this.map.on("moveend", () => (this.measure(), orient()));
+    const watcher = new ResizeObserver(() => this.map.invalidateSize());
+    watcher.observe(node);
+    view.signal.addEventListener("abort", () => {
+      watcher.disconnect();
+      // Leaflet ends a zoom on a timer, which fails once the map is gone.
+      setTimeout(() => this.map.off().remove(), 500);
+    });
+  }
+
+  /** At zoom 0 a screen pixel is one cell of `grid`. The place in view is kept if it can be. */
+  use(grid, extent, maxZoom) {
+    const { map, grid: old } = this;
+    this.extent = boundsOf(extent);
+    if (JSON.stringify(grid) === JSON.stringify(old)) return;
+    const isKept = old?.crs.text === grid.crs.text && map.getBounds().intersects(this.extent);
+    const kept = isKept && [map.getCenter(), map.getZoom() + Math.log2(grid.cell_width / old.cell_width)];
+    const [across, down] = [1 / grid.cell_width, 1 / grid.cell_height];
+    const transformation = new L.Transformation(across, -grid.west * across, -down, grid.north * down);
+    this.grid = grid;
+    map.options.crs = L.extend({}, L.CRS.Simple, { transformation });
+    const side = Math.max(grid.width, grid.height);
+    Object.assign(map.options, { minZoom: Math.min(0, Math.floor(Math.log2(160 / side))), maxZoom });
+    if (kept) map.setView(...kept, { reset: true });
+    else this.fit({ reset: true });
+    map.fire("zoomlevelschange");
+  }
+
+  fit(options) {
+    this.map.fitBounds(this.extent, { padding: [36, 36], ...options });
+  }
+
+  pixel() {
+    return this.grid.cell_width / 2 ** this.map.getZoom();
+  }
+
+  /** What is in view and a margin around it, as the server asks for it. */
+  frame(margin) {
+    return { bbox: this.map.getBounds().pad(margin).toBBoxString(), pixel: this.pixel() };
+  }
+
+  draw(backdrop) {
+    this.lines.clearLayers();
+    for (const [name, style] of Object.entries(LINES)) {
+      const paths = backdrop[name].map((path) => latLngs(path.line ?? path));
+      const options = { ...style, renderer: this.renderers[style.pane], interactive: false };
+      if (paths.length) (style.fillColor ? L.polygon : L.polyline)(paths, options).addTo(this.lines);
+    }
+    this.label(backdrop.graticule);
+  }
+
+  /** Name each line where it crosses the top edge, or else the right one. */
+  label(graticule) {
+    const placed = [];
+    const { x: width, y: height } = this.map.getSize();
+    for (const { label, line } of graticule) {
+      const points = latLngs(line).map((point) => this.map.latLngToContainerPoint(point));
+      const crossing = (axis, at, isInside) =>
+        points.slice(1).flatMap((end, index) => {
+          const start = points[index];
+          const share = (at - start[axis]) / (end[axis] - start[axis]);
+          return share >= 0 && share <= 1 ? start.add(end.subtract(start).multiplyBy(share)) : [];
+        }).find(isInside);
+      const top = () => crossing("y", 11, ({ x }) => x > 70 && x < width - 50);
+      const right = () => crossing("x", width - 24, ({ y }) => y > 30 && y < height - 20);
+      const at = /[NS]/.test(label) ? (right() ?? top()) : (top() ?? right());
+      if (at && placed.every(([other]) => other.distanceTo(at) > 44)) placed.push([at, label]);
+    }
+    const span = ([{ x, y }, label]) => el("span", { style: { left: `${x}px`, top: `${y}px` } }, label);
+    fill(this.labels, placed.map(span));
+  }
+
+  measure() {
+    const { name, metres } = this.grid.crs;
+    let pixel = this.pixel() * metres;
+    // Web Mercator's metres are true only at the equator.
+    if (name === "EPSG:3857") pixel /= Math.cosh(this.map.getCenter().lat / 6378137);
+    const power = 10 ** Math.floor(Math.log10(110 * pixel));
+    const length = power * ([5, 2].find((step) => step * power <= 110 * pixel) ?? 1);
+    const text = length < 1000 ? `${rounded(length)} m` : `${length / 1000} km`;
+    fill(this.scale, metres && el("b", { style: { width: `${length / pixel}px` } }, text), name);
+  }
+
+  mark(point) {
+    this.marker?.remove();
+    const icon = L.divIcon({ className: "mark", iconSize: [18, 18] });
+    this.marker = point && L.marker(point, { icon, interactive: false, keyboard: false }).addTo(this.map);
+  }
+}
