@@ -86,6 +86,10 @@ class Database(ABC):
     ) -> Iterator[pa.RecordBatch]:
         """Stream a large result, typed alike by both databases. Ask nothing else meanwhile."""
 
+    @abstractmethod
+    def read_only(self, sql: str) -> AbstractContextManager[tuple[list[str], Iterator[Row]]]:
+        """The column names and the rows of a user's own query, which can change nothing."""
+
     def value(self, sql: str, /, **values: Any) -> Any:
         """The first column of the first row, or None."""
         rows = self.query(sql, **values)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 from pydantic import AfterValidator, Field, model_validator
 
 from strandline.database.schema import stored_name
-from strandline.product import Product
+from strandline.publishing import tasks as publishing
+from strandline.publishing.settings import Published
 from strandline.settings import fingerprint, invalid
 from strandline.sources.base import Source, SourceReference
 from strandline.sources.files import Files
@@ -16,6 +17,7 @@ from strandline.vector.features import Names, Reading
 
 if TYPE_CHECKING:
     from strandline.context import Context
+    from strandline.database.schema import Stamp
     from strandline.project import Project
     from strandline.sources.feature_service import FeatureService
     from strandline.tasks import Outcome, Plan, Task
@@ -24,7 +26,7 @@ Mode = Literal["overwrite", "append", "upsert"]
 ColumnName = Annotated[str, Field(min_length=1), AfterValidator(stored_name)]
 
 
-class Layer(Reading, Product):
+class Layer(Reading, Published):
     """Database tables that are kept in step with vector files."""
 
     type: Literal["layer"]
@@ -99,6 +101,11 @@ class Layer(Reading, Product):
             return cast("FeatureService", source)
         return project.source(source, Files)
 
+    def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
+        from strandline.layers.records import tables_of
+
+        return tables_of(name, stamps)
+
     def check(self, name: str, project: Project) -> None:
         from strandline.layers.naming import check_table_of
 
@@ -110,9 +117,13 @@ class Layer(Reading, Product):
         from strandline.layers.planning import plan_layers
 
         plan_layers(products, plan)
+        publishing.plan_publications(products, plan)
+        plan.context.close()
 
     @classmethod
     def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
+        if task.action in publishing.ACTIONS:
+            return publishing.publish(products, task, context)
         from strandline.layers.actions import ACTIONS
 
         return ACTIONS[task.action](products, task, context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +93,15 @@ class Connected(Database):
 
         with self._explained():
             yield from from_rows(self._run(sql, values), columns)
+
+    @contextmanager
+    def read_only(self, sql: str) -> Iterator[tuple[list[str], Iterator[Row]]]:
+        self.execute("PRAGMA query_only = ON")
+        try:
+            with self._explained(), closing(self._run(sql, {})) as cursor:
+                yield [column[0] for column in cursor.description], cursor
+        finally:
+            self.execute("PRAGMA query_only = OFF")
 
     @contextmanager
     def _transaction(self, lock: str | None, is_outermost: bool) -> Iterator[None]:

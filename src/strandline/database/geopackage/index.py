@@ -5,12 +5,8 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 from strandline.database.schema import Table, quote
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _EXTENSION = "http://www.geopackage.org/spec120/#extension_rtree"
 
@@ -100,8 +96,8 @@ class FeatureIndex:
         sql = "UPDATE gpkg_ogr_contents SET feature_count = feature_count + ? WHERE table_name = ?"
         self.connection.execute(f"{sql} COLLATE NOCASE", [change, self.table])
 
-    def add(self, entries: list[NDArray[Any]]) -> None:
-        """Enter arrays of `rtree.ENTRY`, which are used up."""
+    def add(self, entries: bytearray) -> None:
+        """Enter records of `rtree.ENTRY`."""
         from strandline.database.geopackage import rtree
 
         rtree.add(self.connection, self.name, entries)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from strandline.database import wkb
 from strandline.database.batches import ahead, numbers
@@ -24,9 +22,9 @@ _LITTLE_ENDIAN, _HAS_BOX, _EMPTY = 0b1, 0b10, 0b1_0000
 
 def insert_rows(
     connection: sqlite3.Connection, table: Table, batches: Iterator[pa.RecordBatch]
-) -> tuple[int, list[NDArray[Any]]]:
+) -> tuple[int, bytearray]:
     """Return how many rows there were, and their entries for the R-tree."""
-    count, entries = 0, []
+    count, entries = 0, bytearray()  # It grows in place, so that nothing is held twice.
     for batch, found in ahead(partial(_encode, table), batches):
         insert = f"INSERT INTO {quote(table.name)} ({quote_all(batch.schema.names)})"
         insert_columns(connection, insert, [column.to_pylist() for column in batch.columns])
@@ -35,11 +33,11 @@ def insert_rows(
     return count, entries
 
 
-def _encode(table: Table, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[NDArray[Any]]]:
-    columns, entries = {name: _spelled(batch[name]) for name in batch.schema.names}, []
+def _encode(table: Table, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, bytes]:
+    columns, entries = {name: _spelled(batch[name]) for name in batch.schema.names}, b""
     if table.geometry and (shapes := columns.get(table.geometry.column)) is not None:
         boxes = wkb.bounds(shapes)
-        entries.append(rtree.entries_for(numbers(batch[table.id], "i8"), boxes))
+        entries = rtree.entries_for(numbers(batch[table.id], "i8"), boxes).tobytes()
         is_empty = np.isnan(boxes[:, 0])
         has_box = (boxes[:, 0] < boxes[:, 1]) | (boxes[:, 2] < boxes[:, 3])
         heads = np.empty(len(batch), _HEAD)

@@ -51,20 +51,22 @@ def _around(boxes: NDArray[Any], starts: NDArray[Any]) -> NDArray[Any]:
     return np.column_stack([end.reduceat(boxes[:, i], starts) for i, end in enumerate(ends)])
 
 
-def add(connection: sqlite3.Connection, name: str, parts: list[NDArray[Any]]) -> None:
+def add(connection: sqlite3.Connection, name: str, entries: bytearray) -> None:
     """Insert a few entries, or pack the tree anew with many."""
     nodes, leaves, parents = (quote(f"{name}_{each}") for each in ("node", "rowid", "parent"))
-    size, count = len(_root(connection, name)), sum(map(len, parts))
+    size, count = len(_root(connection, name)), len(entries) // ENTRY.itemsize
     capacity = (size - 4) // ENTRY.itemsize
     held = connection.execute(f"SELECT max(nodeno) FROM {nodes}").fetchone()[0] * capacity
     if count * 10 < held or count < capacity:
-        for part in parts:
+        for start in range(0, count, _STEP):
+            part = np.frombuffer(entries, ENTRY)[start : start + _STEP]
             columns = [part["id"].tolist(), *part["box"].T.tolist()]
             insert_columns(connection, f"INSERT OR REPLACE INTO {quote(name)}", columns)
         return
     sql = f"SELECT data FROM {nodes} WHERE nodeno NOT IN (SELECT parentnode FROM {parents})"
-    parts += [_entries_of(node).astype(ENTRY) for (node,) in connection.execute(sql)]
-    level = _drained(parts)
+    for (node,) in connection.execute(sql):
+        entries += _entries_of(node).astype(ENTRY).tobytes()
+    level = np.frombuffer(entries, ENTRY)
     for table in (nodes, leaves, parents):
         connection.execute(f"DELETE FROM {table}")
     depth, first = 0, 2
@@ -72,16 +74,6 @@ def add(connection: sqlite3.Connection, name: str, parts: list[NDArray[Any]]) ->
         level = _write_level(connection, nodes, parents if depth else leaves, level, size, first)
         depth, first = depth + 1, first + len(level)
     _write_level(connection, nodes, parents if depth else leaves, level, size, 1, depth)
-
-
-def _drained(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    """Concatenate, without holding everything twice."""
-    whole = np.empty(end := sum(map(len, parts)), ENTRY)
-    while parts:
-        part = parts.pop()
-        whole[end - len(part) : end] = part
-        end -= len(part)
-    return whole
 
 
 def _tiled(boxes: NDArray[np.float32], capacity: int) -> NDArray[Any]:

@@ -122,6 +122,16 @@ class Connected(Database):
             yield from from_rows(cursor.stream(*_numbered(sql, values), size=size), columns)
 
     @contextmanager
+    def read_only(self, sql: str) -> Iterator[tuple[list[str], Iterator[Row]]]:
+        # A named cursor takes one statement only, and the rollback undoes any setting it changes.
+        with self._cursor() as cursor, self._connection.transaction(force_rollback=True):
+            cursor.execute("SET TRANSACTION READ ONLY")
+            with psycopg.RawServerCursor(self._connection, "strandline_query") as rows:
+                rows.itersize = 10_000
+                rows.execute(sql)
+                yield [column.name for column in rows.description or ()], iter(rows)
+
+    @contextmanager
     def _transaction(self, lock: str | None, is_outermost: bool) -> Iterator[None]:
         if is_outermost and self._open and self._open.closed:
             self.close()
