@@ -310,3 +310,12 @@ def test_any_mix_of_runs_backfills_and_interruptions_ends_with_the_sources_rows(
         asked = [(0, today), *(each[:2] for each in ranges if site in each[2])]
         wanted = {n: value for n, value in held.items() if any(a <= n <= b for a, b in asked)}
         assert loader.values(site) == wanted
+
+
+def test_large_windows_are_written_side_by_side_and_whole(loader, agency, monkeypatch):
+    monkeypatch.setattr("strandline.series.writing._MANY", 5)
+    agency.longest_window = timedelta(days=300)
+    for site in "abcdef":
+        agency.fill(site, range(0, 900, 9))
+    loader.run(threads=3)
+    assert all(list(loader.values(site)) == list(range(0, 900, 9)) for site in "abcdef")

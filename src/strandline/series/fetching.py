@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
@@ -17,12 +16,11 @@ from strandline.errors import DatabaseError, explain
 from strandline.halting import halted
 from strandline.net.retry import LoginError
 from strandline.series.harmonising import NO_VALUE, Harmonised, Sorted
-from strandline.series.register import Register
 from strandline.series.stored import among
 from strandline.series.tally import Tally
 from strandline.series.times import micros
 from strandline.series.windows import Lane
-from strandline.series.writing import Writer
+from strandline.series.writing import Writers
 from strandline.sources.readings import TooMuchError
 
 log = logging.getLogger(__name__)
@@ -51,16 +49,36 @@ def _answer(lane: Lane) -> Sorted | None:
     return rows.sort_out(series, (series > 0) & (is_inside | ~rows.has_time))
 
 
-@dataclass
-class Fetcher:
-    register: Register
-    advanced: Callable[[float], None]
+def _step(lane: Lane, writers: Writers) -> Tally:
+    """Fetch a lane's first window and commit it."""
+    rows, tally, window = _answer(lane), Tally(), lane.windows[0]
+    limits = {span.id: span.limits(window) for span in lane.asked()}
+    with writers.one(len(rows.readings) if rows else 0) as writer:
+        near = f"{among('series', limits)} AND time >= :start"
+        # Only a full answer shows that a row is no longer rejected.
+        stored = [] if window.modified_since else writer.rejections(near, start=window.start)
+        former = {
+            digest: copies
+            for digest, copies, series, text in stored
+            if (time := as_time(text))
+            and limits[series][0] <= time
+            and (time < limits[series][1] or window.is_open)
+        }
+        if rows or former:
+            with writer.holding(limits):
+                writer.reject(rows.rejections if rows else [], former)
+                if rows:
+                    tally.removed = writer.withdraw(_blanks(rows))
+                    tally.add(rows, writer.put(rows.readings))
+    return tally
 
-    def __post_init__(self) -> None:
+
+class Fetcher:
+    def __init__(self, writers: Writers, advanced: Callable[[float], None]) -> None:
         self.tally = Tally()
         self.failures: dict[int, str] = {}
         """By series. Such a series has stopped at the last window that was whole."""
-        self._writer = Writer(self.register)
+        self._writers, self._advanced = writers, advanced
         self._in_a_row = 0
         self._refusal: str | None = None
 
@@ -68,40 +86,28 @@ class Fetcher:
         waiting = deque(filter(None, (lane.due() for lane in lanes)))
         connections = min((lane.source.connections for lane in waiting), default=1)
         total, done = sum(len(lane.windows) for lane in waiting), 0
-        flying: dict[Future[Sorted | None], Lane] = {}
+        flying: dict[Future[Tally], Lane] = {}
         pool = ThreadPoolExecutor(connections)
-
-        def launch() -> None:
-            while waiting and len(flying) < connections:
-                lane = waiting.popleft()
-                if self._refusal:
-                    self.failures |= {span.id: self._refusal for span in lane.spans}
-                else:
-                    flying[pool.submit(_answer, lane)] = lane
-
         try:
-            launch()
-            while flying:
-                future = next(iter(wait(flying, return_when=FIRST_COMPLETED).done))
+            while flying or (waiting and not self._refusal):
+                while waiting and len(flying) < connections and not self._refusal:
+                    lane = waiting.popleft()
+                    flying[pool.submit(_step, lane, self._writers)] = lane
+                future = wait(flying, return_when=FIRST_COMPLETED).done.pop()
                 lane = flying.pop(future)
                 try:
-                    rows = future.result()
+                    self.tally.include(future.result())
                 except Exception as error:
                     waiting.extendleft(filter(None, self._second_try(lane, error)))
-                    launch()
                     continue
-                # The next window is fetched while this one is written, and is written after it.
                 waiting.extendleft(filter(None, [lane.after_first()]))
-                launch()
-                self._commit(lane, rows)
                 self._in_a_row, done = 0, done + 1
-                self.advanced(min(done / total, 1))
-        except DatabaseError as error:
-            for each in (lane, *waiting, *flying.values()):
-                self.failures |= {span.id: explain(error) for span in each.spans}
+                self._advanced(min(done / total, 1))
         finally:
             with halted() if flying else nullcontext():
-                pool.shutdown(cancel_futures=True)
+                pool.shutdown()
+        if self._refusal:
+            self.failures |= {span.id: self._refusal for lane in waiting for span in lane.spans}
 
     def _second_try(self, lane: Lane, error: Exception) -> list[Lane | None]:
         """Smaller requests in place of one that failed, so that one bad site fails alone."""
@@ -113,37 +119,12 @@ class Fetcher:
         ):
             return [lane.with_first_halved().due()]
         self._in_a_row += 1
-        if isinstance(error, LoginError):
-            self._refusal = explain(error)  # Trying it for every site could lock the account.
+        if isinstance(error, LoginError | DatabaseError):
+            self._refusal = explain(error)  # Trying a login for every site could lock the account.
         elif len(lane.spans) > 1 and self._in_a_row <= _PATIENCE:
             return [half.due() for half in lane.halves()]
         self.failures |= {span.id: explain(error) for span in lane.spans}
         return []
-
-    def _commit(self, lane: Lane, rows: Sorted | None) -> None:
-        window, writer = lane.windows[0], self._writer
-        limits = {span.id: span.limits(window) for span in lane.asked()}
-        stored = writer.rejections(
-            f"{among('series', limits)} AND time >= :start", start=window.start
-        )
-        # Only a full answer shows that a row is no longer rejected.
-        former = {
-            digest: copies
-            for digest, copies, series, text in ([] if window.modified_since else stored)
-            if (time := as_time(text))
-            and limits[series][0] <= time
-            and (time < limits[series][1] or window.is_open)
-        }
-        if rows is None and not former:
-            return
-        with self.register.writing():
-            writer.reject(rows.rejections if rows else [], former)
-            if rows is None:
-                return
-            removed = writer.withdraw(_blanks(rows))
-            changed = writer.put(rows.readings)
-        self.tally.add(rows, changed)
-        self.tally.removed += removed
 
 
 def _blanks(rows: Sorted) -> list[dict[str, object]]:

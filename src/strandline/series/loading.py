@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from strandline.errors import DatabaseError, ProjectError, explain
 from strandline.series.asks import project_asks
+from strandline.series.fetching import Fetcher
 from strandline.series.orders import Order, task_key
 from strandline.series.register import Register
 from strandline.series.replacing import FileLoad
 from strandline.series.services import ServiceLoad
 from strandline.series.tables import Tables
+from strandline.series.writing import Writers
 from strandline.sources.readings import ServiceSource
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ def load(task: Task, context: Context) -> list[Outcome]:
     try:
         register = Register(database, asks)
         if isinstance(asks[0].source, ServiceSource):
-            return ServiceLoad(register, order, advanced).run()
+            with closing(Writers(context, register.service)) as writers:
+                return ServiceLoad(register, order, Fetcher(writers, advanced)).run()
         return FileLoad(register, order, context, advanced).run()
     except Exception as error:
         with suppress(DatabaseError):

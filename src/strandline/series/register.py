@@ -37,7 +37,7 @@ class Register(Stored):
                 self._declared[site] = known | self._declared.get(site, {})
 
     def writing(self) -> AbstractContextManager[None]:
-        """The transaction of every write for this service. Its loaders take turns."""
+        """A transaction for this service's sites, series and files. Its loaders take turns."""
         return self.database.transaction(lock=f"readings {self.service}")
 
     def admit(

@@ -58,7 +58,11 @@ class FileLoad:
         self, register: Register, order: Order, context: Context, advanced: Callable[[float], None]
     ) -> None:
         self._register, self._order, self._context = register, order, context
-        self._advanced, self._writer, self._tally = advanced, Writer(register), Tally()
+        self._advanced, self._writer, self._tally = (
+            advanced,
+            Writer(register.database, register.service),
+            Tally(),
+        )
         self._read: set[str] = set()
         self._failures: dict[str, tuple[Offer, str]] = {}
 

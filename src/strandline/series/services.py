@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from strandline.errors import DatabaseError, explain
 from strandline.net.retry import LoginError
@@ -20,9 +19,6 @@ from strandline.series.windows import Span
 from strandline.sources.readings import Series, ServiceSource
 from strandline.tasks import Outcome, some_of
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 
 @dataclass(frozen=True, slots=True)
 class _Listed:
@@ -31,9 +27,9 @@ class _Listed:
 
 
 class ServiceLoad:
-    def __init__(self, register: Register, order: Order, advanced: Callable[[float], None]) -> None:
+    def __init__(self, register: Register, order: Order, fetcher: Fetcher) -> None:
         self._register, self._order = register, order
-        self._fetcher = Fetcher(register, advanced)
+        self._fetcher = fetcher
         self._unlisted: list[tuple[Ask, str]] = []
         self._listed: list[_Listed] = []
         self._ahead: dict[int, datetime] = {}

@@ -31,9 +31,9 @@ class Tally:
             self.rejected[row["series"] or 0][row["reason"]] += row["copies"]
 
     def include(self, other: Tally) -> None:
-        self.read += other.read
-        self.changed += other.changed
-        self.removed += other.removed
+        self.read.update(other.read)
+        self.changed.update(other.changed)
+        self.removed.update(other.removed)
         self.unasked += other.unasked
         for series, reasons in other.rejected.items():
             self.rejected[series] += reasons

@@ -1,24 +1,30 @@
-"""Upserts readings and rejections. The caller holds the service's transaction."""
+"""Upserts readings and rejections. The caller holds a transaction."""
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from queue import LifoQueue
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from strandline.database import open_database
 from strandline.database.base import as_time
 from strandline.database.schema import Table, quote_all
 from strandline.series.stored import among
-from strandline.series.tables import READING, READING_KEY, batch_of
+from strandline.series.tables import READING, READING_KEY, Tables, batch_of
 from strandline.series.times import micros
 
 if TYPE_CHECKING:
-    from strandline.series.register import Register
+    from strandline.context import Context
+    from strandline.database.base import Database
 
+_MANY = 20_000
 KEYS = Table("keys", {name: READING[name] for name in READING_KEY})
 _MAY_REPLACE = (
     "stored.approval {differs} 'approved' OR excluded.approval = 'approved' "
@@ -27,9 +33,17 @@ _MAY_REPLACE = (
 
 
 class Writer:
-    def __init__(self, register: Register) -> None:
-        self._database, self._tables = register.database, register.tables
-        self._service = register.service
+    def __init__(self, database: Database, service: str) -> None:
+        self._database, self._tables, self._service = database, Tables(database), service
+
+    @contextmanager
+    def holding(self, series: Iterable[int]) -> Iterator[None]:
+        """A transaction in which nobody else writes to these series."""
+        with self._database.transaction():
+            if self._database.dialect == "postgis":
+                sql = self._tables.sql(f"SELECT id FROM {{series}} WHERE {among('id', series)}")
+                self._database.execute(f"{sql} ORDER BY id FOR UPDATE")
+            yield
 
     def put(self, readings: pa.Table, *, only_missing: bool = False) -> Counter[int]:
         """Store sorted readings with distinct keys. Returns how many changed, by series."""
@@ -121,3 +135,31 @@ class Writer:
             self._database.upsert(
                 table, batch_of(table, [{**row, "service": self._service} for row in new])
             )
+
+
+class Writers:
+    """Lends writers to threads. PostgreSQL takes large windows on several connections at once."""
+
+    def __init__(self, context: Context, service: str) -> None:
+        self._service = service
+        self._own: LifoQueue[Database] = LifoQueue()
+        self._own.put(context.database)
+        cores = context.threads or os.cpu_count() or 1
+        count = min(cores, 4) if context.database.dialect == "postgis" and cores > 1 else 0
+        self._extras = [open_database(context.project.database) for _ in range(count)]
+        self._idle: LifoQueue[Database] = LifoQueue()
+        for database in self._extras:
+            self._idle.put(database)
+
+    @contextmanager
+    def one(self, rows: int) -> Iterator[Writer]:
+        queue = self._idle if self._extras and rows >= _MANY else self._own
+        database = queue.get()
+        try:
+            yield Writer(database, self._service)
+        finally:
+            queue.put(database)
+
+    def close(self) -> None:
+        for database in self._extras:
+            database.close()

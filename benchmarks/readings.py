@@ -1,0 +1,148 @@
+"""Readings in PostGIS: upserts against SQLAlchemy and dlt, watermarks, and memory.
+
+python -m benchmarks.readings upsert [--rows N] [--ways WAY...] [--cases N]
+python -m benchmarks.readings watermarks [--rows N]
+python -m benchmarks.readings memory
+
+It starts a PostgreSQL of its own, with default settings. The rivals are in the `benchmarks` extra.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+import strandline
+from benchmarks.harness import measure, print_table
+from benchmarks.readings_rivals import WAYS
+from strandline.database import open_database
+from strandline.project import Project
+from strandline.series.stored import watermarks
+from strandline.series.tables import Tables
+from strandline.sources.readings import Inventory, Series, ServiceSource, Site
+from tests.support.postgres import running_cluster, server_programs
+
+HOUR = 3_600_000_000
+END = datetime(2024, 1, 1, tzinfo=UTC)
+CASES = {"all new": 0, "again, 1% corrected": 0.01, "again, all corrected": 1}
+TABLES = {"strandline": "strandline_observations", "sqlalchemy": "readings", "dlt": "dlt.readings"}
+
+
+def hourly(sites, first, count, values):
+    times = np.tile(int(first.timestamp()) * 10**6 + np.arange(count) * HOUR, len(sites))
+    alike = {"parameter": "waterlevel", "unit": "cm", "approval": "provisional"}
+    return pa.table(
+        {
+            "site": pa.array(sites).take(np.repeat(np.arange(len(sites)), count)),
+            "time": pa.array(times, pa.timestamp("us", "UTC")),
+            "value": values,
+            **{name: pa.repeat(text, len(times)) for name, text in alike.items()},
+        }
+    )
+
+
+def upsert(cluster, options):
+    chance, sites = np.random.default_rng(0), [f"well-{n:04}" for n in range(options.rows // 1000)]
+    values, rows = chance.uniform(100, 5000, options.rows).round(3), []
+    with tempfile.TemporaryDirectory() as folder:
+        totals = {}
+        for case, share in list(CASES.items())[: options.cases]:
+            values = values + (chance.random(options.rows) < share)
+            raw = hourly(sites, END, 1000, values)
+            with pa.ipc.new_file(f"{folder}/{case}", raw.schema) as file:
+                file.write(raw)
+            totals[case] = values.sum() / 30.48
+        for way in options.ways:
+            row, seconds = {"way": way}, Path(folder, "seconds")
+            with cluster.database() as url, open_database(url) as database:
+                for case, total in totals.items():
+                    cluster.execute("CHECKPOINT")
+                    command = ["-m", "benchmarks.readings_rivals", way, url, f"{folder}/{case}"]
+                    peak = measure([sys.executable, *command, seconds]).peak_bytes
+                    table = TABLES[way.partition("-")[0]]
+                    [(count, stored)] = database.query(f"SELECT count(*), sum(value) FROM {table}")
+                    assert count == options.rows and np.isclose(stored, total, rtol=1e-10, atol=0)
+                    row[case] = f"{float(seconds.read_text()):.2f} s, {peak / 1e6:.0f} MB"
+            rows.append(row)
+    print_table(rows)
+
+
+class Generated(ServiceSource):
+    """Hourly readings from `start` to END."""
+
+    type: Literal["generated"] = "generated"
+    wells: int
+    sites_per_request = 100
+    longest_window = timedelta(days=30)
+
+    def inventory(self):
+        sites = [f"well-{n:05}" for n in range(self.wells)]
+        series = [Series(site, "waterlevel", last=END) for site in sites]
+        return Inventory([Site(site) for site in sites], series)
+
+    def read(self, series, window):
+        count = max((min(window.end, END) - window.start) // timedelta(hours=1), 0)
+        values = np.arange(count * len(series), dtype=float)
+        return hourly([each.site for each in series], window.start, count, values)
+
+
+def generated(url, wells, hours, store):
+    source = Generated(wells=wells, parameters="waterlevel", start=END - timedelta(hours=hours))
+    return Project(database=url, store=store, sources={"wells": source})
+
+
+def timed(work):
+    began = time.perf_counter()
+    result = work()
+    return f"{time.perf_counter() - began:.3f} s", result
+
+
+def marks(cluster, options):
+    wells = 10_000
+    with cluster.database() as url, tempfile.TemporaryDirectory() as store:
+        project = generated(url, wells, options.rows // wells, store)
+        loading, report = timed(lambda: strandline.run(project))
+        assert report.ok, report.failures
+        with open_database(url) as database:
+            ids = [
+                row[0] for row in database.query(Tables(database).sql("SELECT id FROM {series}"))
+            ]
+            asking, found = timed(lambda: watermarks(database, ids))
+            count = database.value(Tables(database).sql("SELECT count(*) FROM {readings}"))
+        assert len(found) == wells and set(found.values()) == {END - timedelta(hours=1)}
+        planning, planned = timed(lambda: strandline.plan(project))
+        planned.context.close()
+    row = {"series": f"{wells:,}", "readings": f"{count:,}", "loading": loading}
+    print_table([row | {"watermarks": asking, "the whole plan": planning}])
+
+
+def memory(cluster, options):
+    rows = []
+    for years in (1, 4, 8):
+        with cluster.database() as url, tempfile.TemporaryDirectory() as store:
+            project = f"generated({url!r}, 100, {years * 8760}, {store!r})"
+            script = f"from benchmarks.readings import *; assert strandline.run({project}).ok"
+            first, again = (measure([sys.executable, "-c", script]) for _ in range(2))
+        peaks = {"first run": first, "next run": again}
+        shown = {n: f"{m.seconds:.1f} s, {m.peak_bytes / 1e6:.0f} MB" for n, m in peaks.items()}
+        rows.append({"readings": f"{years * 876_000:,}"} | shown)
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    parts = {"upsert": upsert, "watermarks": marks, "memory": memory}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--cases", type=int, default=len(CASES), help="how many of the cases")
+    options = parser.parse_args()
+    options.rows = options.rows or (20_000_000 if options.part == "watermarks" else 1_000_000)
+    with running_cluster(server_programs()) as cluster:
+        parts[options.part](cluster, options)
