@@ -7,17 +7,25 @@ from importlib.util import find_spec
 from strandline.errors import StrandlineError
 
 PACKAGES = {
-    "dagster": ("dagster",),
     "dask": ("distributed",),
     "s3": ("boto3",),
-    "serve": ("tipg", "uvicorn"),
+    "serve": ("tipg", "uvicorn", "plotly", "xstatic-leaflet", "basemap-data"),
 }
-"""What each extra installs. Each package is imported under its own name."""
+"""What each extra installs."""
+
+_MODULES = {"xstatic-leaflet": "xstatic.pkg.leaflet", "basemap-data": "mpl_toolkits.basemap_data"}
+
+
+def _is_missing(package: str) -> bool:
+    try:
+        return find_spec(_MODULES.get(package, package)) is None
+    except ModuleNotFoundError:  # Its parent is missing too.
+        return True
 
 
 def require(extra: str, purpose: str, otherwise: str = "") -> None:
     """Raise an error that gives the command, unless an extra is installed."""
     # The packages are named, since `pip install strandline[...]` would look for us on PyPI.
-    if missing := [name for name in PACKAGES[extra] if find_spec(name) is None]:
+    if missing := [name for name in PACKAGES[extra] if _is_missing(name)]:
         lack = f"{purpose} needs {' and '.join(missing)}. {otherwise}".rstrip()
         raise StrandlineError(f"{lack} Run: pip install {' '.join(missing)}")
