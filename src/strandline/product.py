@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -47,6 +48,11 @@ class Product(Settings):
         """Raise `invalid(...)` if it does not fit the rest of the project."""
 
     @classmethod
+    def family(cls) -> builtins.type[Product]:
+        """The class that plans it. Products of one family are planned together."""
+        return cls
+
+    @classmethod
     @abstractmethod
     def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:
         """Add the tasks for these products, which come together so that they can share work."""
@@ -62,6 +68,12 @@ PRODUCTS: Registry[Product] = Registry(
     mosaic="strandline.mosaics.product:Mosaic",
     cube="strandline.cubes.product:Cube",
     layer="strandline.layers.product:Layer",
+    summary="strandline.series.products.summary:Summary",
+    timeseries="strandline.series.products.timeseries:Timeseries",
+    trend="strandline.series.products.trend:Trend",
+    recency="strandline.series.products.recency:Recency",
+    exceedance="strandline.series.products.exceedance:Exceedance",
+    sql="strandline.series.products.query:Query",
 )
 AnyProduct = Annotated[SerializeAsAny[Product], BeforeValidator(PRODUCTS.parse)]
 

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
@@ -55,6 +56,8 @@ class Request:
     """Any that might be a key stay behind when a redirect leaves the server."""
     json: Any = None
     form: Mapping[str, Any] | None = None
+    body: bytes | Path | None = None
+    """In place of `json` or `form`. A file is streamed."""
     accept: Collection[int] = ()
     """Error statuses that the caller reads for itself."""
 
@@ -118,7 +121,7 @@ class Session:
 
     @contextmanager
     def _exchange(self, hop: httpx.Request, first: httpx.Request) -> Iterator[httpx.Response]:
-        sent = httpx.Request(hop.method, hop.url, headers=hop.headers, content=hop.content)
+        sent = httpx.Request(hop.method, hop.url, headers=hop.headers, stream=hop.stream)
         if self._credentials and (value := self._credentials.authorization(hop.url)):
             sent.headers["Authorization"] = value
         # A cookie can be a login, so none follows a redirect from https down to http.
@@ -190,7 +193,27 @@ def _first_hop(request: Request) -> httpx.Request:
         url = url.copy_merge_params(request.params)
     headers = {"User-Agent": f"strandline/{__version__}", "Accept-Encoding": "gzip"}
     headers |= {"Accept": "*/*", **request.headers}
-    return httpx.Request(request.method, url, headers=headers, json=request.json, data=request.form)
+    content: bytes | _Upload | None
+    if isinstance(request.body, Path):
+        content = _Upload(request.body)
+        headers["Content-Length"] = str(request.body.stat().st_size)
+    else:
+        content = request.body
+    return httpx.Request(
+        request.method, url, headers=headers, content=content, json=request.json, data=request.form
+    )
+
+
+@dataclass(frozen=True)
+class _Upload:
+    """A file's bytes, from the start each time that it is sent."""
+
+    path: Path
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                yield chunk
 
 
 def _redirect(reply: httpx.Response, subject: str) -> httpx.URL | None:
@@ -215,7 +238,7 @@ def _next_hop(hop: httpx.Request, status: int, url: httpx.URL, subject: str) -> 
     if not stays:
         # The body may hold a password.
         raise SourceError(f"{subject} has moved to {shown(url)}. If you trust it, declare that.")
-    return httpx.Request(hop.method, url, headers=headers, content=hop.content)
+    return httpx.Request(hop.method, url, headers=headers, content=hop.read())
 
 
 def _refusal(subject: str, reply: httpx.Response) -> str:

@@ -1,0 +1,84 @@
+"""A stored table as a stream of features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from strandline.database import wkb
+from strandline.database.schema import Table, quote
+from strandline.errors import DatabaseError
+from strandline.tabular.types import ColumnType
+
+if TYPE_CHECKING:
+    from strandline.database.base import Database
+
+Box = tuple[float, float, float, float]
+"""West, south, east and north."""
+
+WGS84 = "EPSG:4326"
+_SYSTEMS = {
+    "postgis": "SELECT auth_name, auth_srid, srtext FROM spatial_ref_sys WHERE srid = :srid",
+    "geopackage": "SELECT organization, organization_coordsys_id, definition "
+    "FROM gpkg_spatial_ref_sys WHERE srs_id = :srid",
+}
+
+
+@dataclass
+class Features:
+    database: Database
+    table: Table
+
+    @classmethod
+    def of(cls, database: Database, name: str) -> Features:
+        if (table := database.describe(name)) is None:
+            raise DatabaseError(f"the table {name} has been dropped from {database.label}.")
+        features = cls(database, table)
+        _ = features.crs  # It cannot be asked for while rows are streaming.
+        return features
+
+    @cached_property
+    def crs(self) -> str | None:
+        """An EPSG code, or else WKT. None for a table with no geometry."""
+        if (geometry := self.table.geometry) is None:
+            return None
+        rows = self.database.query(_SYSTEMS[self.database.dialect], srid=geometry.srid)
+        if not rows or geometry.srid <= 0:
+            raise DatabaseError(f"the table {self.table.name} has no CRS. Give it one.")
+        authority, code, text = rows[0]
+        return f"EPSG:{code}" if str(authority).upper() == "EPSG" else str(text)
+
+    @property
+    def kinds(self) -> dict[str, ColumnType]:
+        """Of every column, in order."""
+        table = self.table
+        kinds: dict[str, ColumnType] = {table.id: "int"} if table.id else {}
+        kinds |= {name: "text" if kind == "empty" else kind for name, kind in table.columns.items()}
+        return kinds | {table.geometry.column: "binary"} if table.geometry else kinds
+
+    def batches(self, *only: str) -> Iterator[pa.RecordBatch]:
+        """Ordered by id, with the geometry as WKB."""
+        table = self.table
+        kinds = {name: kind for name, kind in self.kinds.items() if name in only or not only}
+        values = {
+            name: f"CAST({quote(name)} AS TEXT)" if kind == "text" else quote(name)
+            for name, kind in kinds.items()
+        }
+        if table.geometry:
+            values[table.geometry.column] = f"ST_AsBinary({quote(table.geometry.column)})"
+        order = f" ORDER BY {quote(table.id)}" if table.id else ""
+        sql = f"SELECT {', '.join(values.values())} FROM {quote(table.name)}{order}"
+        return self.database.read(sql, kinds)
+
+    def extent(self) -> Box | None:
+        assert self.table.geometry
+        low, high = np.full(4, np.nan), np.full(4, np.nan)
+        for batch in self.batches(self.table.geometry.column):
+            boxes = wkb.bounds(batch.column(0))
+            low, high = np.fmin(low, np.fmin.reduce(boxes)), np.fmax(high, np.fmax.reduce(boxes))
+        return None if np.isnan(low[0]) else (low.item(0), low.item(2), high.item(1), high.item(3))

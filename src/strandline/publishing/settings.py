@@ -1,0 +1,88 @@
+"""The keys that publish a product's tables."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from strandline.net.addresses import ServiceUrl
+from strandline.product import Product
+from strandline.secrets import SecretName
+from strandline.settings import Settings, invalid
+
+if TYPE_CHECKING:
+    from strandline.database.schema import Stamp
+
+Format = Literal["geojson", "geoparquet", "geopackage", "csv"]
+_ALIASES = {"parquet": "geoparquet", "gpkg": "geopackage"}
+
+
+def _formats(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple):
+        return value
+    names = [str(name).lower() for name in ([value] if isinstance(value, str) else value)]
+    return list(dict.fromkeys(_ALIASES.get(name, name) for name in names))
+
+
+def _is_plain(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w-]*", name, re.ASCII):
+        raise invalid("must start with a letter, and hold only letters, digits, - and _.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_is_plain)]
+
+
+class GeoServer(Settings):
+    """A workspace of a GeoServer, in which each table is a layer of the same name."""
+
+    url: ServiceUrl = Field(description="Such as https://maps.example.org/geoserver.")
+    workspace: Name = Field(description="It is created if it is missing.")
+    store: Name | None = Field(
+        None,
+        description="The PostGIS store. One that exists is used as it is. "
+        "Default: strandline_ and the database's name.",
+    )
+    upload: bool = Field(
+        False, description="Send each table as a GeoPackage, even if the database is PostGIS."
+    )
+    title: str | None = Field(None, description="The layer's title. Default: its name.")
+    username: str | None = Field(None, description="Default: GEOSERVER_USERNAME, or netrc.")
+    password: SecretStr | None = Field(
+        None, exclude=True, description="Write it as ${NAME}. Default: GEOSERVER_PASSWORD."
+    )
+    secret: SecretName | None = Field(
+        None, description="In their place, the name of a secret that holds both on two lines."
+    )
+    database_host: str | None = Field(
+        None, description="The host at which GeoServer reaches PostGIS, if not ours."
+    )
+    database_port: int | None = Field(None, ge=1, le=65535, description="Likewise, the port.")
+    database_secret: SecretName | None = Field(
+        None, description="A secret with the user and password for a new store. Default: ours."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_login(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise invalid("needs both 'username' and 'password', or neither.")
+        if self.username and self.secret:
+            raise invalid("takes 'secret', or 'username' and 'password', not both.", "secret")
+        return self
+
+
+class Published(Product):
+    """A product that makes tables."""
+
+    export: Annotated[tuple[Format, ...], BeforeValidator(_formats)] = Field(
+        (), description="One or more of geojson, geoparquet, geopackage and csv, for the store."
+    )
+    geoserver: GeoServer | None = Field(None, description="Where to publish it as a layer.")
+
+    @abstractmethod
+    def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Which of the stamped tables this product wrote."""

@@ -1,0 +1,1 @@
+"""Products derived from stored readings. Each is one file on `base.SiteProduct`."""

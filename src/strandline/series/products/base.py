@@ -1,0 +1,145 @@
+"""What derived products share. A new one subclasses `SiteProduct`."""
+
+from __future__ import annotations
+
+import builtins
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from strandline.database.schema import stored_name
+from strandline.layers.naming import table_name, why_reserved
+from strandline.publishing import tasks as publishing
+from strandline.publishing.settings import Published
+from strandline.series.needs import Need
+from strandline.settings import invalid
+from strandline.sources.areas import DeclaredArea
+from strandline.sources.base import SourceReference
+from strandline.sources.readings import Texts, parameter_name
+from strandline.tabular.types import ColumnType
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.database.schema import Stamp
+    from strandline.product import Product
+    from strandline.project import Project
+    from strandline.series.products.draft import Draft
+    from strandline.series.products.records import Record
+    from strandline.series.selection import Selection
+    from strandline.tasks import Outcome, Plan, Task
+
+Columns = dict[str, ColumnType]
+Row = dict[str, Any]
+
+MARK = "derived"
+"""The key of a table's metadata that names the product which made it."""
+
+KIND: Columns = {"parameter": "text", "fraction": "text", "basis": "text", "datum": "text"}
+"""The columns of `Record.kind`."""
+
+
+def _parameter_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(parameter_name, names)))
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+class Derived(Published):
+    """A table of points that is made from stored readings, and from nothing else."""
+
+    sources: Annotated[tuple[SourceReference, ...], BeforeValidator(_listed)] = Field(
+        min_length=1, description="Sources of readings: names, or written in place."
+    )
+    parameter: Annotated[Texts, AfterValidator(_parameter_names)] = Field(
+        (), description="One parameter or a list. Default: all that the sources have."
+    )
+    area: DeclaredArea | None = Field(
+        None, description="Only sites in a box, a polygon file or a US state."
+    )
+
+    def other_inputs(self, context: Context) -> dict[str, str]:
+        """What it depends on besides its readings and settings. A change rebuilds it."""
+        return {}
+
+    @property
+    def need(self) -> Need:
+        return Need(self.sources, self.parameter, self.area)
+
+    def needs(self) -> tuple[Need, ...]:
+        return (self.need,)
+
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(source for source in self.sources if isinstance(source, str))
+
+    def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
+        return [table for table, stamp in stamps.items() if stamp.metadata.get(MARK) == name]
+
+    def check(self, name: str, project: Project) -> None:
+        self.need.resolve(project)
+        table = stored_name(name)
+        if why := why_reserved(table):
+            raise invalid(f"{why}. Rename the product.")
+        for rival, other in project.products.items():
+            if rival != name and _table_of(rival, other) == table:
+                raise invalid(f"'{rival}' writes the table {table} too. Rename one.")
+
+    @classmethod
+    def family(cls) -> builtins.type[Product]:
+        return Derived
+
+    @classmethod
+    def plan(cls, products: Mapping[str, Self], plan: Plan) -> None:
+        from strandline.series.products.planning import plan_builds
+
+        plan_builds(products, plan)
+        publishing.plan_publications(products, plan)
+        plan.context.close()
+
+    @classmethod
+    def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
+        if task.action in publishing.ACTIONS:
+            return publishing.publish(products, task, context)
+        from strandline.series.products.building import build
+
+        return build(products, context)
+
+
+class WholeProduct(Derived):
+    """A product that reads the database in a way of its own."""
+
+    @abstractmethod
+    def fill(self, draft: Draft, selection: Selection, context: Context) -> None:
+        """Give the draft its columns and rows."""
+
+
+class SiteProduct(Derived):
+    """A product whose rows each come from one site. Those on the same readings share a pass."""
+
+    per_sample: ClassVar[bool] = False
+    """Whether `Reading.sample` is needed, which makes the pass slower."""
+
+    fraction: Annotated[Texts, AfterValidator(lambda all_: tuple(map(str.lower, all_)))] = Field(
+        (), description="Only these fractions, such as dissolved. Default: each by itself."
+    )
+
+    @abstractmethod
+    def columns(self, parameters: list[str]) -> Columns:
+        """Its own columns. Those that describe the site are added."""
+
+    @abstractmethod
+    def rows(self, records: list[Record]) -> Iterable[Row]:
+        """The rows of a site, which has a record for each kind of reading. Omitted is null."""
+
+    def notes(self, draft: Draft) -> list[str]:
+        """What the run's report should say of the finished rows."""
+        return []
+
+
+def _table_of(name: str, product: Any) -> str | None:
+    if product.type == "layer" and not product.table_template:
+        return table_name(name, product)
+    return stored_name(name) if isinstance(product, Derived) else None

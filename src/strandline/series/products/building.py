@@ -1,0 +1,127 @@
+"""Builds derived products that are made from the same readings, each whole or not at all."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from strandline.database.schema import stored_name
+from strandline.errors import explain
+from strandline.scratch import scratch_folder
+from strandline.series.products.base import Derived, SiteProduct, WholeProduct
+from strandline.series.products.standing import Readings, metadata_for, stored_metadata, why_rebuild
+from strandline.tasks import Outcome, counted
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.series.products.draft import Draft
+    from strandline.series.products.records import Record
+    from strandline.series.selection import Selection
+
+log = logging.getLogger(__name__)
+
+
+def build(products: Mapping[str, Derived], context: Context) -> list[Outcome]:
+    database = context.database
+    readings = Readings.of(next(iter(products.values())), context)
+    outcomes: dict[str, Outcome] = {}
+
+    @contextmanager
+    def apart(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.debug("%s failed", name, exc_info=True)
+            outcomes[name] = Outcome(name, "failed", explain(error), readings.notes())
+
+    due = {}
+    for name, product in products.items():
+        with apart(name):
+            wanted = metadata_for(name, product, readings, context)
+            stored = stored_metadata(name, database)
+            if why_rebuild(stored, wanted, context.options.force):
+                due[name] = wanted
+                continue
+            if stored != wanted:
+                _annotate(name, wanted, context)
+            outcomes[name] = Outcome(name, "skipped", "already current", readings.notes())
+    if due:
+        from strandline.series.products.draft import Draft
+
+        with scratch_folder(context.scratch_root) as scratch:
+            drafts = {name: Draft(stored_name(name), scratch / name) for name in due}
+            for draft in drafts.values():
+                draft.folder.mkdir()
+            pairs = [(products[name], draft) for name, draft in drafts.items()]
+            sharing = [(each, draft) for each, draft in pairs if isinstance(each, SiteProduct)]
+            _fill_together(sharing, readings.selection, context)
+            for name, draft in drafts.items():
+                with apart(name):
+                    if draft.error:
+                        raise draft.error
+                    if isinstance(product := products[name], WholeProduct):
+                        product.fill(draft, readings.selection, context)
+                    message = counted(_store(name, draft, due[name], context), "row")
+                    notes, output = (
+                        (*readings.notes(), *draft.notes),
+                        f"{database.label}#{draft.name}",
+                    )
+                    outcomes[name] = Outcome(name, "done", message, notes, output)
+    return [outcomes[name] for name in products]
+
+
+def _annotate(name: str, metadata: dict[str, Any], context: Context) -> None:
+    with context.database.transaction(lock=stored_name(name)):
+        if not why_rebuild(stored_metadata(name, context.database), metadata, force=False):
+            context.database.annotate(stored_name(name), metadata)
+
+
+def _store(name: str, draft: Draft, metadata: dict[str, Any], context: Context) -> int:
+    from strandline.database.batches import numbered
+    from strandline.series.products.draft import ID
+
+    with context.database.transaction(lock=draft.name):
+        stored_metadata(name, context.database)  # Someone may have taken the name meanwhile.
+        return context.database.rebuild(draft.table, numbered(draft.batches(), ID, 1), metadata)
+
+
+def _fill_together(
+    pairs: Sequence[tuple[SiteProduct, Draft]], selection: Selection, context: Context
+) -> None:
+    """Fill drafts in one pass. A calculation that fails leaves its error, and the rest go on."""
+    if not pairs:
+        return
+    from strandline.series.products.draft import SITE
+    from strandline.series.products.scan import scan
+
+    stored = sorted({series.parameter for series in selection.series})
+    for product, draft in pairs:
+        draft.columns = SITE | product.columns(list(product.parameter) or stored)
+    samples = any(product.per_sample for product, _ in pairs)
+    with closing(scan(context.database, selection.series, samples=samples)) as chunks:
+        for sites in chunks:
+            for product, draft in pairs:
+                try:
+                    if not draft.error:
+                        draft.add_rows(_rows(product, draft, sites))
+                except Exception as error:
+                    draft.error = error
+    for product, draft in pairs:
+        draft.notes += product.notes(draft)
+
+
+def _rows(
+    product: SiteProduct, draft: Draft, sites: list[list[Record]]
+) -> Iterator[tuple[Any, ...]]:
+    from strandline.series.products.draft import SITE, site_values
+
+    own = [column for column in draft.columns if column not in SITE]
+    for records in sites:
+        if product.fraction:
+            records = [record for record in records if record.of.fraction in product.fraction]
+        if records:
+            site = site_values(records[0].series)
+            for row in product.rows(records):
+                yield (*site, *map(row.get, own))

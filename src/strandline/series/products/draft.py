@@ -1,0 +1,68 @@
+"""A product's rows, on scratch disk until they are all there."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from strandline.database.batches import from_rows
+from strandline.database.schema import Geometry, Table
+
+if TYPE_CHECKING:
+    from strandline.series.products.base import Columns
+    from strandline.series.selection import StoredSeries
+
+ID, GEOMETRY = "ogc_fid", "geom"
+SITE: Columns = {"source": "text", "id": "text", "name": "text", "well_depth": "float"}
+SITE |= {"location_note": "text"}
+
+
+def point(longitude: float | None, latitude: float | None) -> bytes | None:
+    if longitude is None or latitude is None:
+        return None
+    return struct.pack("<BIdd", 1, 1, longitude, latitude)
+
+
+def site_values(series: StoredSeries) -> tuple[Any, ...]:
+    """The geometry, then the values of SITE."""
+    site = series.site
+    shape = point(site.longitude, site.latitude)
+    return shape, series.source, site.site, site.name, site.well_depth, site.location_note
+
+
+class Draft:
+    def __init__(self, table: str, folder: Path) -> None:
+        self.name, self.folder = table, folder
+        self.columns: Columns = {}
+        self.notes: list[str] = []
+        self.error: Exception | None = None
+        """What stopped it, in a pass that went on for others."""
+        self._files: list[Path] = []
+
+    @property
+    def table(self) -> Table:
+        return Table(self.name, self.columns, ID, Geometry(GEOMETRY, "Point"))
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        path = self.folder / f"{len(self._files)}.arrow"
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._files.append(path)
+
+    def add_rows(self, rows: Iterable[tuple[Any, ...]]) -> None:
+        """Each has the geometry, then a value for each column."""
+        for batch in from_rows(iter(rows), {GEOMETRY: "binary", **self.columns}):
+            self.add(batch)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for path in self._files:
+            with pa.OSFile(str(path)) as file:
+                yield pa.ipc.open_stream(file).read_next_batch()
+
+    def values(self, *columns: str) -> Iterator[Sequence[Any]]:
+        for batch in self.batches():
+            yield from zip(*(batch[column].to_pylist() for column in columns), strict=True)

@@ -1,0 +1,56 @@
+"""Plans for derived products: one task for those that are made from the same readings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from graphlib import TopologicalSorter
+
+from strandline.product import planning_for
+from strandline.series.products.base import Derived, SiteProduct
+from strandline.series.products.standing import (
+    Readings,
+    metadata_for,
+    readings_key,
+    stored_metadata,
+    why_rebuild,
+)
+from strandline.tasks import Plan, Remark, Task
+
+ACTION = "build"
+
+
+def plan_builds(products: Mapping[str, Derived], plan: Plan) -> None:
+    groups: dict[str, list[str]] = defaultdict(list)
+    reads = {name: set(each.upstream()) & set(products) for name, each in products.items()}
+    for name in TopologicalSorter(reads).static_order():
+        with planning_for(name, plan):
+            product = products[name]
+            groups[readings_key(product) if isinstance(product, SiteProduct) else name].append(name)
+    for names in groups.values():
+        _plan_group({name: products[name] for name in names}, plan)
+
+
+def _plan_group(products: Mapping[str, Derived], plan: Plan) -> None:
+    context, first = plan.context, next(iter(products.values()))
+    # What these tasks will bring is not known yet, so the build looks again when it runs.
+    after = plan.ids_for(*first.need.labels, *first.upstream())
+    readings, reasons = None, {}
+    for name, product in products.items():
+        with planning_for(name, plan):
+            stored = stored_metadata(name, context.database)
+            if after:
+                reasons[name] = "not built yet" if stored is None else "its inputs may change"
+                continue
+            readings = readings or Readings.of(product, context)
+            wanted = metadata_for(name, product, readings, context)
+            if why := why_rebuild(stored, wanted, context.options.force):
+                reasons[name] = why
+            elif stored != wanted:
+                reasons[name] = "the state of its sources, or its description, changed"
+            else:
+                plan.notes += [Remark(name, note) for note in readings.notes()]
+    if reasons:
+        reason = "; ".join(dict.fromkeys(reasons.values()))
+        key = ",".join(first.parameter) or "readings"
+        plan.tasks.append(Task(tuple(reasons), ACTION, key, reason, after=after))

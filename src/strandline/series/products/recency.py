@@ -1,0 +1,49 @@
+"""How long ago each site was last read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from strandline.series.products.base import Columns, Row, SiteProduct
+
+if TYPE_CHECKING:
+    from strandline.context import Context
+    from strandline.series.products.records import Record
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+class Recency(SiteProduct):
+    """One point for each site and parameter, whether or not it has readings."""
+
+    type: Literal["recency"]
+    active_days: int = Field(365, ge=0, description="The oldest last reading that is `active`.")
+
+    def other_inputs(self, context: Context) -> dict[str, str]:
+        return {"date": today().isoformat()}
+
+    def columns(self, parameters: list[str]) -> Columns:
+        return {
+            "parameter": "text",
+            "record_count": "int",
+            "last_date": "date",
+            "days_since_last": "int",
+            "status": "text",
+        }
+
+    def rows(self, records: list[Record]) -> Iterator[Row]:
+        for parameter in dict.fromkeys(record.parameter for record in records):
+            own = [record for record in records if record.parameter == parameter and len(record)]
+            row = {"parameter": parameter, "record_count": sum(map(len, own)), "status": "no data"}
+            if own:
+                last = max(record[-1].date for record in own)
+                days = (today() - last).days
+                status = "active" if days <= self.active_days else "stale"
+                row |= {"last_date": last, "days_since_last": days, "status": status}
+            yield row

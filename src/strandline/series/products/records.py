@@ -1,0 +1,154 @@
+"""The readings of one site, as calculations see them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strandline.series.units import DEPTH, ELEVATION
+
+if TYPE_CHECKING:
+    from strandline.series.selection import StoredSeries
+
+BELOW, MEASURED, ABOVE = -1, 0, 1
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Kind(NamedTuple):
+    """What readings must share before they can be compared."""
+
+    unit: str | None = None
+    basis: str | None = None
+    fraction: str | None = None
+    datum: str | None = None
+
+
+class Detail(NamedTuple):
+    precision: str | None
+    sample: str | None
+
+
+class Reading(NamedTuple):
+    instant: datetime
+    bound: float | None
+    """The value, or the limit that it lies below or above."""
+    mark: int
+    precision: str | None
+    sample: str | None
+
+    @property
+    def value(self) -> float | None:
+        """None unless it was measured."""
+        return self.bound if self.mark == MEASURED else None
+
+    @property
+    def date(self) -> date:
+        return self.instant.date()
+
+    @property
+    def time(self) -> time | None:
+        """None where only the day is known."""
+        return None if self.precision in ("year", "month", "day") else self.instant.time()
+
+    @property
+    def qualifier(self) -> str | None:
+        return {BELOW: "<", ABOVE: ">"}.get(self.mark)
+
+
+class Ties(NamedTuple):
+    """Values under the highest detection limit, or over the lowest lower bound, have no order."""
+
+    below: float | None = None
+    above: float | None = None
+
+    def apply(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self.below is not None:
+            values = np.where(values >= self.below, values, self._stand_in)
+        return values if self.above is None else np.minimum(values, self.above)
+
+    def apply_to(self, record: Record) -> NDArray[np.float64]:
+        if not record.is_censored:
+            return record.values
+        return self.apply(np.where(record.marks == BELOW, self._stand_in, record.values))
+
+    @property
+    def _stand_in(self) -> float:
+        """Half the limit. Ranks do not depend on the choice, and a slope does."""
+        return self.below - (abs(self.below) / 2 or 1) if self.below is not None else 0.0
+
+
+@dataclass(slots=True)
+class Record:
+    """A series' readings of one kind, oldest first. A series with none has one empty record."""
+
+    series: StoredSeries
+    of: Kind
+    times: NDArray[np.int64]
+    """Microseconds since 1970, UTC."""
+    values: NDArray[np.float64]
+    """For a reading that was not measured, its limit, or NaN if that is unknown."""
+    marks: NDArray[np.int8]
+    """BELOW for a non-detect, ABOVE for a lower bound, and otherwise MEASURED."""
+    is_censored: bool
+    """Whether any reading is not MEASURED."""
+    codes: NDArray[np.int32]
+    details: list[Detail]
+    """Each reading's is at its code."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, place: int) -> Reading:
+        value = self.values.item(place)
+        return Reading(
+            _EPOCH + timedelta(microseconds=self.times.item(place)),
+            None if value != value else value,
+            self.marks.item(place),
+            *self.details[self.codes.item(place)],
+        )
+
+    @property
+    def parameter(self) -> str:
+        return self.series.parameter
+
+    @property
+    def measured(self) -> NDArray[np.float64]:
+        return self.values[self.marks == MEASURED] if self.is_censored else self.values
+
+    @property
+    def non_detects(self) -> int:
+        return int(np.count_nonzero(self.marks == BELOW)) if self.is_censored else 0
+
+    def ties(self) -> Ties:
+        if not self.is_censored:
+            return Ties()
+        limits, bounds = (self.values[self.marks == mark] for mark in (BELOW, ABOVE))
+        known = limits[~np.isnan(limits)].tolist()
+        if len(known) < len(limits) and len(self.measured):
+            known.append(self.measured.min())  # All that can be said of an unstated limit.
+        return Ties(max(known, default=None), min(bounds.tolist(), default=None))
+
+    @property
+    def is_level(self) -> bool:
+        return self.parameter in (DEPTH, ELEVATION)
+
+    @property
+    def is_depth(self) -> bool:
+        """Whether it is a level that grows as the water falls."""
+        return self.parameter == DEPTH
+
+    @property
+    def kind(self) -> dict[str, Any]:
+        """The values of `base.KIND`."""
+        datum = self.of.datum or ("unknown" if self.is_level else None)
+        return {
+            "parameter": self.parameter,
+            "fraction": self.of.fraction,
+            "basis": self.of.basis,
+            "datum": datum,
+        }

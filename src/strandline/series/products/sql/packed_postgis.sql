@@ -1,0 +1,8 @@
+SELECT
+    series,
+    string_agg(CASE WHEN {is_usual} THEN '' ELSE {details} END, chr(10)),
+    string_agg(timestamptz_send(time), ''),
+    string_agg(float8send(coalesce(value, 0)), '')
+FROM {readings}
+WHERE series IN ({ids})
+GROUP BY series

@@ -1,0 +1,21 @@
+SELECT
+    series_id,
+    time,
+    time_precision,
+    value,
+    unit,
+    CASE WHEN original_value <> 0 THEN value / original_value END,
+    original_value,
+    original_unit,
+    approval,
+    qualifier,
+    non_detect,
+    detection_limit,
+    fraction,
+    basis,
+    datum,
+    deployment,
+    sample
+FROM strandline_observations
+WHERE {where}
+ORDER BY series_id, time

@@ -1,0 +1,52 @@
+"""The count, range and ends of each series."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+from strandline.series.products.base import KIND, Columns, Row, SiteProduct
+
+if TYPE_CHECKING:
+    from strandline.series.products.records import Record
+
+_TDS = ((1000, "fresh"), (10_000, "brackish"), (35_000, "saline"), (float("inf"), "brine"))
+_END: Columns = {
+    "date": "date",
+    "time": "time",
+    "value": "float",
+    "units": "text",
+    "qualifier": "text",
+    "limit": "float",
+}
+
+
+class Summary(SiteProduct):
+    """One point for each site and kind of reading."""
+
+    type: Literal["summary"]
+
+    def columns(self, parameters: list[str]) -> Columns:
+        columns: Columns = {**KIND, "nrecords": "int", "non_detects": "int"}
+        columns |= {"min": "float", "max": "float", "mean": "float"}
+        for end in ("earliest", "latest"):
+            columns |= {f"{end}_{name}": kind for name, kind in _END.items()}
+        if "tds" in parameters:
+            columns["tds_class"] = "text"
+        return columns
+
+    def rows(self, records: list[Record]) -> Iterator[Row]:
+        for record in filter(len, records):
+            row = record.kind | {"nrecords": len(record), "non_detects": record.non_detects}
+            if count := len(values := record.measured):
+                low, high = values.item(values.argmin()), values.item(values.argmax())
+                row |= {"min": low, "max": high, "mean": min(max(values.sum() / count, low), high)}
+            for end, reading in (("earliest", record[0]), ("latest", record[-1])):
+                row[f"{end}_date"], row[f"{end}_time"] = reading.date, reading.time
+                row[f"{end}_value"], row[f"{end}_units"] = reading.value, record.of.unit
+                if reading.qualifier:
+                    row[f"{end}_qualifier"], row[f"{end}_limit"] = reading.qualifier, reading.bound
+            latest = row["latest_value"]
+            if record.parameter == "tds" and record.of.unit == "mg/L" and latest is not None:
+                row["tds_class"] = next(name for below, name in _TDS if latest < below)
+            yield row
