@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 # No cloud client may go looking for real credentials or a metadata service.
 for name in [name for name in os.environ if name.startswith(("AWS_", "EARTHDATA_", "CDSE_"))]:
     del os.environ[name]
+os.environ.pop("GITHUB_STEP_SUMMARY", None)
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing",

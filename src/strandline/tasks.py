@@ -35,6 +35,9 @@ class Task:
     def id(self) -> str:
         return f"{'+'.join(self.products)}:{self.action}:{self.key}"
 
+    def label(self, product: str = "") -> str:
+        return " ".join(filter(None, (product or ", ".join(self.products), self.action, self.key)))
+
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, **asdict(self)}
 
@@ -108,6 +111,14 @@ class Result:
     def to_json(self) -> list[dict[str, Any]]:
         shared = {"action": self.task.action, "key": self.task.key, "seconds": self.seconds}
         return [asdict(outcome) | shared for outcome in self.outcomes]
+
+    def lines(self) -> Iterator[str]:
+        """For a log."""
+        for outcome in self.outcomes:
+            label, took = self.task.label(outcome.product), f"{self.seconds:.1f} s"
+            ending = f"done in {took}" if outcome.status == "done" else outcome.status
+            yield f"{label}: {ending}: {outcome.message}"
+            yield from (f"{label}: note: {note}" for note in outcome.notes)
 
 
 def failed(task: Task, why: str) -> Result:

@@ -74,10 +74,6 @@ def report(result: Report, as_json: bool, advice: str = "") -> None:
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _label(product: str, task: Task) -> str:
-    return " ".join(filter(None, (product, task.action, task.key)))
-
-
 class LogLines(Observer):
     def say(self, line: str) -> None:
         print(printable(line), file=sys.stderr, flush=True)
@@ -88,15 +84,11 @@ class LogLines(Observer):
 
     def started(self, task: Task) -> None:
         if task.inputs:
-            self.say(f"{_label(', '.join(task.products), task)}: {task.reason} ({_amount(task)})")
+            self.say(f"{task.label()}: {task.reason} ({_amount(task)})")
 
     def finished(self, result: Result) -> None:
-        for outcome in result.outcomes:
-            label, took = _label(outcome.product, result.task), f"{result.seconds:.1f} s"
-            ending = f"done in {took}" if outcome.status == "done" else outcome.status
-            self.say(f"{label}: {ending}: {outcome.message}")
-            for note in outcome.notes:
-                self.say(f"{label}: note: {note}")
+        for line in result.lines():
+            self.say(line)
 
 
 class ProgressBars(LogLines):
@@ -113,7 +105,7 @@ class ProgressBars(LogLines):
             self._bars[""] = self._progress.add_task(counted(len(plan), "task"), total=len(plan))
 
     def started(self, task: Task) -> None:
-        label = printable(_label(", ".join(task.products), task))
+        label = printable(task.label())
         self._bars[task.id] = self._progress.add_task(label, total=None)
 
     def advanced(self, task: Task, share: float) -> None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from strandline.errors import ProjectError
@@ -63,7 +64,7 @@ def write_files(files: Mapping[Path, str], force: bool, *notes: str) -> Deployme
     """Write all or none. Each gets a `#` comment with its digest, by which an edit shows."""
     marked = {path: _marked(text) for path, text in files.items()}
     stored = {path: path.read_text("utf-8") for path in files if path.exists()}
-    edited = [str(path) for path, text in stored.items() if text != _marked(_MARKED.sub("", text))]
+    edited = [str(path) for path, text in stored.items() if is_edited(text)]
     if edited and not force:
         raise ProjectError(
             f"{', '.join(edited)}: edited, or not written by Strandline. Nothing was written. "
@@ -75,6 +76,20 @@ def write_files(files: Mapping[Path, str], force: bool, *notes: str) -> Deployme
         if marked[path].startswith("#!"):
             path.chmod(0o755)
     return Deployment(list(map(str, changed)), [str(p) for p in files if p not in changed], notes)
+
+
+def is_edited(text: str) -> bool:
+    return text != _marked(_MARKED.sub("", text))
+
+
+class _Template(Template):
+    delimiter = "%"  # Shell scripts and workflows are full of `$`.
+
+
+def rendered(template: str, **values: str) -> str:
+    """A file of `templates`, with each `%name` filled in."""
+    text = (Path(__file__).with_name("templates") / template).read_text("utf-8")
+    return _Template(text).substitute(values).rstrip() + "\n"
 
 
 def _marked(text: str) -> str:

@@ -50,7 +50,8 @@ def offer_to(product: Mosaic, context: Context, day: date | None = None) -> Offe
 def _offer(product: Mosaic, survey: Survey, instead: Period | None, context: Context) -> Offer:
     days, period = product.days, instead or product.days.period
     offer = Offer(survey, period)
-    wanted = days.last + days.skip_newest if days.last and not instead else None
+    last = context.options.days or days.last
+    wanted = last + days.skip_newest if last and not instead else None
     if wanted and any(each and each.is_endless for each in (survey.source, survey.fallback)):
         # Today, and often yesterday, have nothing yet.
         for part in survey.periods_back(period, wanted + 2, days.search_days):

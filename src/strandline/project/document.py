@@ -35,6 +35,14 @@ class Origin:
         content: dict[str, Any] = Document(self.source, self.name, keep_variables=True).content
         return content
 
+    def variables(self) -> list[str]:
+        """The names of all its variables, set or not."""
+        return Document(self.source, self.name).variables
+
+
+def variables_in(text: str) -> list[str]:
+    return [name for escaped, name, _ in _VARIABLE.findall(text) if not escaped]
+
 
 class Document:
     """Scalars stay text, as typed, for the settings to parse: `0123` and `NO` keep their form."""
@@ -43,6 +51,7 @@ class Document:
         self._name, self._keep_variables = name, keep_variables
         self._lines: dict[Keys, int] = {(): 1}
         self._values = 0
+        self.variables: list[str] = []
         if len(source) > MAX_BYTES:
             raise ProjectError(f"{name} is past the limit of {MAX_BYTES >> 20} MB for a project.")
         try:
@@ -116,6 +125,7 @@ class Document:
         escaped, name, default = found.groups()
         if escaped:
             return found[0] if self._keep_variables else found[0][1:]
+        self.variables.append(name)
         given = secrets.lookup(name)
         # Without its default, so that a machine that lacks the variable fails and does not differ.
         value = f"${{{name}}}" if given and self._keep_variables else given or default

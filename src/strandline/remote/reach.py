@@ -38,6 +38,29 @@ def behind(project: Project, names: Iterable[str]) -> set[str]:
     return found
 
 
+def sources_behind(project: Project, names: Iterable[str]) -> Iterator[Source]:
+    """The sources that are contacted to load these sources, or to build just these products."""
+    for name in names:
+        blocks = _blocks(project, name)
+        if not blocks:  # Readings that are written in place go by their type.
+            needs = (need for product in project.products.values() for need in product.needs())
+            written = (each for need in needs for each in need.sources if isinstance(each, Source))
+            yield from (each for each in written if each.type == name)
+        for block in blocks:
+            if isinstance(block, Source):
+                yield block
+            for each in () if getattr(block, "sources", None) else _sources_in(block):
+                source = project.sources[each] if isinstance(each, str) else each
+                yield source
+                fallbacks = _sources_in(source) if isinstance(each, str) else ()
+                yield from (project.sources[f] if isinstance(f, str) else f for f in fallbacks)
+
+
+def uses_store(project: Project, names: Iterable[str]) -> bool:
+    products = {name: project.products[name] for name in names if name in project.products}
+    return any(each.folder(name) or getattr(each, "export", ()) for name, each in products.items())
+
+
 def uses_database(project: Project, names: Iterable[str]) -> bool:
     products = project.products
     return any(name not in products or products[name].uses_database for name in names)
@@ -46,8 +69,7 @@ def uses_database(project: Project, names: Iterable[str]) -> bool:
 def local_parts(project: Project, names: Iterable[str], *, inputs: bool = True) -> list[str]:
     """A sentence on each thing that these products need and that is only on this machine."""
     names, parts = list(names), []
-    writes_files = any(project.products[n].folder(n) for n in names if n in project.products)
-    if writes_files and not is_url(project.store):
+    if uses_store(project, names) and not is_url(project.store):
         parts.append(f"The store is the folder {project.store}: use a bucket, such as s3://...")
     if uses_database(project, names) and not is_postgres(project.database):
         parts.append(f"The database is the GeoPackage {project.database}: use PostGIS.")

@@ -48,6 +48,8 @@ class Cdse(Catalogue):
     # A search cannot be paged past 10,000 products, and a day can have more.
     finest_slice = timedelta(seconds=1)
 
+    usual_secrets = ("CDSE_USERNAME", "CDSE_PASSWORD")
+
     type: Literal["cdse"] = Field(description="The kind of source.")
     url: ServiceUrl = Field(f"https://catalogue.{DOMAIN}/odata/v1", description="The search API.")
     collection: str = Field(min_length=1, description="Such as SENTINEL-1.")

@@ -43,6 +43,8 @@ _SIDES = [f"{side}BoundingCoordinate" for side in ("West", "South", "East", "Nor
 class Cmr(Catalogue):
     """Granules in NASA's CMR, downloaded with an Earthdata Login."""
 
+    usual_secrets = ("EARTHDATA_TOKEN", "EARTHDATA_USERNAME", "EARTHDATA_PASSWORD")
+
     type: Literal["cmr"] = Field(description="The kind of source.")
     url: ServiceUrl = Field("https://cmr.earthdata.nasa.gov/search", description="The search API.")
     collections: Several[str] = Field(min_length=1, description="Short names, or concept ids.")
