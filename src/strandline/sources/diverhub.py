@@ -1,0 +1,162 @@
+"""The `diverhub` source: water levels in Van Essen's Diver-HUB."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import httpx
+from pydantic import Field, SecretStr, model_validator
+
+from strandline.errors import SourceError
+from strandline.net.addresses import Scope, ServiceUrl, host, shown
+from strandline.net.credentials import Credentials, Grant
+from strandline.net.retry import LoginError, Setback, retry_after
+from strandline.net.session import Request, Session, read_json, shared
+from strandline.settings import invalid
+from strandline.sources.readings import (
+    Duration,
+    Inventory,
+    Parameters,
+    Series,
+    ServiceSource,
+    Site,
+    Window,
+    raw_table,
+)
+from strandline.sources.service import Overwhelmed, holding, instant
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# The reply states neither: 3 is depth below ground, and every level is in centimetres.
+_REFERENCE, _DATUM, _UNIT = 3, "ground", "cm"
+
+
+class DiverHub(ServiceSource):
+    """The monitoring points of one project, by name. The service has no coordinates."""
+
+    service_keys: ClassVar[set[str]] = {"url", "username", "project"}
+    longest_window = timedelta(days=365)
+    earliest = datetime(1990, 1, 1, tzinfo=UTC)
+
+    type: Literal["diverhub"] = Field(description="The kind of source.")
+    url: ServiceUrl = Field("https://diver-hub.com/private/api/v1", description="The API.")
+    username: str = Field(min_length=1, repr=False, description="The account.")
+    password: SecretStr = Field(description="Its password. Write it as ${NAME}.")
+    project: int = Field(description="The project's id.")
+    parameters: Parameters = Field(
+        {"waterlevel": ("waterlevel",)}, description="The service has only `waterlevel`."
+    )
+    lookback: Duration = Field(
+        timedelta(days=7), description="How much to read again behind the watermark."
+    )
+
+    @model_validator(mode="after")
+    def _is_of_levels(self) -> Self:
+        if set(self.parameters) != {"waterlevel"}:
+            raise invalid("can only be waterlevel. Leave it out.", "parameters")
+        return self
+
+    def inventory(self) -> Inventory:
+        projects = {each["id"]: each["name"] for each in self._list("Projects")}
+        if self.project not in projects:
+            listed = ", ".join(f"{id_} ({name})" for id_, name in projects.items()) or "none"
+            raise SourceError(f"the account has no project {self.project}. It has: {listed}.")
+        points: dict[str, int] = {}
+        found = self._list(f"MonitoringPoints/ByProject/{self.project}")
+        for point in sorted(found, key=lambda point: point["id"]):
+            name = str(point.get("name") or point["id"]).strip()
+            points[f"{name} ({point['id']})" if name in points else name] = int(point["id"])
+        return Inventory(
+            [Site(name, name) for name in points],
+            [Series(name, "waterlevel", id_) for name, id_ in points.items()],
+        )
+
+    def read(self, series: Sequence[Series], window: Window) -> pa.Table:
+        # An end is required. A day beyond now shows up a logger whose clock is in local time.
+        end = window.end + timedelta(days=window.is_open)
+        query = {
+            "startTime": math.floor(window.start.timestamp()),
+            "endTime": math.ceil(end.timestamp()),
+            "reference": _REFERENCE,
+        }
+        rows = []
+        for one in series:
+            path = f"WaterLevels/ByMonitoringPoint/{one.handle}"
+            levels = self._list(path, query)
+            # Rows do not say whether they are approved. Only a second question tells.
+            tagged = self._list(path, query | {"approved": "true"}) if levels else []
+            approved = {each["dateAndTime"] for each in tagged}
+            known = {"site": one.site, "parameter": one.parameter, "zone": "UTC"}
+            rows += [
+                known
+                | {"time": each["dateAndTime"], "value": each.get("level")}
+                | {"unit": _UNIT, "datum": _DATUM}
+                | {"approval": "Approved" if each["dateAndTime"] in approved else "Provisional"}
+                for each in levels
+            ]
+        return raw_table(rows)
+
+    def _list(self, path: str, query: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+        def read(reply: httpx.Response) -> Any:
+            if reply.status_code == 500:  # Sometimes, and only sometimes, the window is too wide.
+                raise Overwhelmed(f"{shown(reply.url)}: the server answered 500.")
+            return holding(None)(reply)
+
+        client = shared(
+            (self.type, self.url, self.username, self.password, self.connections),
+            lambda: Session(_Login(self), connections=self.connections),
+        )
+        request = Request(f"{self.url}/{path}", params=query, accept=(500,) if query else ())
+        found: list[dict[str, Any]] = client.call(request, read)
+        return found
+
+
+class _Login(Credentials):
+    def __init__(self, source: DiverHub) -> None:
+        super().__init__(Scope([source.url]))
+        self._source = source
+        self._is_refused = False
+
+    def authorization(self, url: httpx.URL) -> str | None:
+        """Every call needs a token, so do not wait to be asked for one."""
+        with self._lock:
+            if self._grant is None and url in self.scope:
+                self._replace(None)
+        return super().authorization(url)
+
+    def obtain(self, refused: str | None) -> Grant:
+        source = self._source
+        account = {"username": source.username, "password": source.password.get_secret_value()}
+        # What a server says of a failed login may repeat the password, so none of it is shown.
+        request = Request(
+            f"{source.url}/Accounts/Login", "POST", json=account, accept=range(400, 600)
+        )
+        # A wrong password is tried once, and not for every site: accounts get locked.
+        grant = None if self._is_refused else shared("login").call(request, _grant)
+        if grant is None:
+            self._is_refused = True
+            raise LoginError(
+                f"{host(source.url)} refused the login. Correct 'username' and 'password'."
+            )
+        return grant
+
+
+def _grant(reply: httpx.Response) -> Grant | None:
+    if reply.status_code in (400, 401, 403):
+        return None
+    if reply.is_error:
+        message = f"{shown(reply.url)}: the server answered {reply.status_code}."
+        if reply.status_code == 429 or reply.is_server_error:
+            raise Setback(message, retry_after(reply.headers.get("Retry-After", "")))
+        raise LoginError(f"{message} Check 'url'.")
+    match body := read_json(reply):
+        case {"token": str(token)} if token:
+            until = instant(body.get("validTo"))
+            lasts_s = (until - datetime.now(UTC)).total_seconds() if until else math.inf
+            # If the clocks disagree about a new token, a 401 will say when it has expired.
+            return Grant.bearer(token, lasts_s if lasts_s > 0 else math.inf)
+    raise LoginError(f"{shown(reply.url)} sent no token. Check 'url'.")

@@ -1,0 +1,198 @@
+"""A layer of an ArcGIS FeatureServer: its pages, and its features as a file for layers."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+
+import httpx
+from pydantic import AfterValidator, Field
+
+from strandline.errors import SourceError
+from strandline.net.addresses import ServiceUrl
+from strandline.net.retry import LoginError, Setback, StatusError, Throttled
+from strandline.net.session import Request, read_json
+from strandline.settings import fingerprint, invalid
+from strandline.sources.base import Source
+from strandline.sources.granule import Asset
+from strandline.sources.service import Key, session
+from strandline.store import Entry
+
+Fields = dict[str, str]
+"""Each field's type, by its name."""
+
+DATE = "esriFieldTypeDate"
+_LONGEST_QUERY = 1500
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def _is_a_layer(url: str) -> str:
+    if not re.search(r"/\d+$", url := url.removesuffix("/query")):
+        raise invalid("should end in the layer's number, as in .../FeatureServer/0.")
+    return url
+
+
+class FeatureService(Source):
+    """A layer or table of an ArcGIS FeatureServer."""
+
+    type: Literal["arcgis"] = Field(description="The kind of source.")
+    url: Annotated[ServiceUrl, AfterValidator(_is_a_layer)] = Field(
+        description="The layer, as in https://.../FeatureServer/0."
+    )
+    where: str | None = Field(None, description="Only the rows that meet this SQL condition.")
+    token: Key | None = Field(None, description="A token or API key. Write it as ${NAME}.")
+    connections: int = Field(4, ge=1, le=32, description="The most requests at once.")
+    page_size: int = Field(2000, ge=1, description="Rows to ask for at once.")
+
+    def describe(self) -> tuple[Fields, bool]:
+        """The fields, and whether there is geometry. A layer with no rows may name no field."""
+        body = self._query({"outFields": "*", "resultRecordCount": "1"}, "features")
+        fields = {field["name"]: field["type"] for field in body.get("fields") or ()}
+        if body["features"] and not fields:
+            raise SourceError(f"{self.url} does not name its fields. Check 'url'.")
+        return fields, "geometryType" in body
+
+    def pages(
+        self, fields: Fields, query: dict[str, str], clauses: Sequence[str] = ()
+    ) -> Iterator[dict[str, Any]]:
+        """Every page. The server caps them as it likes, so only its flag says when they end."""
+        if id_ := next((name for name in fields if fields[name] == "esriFieldTypeOID"), None):
+            query = {"orderByFields": id_} | query
+            if query["outFields"] != "*" and "returnDistinctValues" not in query:
+                # With ids, two pages are equal only if the server has not moved on.
+                query["outFields"] = ",".join(dict.fromkeys([id_, *query["outFields"].split(",")]))
+        offset, last = 0, None
+        while True:
+            paging = {"resultOffset": str(offset), "resultRecordCount": str(self.page_size)}
+            body = self._query(query | paging, "features", clauses)
+            has_more = body.get("exceededTransferLimit")
+            if has_more and body["features"] in ([], last):
+                raise SourceError(
+                    f"{self.url} has more than {offset:,} rows, and does not give the next. "
+                    "Run again later, or narrow it with 'where'."
+                )
+            yield body
+            if not has_more:
+                return
+            offset, last = offset + len(body["features"]), body["features"]
+
+    def entries(self) -> list[tuple[Entry, Asset]]:
+        """The layer as one file, whose version changes only when its features may have."""
+        edited = self._ask(Request(self.url, params={"f": "json"}, headers=self._headers()), None)
+        edits = edited.get("editingInfo") or {}
+        digest = hashlib.sha256(fingerprint([self.url, self.where]).encode())
+        # A condition on the present selects other rows tomorrow, with no edit.
+        if edits.get("lastEditDate") and "current_" not in (self.where or "").lower():
+            digest.update(fingerprint(edits).encode())
+        else:
+            for page in self._whole():
+                for feature in page["features"]:
+                    digest.update(json.dumps(feature, sort_keys=True).encode())
+        service = re.search(r"([^/]+)/(?:Feature|Map)Server/(\d+)$", self.url, re.IGNORECASE)
+        name = f"{service[1]}_{service[2]}.geojsonl" if service else "features.geojsonl"
+        version = digest.hexdigest()[:20]
+        return [(Entry(name, 0, version, 0.0), Asset(name, self.url, None, version))]
+
+    def fetch(self, asset: Asset, target: Path) -> Path:
+        """Write every feature as a line of GeoJSON, in WGS84."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("w", encoding="utf-8") as file:
+            for page in self._whole():
+                dates = [field["name"] for field in page.get("fields", ()) if field["type"] == DATE]
+                for feature, geometry in zip(page["features"], _geometries(page), strict=True):
+                    said = feature["attributes"]
+                    said |= {name: time_text(said.get(name)) for name in dates}
+                    properties = json.dumps(said)
+                    file.write(
+                        f'{{"type":"Feature","properties":{properties},"geometry":{geometry}}}\n'
+                    )
+        return target
+
+    def _whole(self) -> Iterator[dict[str, Any]]:
+        """Pages go by offset, so a row deleted meanwhile would hide another. The count tells."""
+        fields, _ = self.describe()
+        expected, count = self._query({"returnCountOnly": "true"}, "count")["count"], 0
+        for page in self.pages(fields, {"outFields": "*", "returnZ": "true"}):
+            count += len(page["features"])
+            yield page
+        if count != expected:
+            raise SourceError(
+                f"{self.url} gave {count:,} of its {expected:,} features. It may be being edited: "
+                "run again."
+            )
+
+    def _query(self, query: dict[str, str], key: str, clauses: Sequence[str] = ()) -> Any:
+        clauses = [*clauses, f"({self.where})"] if self.where else clauses
+        query = {"where": " AND ".join(clauses) or "1=1", "outSR": "4326", "f": "json"} | query
+        url, headers = f"{self.url}/query", self._headers()
+        if len(urlencode(query)) > _LONGEST_QUERY:
+            return self._ask(Request(url, "POST", headers=headers, form=query), key)
+        return self._ask(Request(url, params=query, headers=headers), key)
+
+    def _headers(self) -> dict[str, str]:
+        """In a header and not the URL, the token stays out of logs and redirects."""
+        token = self.token.get_secret_value() if self.token else ""
+        return {"X-Esri-Authorization": f"Bearer {token}"} if token else {}
+
+    def _ask(self, request: Request, key: str | None) -> Any:
+        def read(reply: httpx.Response) -> Any:
+            body = read_json(reply)
+            if isinstance(body, dict) and "error" in body:
+                raise self._refusal(body["error"])
+            if not isinstance(body, dict) or (key and body.get(key) is None):
+                raise Setback(f"{self.url} sent no data.")
+            return body
+
+        try:
+            return session(self.url, self.connections).call(request, read)
+        except SourceError as error:
+            if self.token and (token := self.token.get_secret_value()):
+                error.args = (str(error).replace(token, "..."),)
+            raise
+
+    def _refusal(self, error: Any) -> SourceError:
+        """Errors come inside HTTP 200."""
+        error = error if isinstance(error, dict) else {"message": error}
+        code = int(error["code"]) if str(error.get("code")).isdecimal() else 500
+        words = dict.fromkeys(map(str, [error.get("message", ""), *(error.get("details") or ())]))
+        said = " ".join(" ".join(words).split()).rstrip(".")
+        if self.token and (token := self.token.get_secret_value()):
+            said = said.replace(token, "...")  # Before it is cut, or logged by a retry.
+        message = f"{self.url} answered with error {code} ({said[:300]})."
+        if code in (401, 403, 498, 499):
+            return LoginError(f"{message} Set 'token' to a current one.")
+        if code == 429:
+            return Throttled(message)
+        if code >= 500:
+            return Setback(message)
+        return StatusError(f"{message} Check 'url' and 'where'.", code)
+
+
+def time_text(value: Any) -> Any:
+    """ISO 8601 for a date field's milliseconds, which may be negative. Anything else as it is."""
+    try:
+        return (_EPOCH + timedelta(milliseconds=value)).isoformat()
+    except (TypeError, OverflowError):
+        return value
+
+
+def _geometries(page: dict[str, Any]) -> list[str]:
+    """As GeoJSON. GDAL works out which rings are holes, and in which outline."""
+    if "geometryType" not in page or not page["features"]:
+        return ["null"] * len(page["features"])
+    import pyogrio.raw
+    import shapely
+
+    bare = {key: page[key] for key in ("geometryType", "hasZ") if key in page} | {
+        "fieldAliases": {},
+        "features": [{"attributes": {}, "geometry": f.get("geometry")} for f in page["features"]],
+    }
+    shapes = shapely.from_wkb(pyogrio.raw.read(json.dumps(bare).encode(), columns=[])[2])
+    shapes[shapely.is_empty(shapes)] = None
+    return [text or "null" for text in shapely.to_geojson(shapes)]

@@ -1,0 +1,97 @@
+"""What the services of readings share: a session, a secret key, and pages that link onward."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import httpx
+from pydantic import AfterValidator, SecretStr
+
+from strandline.errors import SourceError
+from strandline.net.addresses import shown
+from strandline.net.retry import Setback
+from strandline.net.session import Request, Session, complaint, read_json, shared
+from strandline.settings import invalid
+from strandline.sources.readings import TooMuchError
+
+
+def _fits_a_header(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]*", text := key.get_secret_value().strip()):
+        raise invalid("has spaces or other stray characters.")
+    return SecretStr(text)
+
+
+Key = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+
+
+class Overwhelmed(Setback):
+    """A failure that may be chance, or may be the size of the question."""
+
+    tries = 2
+    outcome = TooMuchError
+
+
+def session(url: str, connections: int) -> Session:
+    return shared(("service", url, connections), lambda: Session(connections=connections))
+
+
+def holding(key: str | None) -> Callable[[httpx.Response], Any]:
+    """A reader of JSON that has a list under `key`, or is one. Anything else is no empty page."""
+
+    def read(reply: httpx.Response) -> Any:
+        body = read_json(reply)
+        found = body.get(key) if key and isinstance(body, dict) else None if key else body
+        if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
+            said = complaint(reply) if isinstance(body, dict) else ""
+            raise Setback(f"{shown(reply.url)} sent no data{f' ({said})' if said else ''}.")
+        return body
+
+    return read
+
+
+def pages(
+    client: Session, request: Request, key: str, following: Callable[[Request, Any], Request | None]
+) -> Iterator[list[dict[str, Any]]]:
+    """The list under `key` of each page. Only a missing link is the end: a short page is not."""
+    seen: set[str] = set()
+    while True:
+        body = client.call(request, holding(key))
+        yield body[key]
+        if (onward := following(request, body)) is None:
+            return
+        if onward.url in seen:
+            raise SourceError(f"{shown(request.url)} links its pages in a circle. Run again later.")
+        seen.add(onward.url)
+        request = onward
+
+
+def stamp(time: datetime) -> str:
+    """To the second, rounded down."""
+    return time.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+
+
+def instant(text: object) -> datetime | None:
+    """A time in a service's metadata, which is UTC unless it says otherwise."""
+    try:
+        time = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def quoted(text: object) -> str:
+    """A string as OData and SQL both write it."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def position(geometry: Any) -> tuple[float | None, float | None]:
+    """The longitude and latitude of a GeoJSON point, or of a feature that is one."""
+    match geometry:
+        case {"type": "Point", "coordinates": [longitude, latitude, *_]}:
+            return longitude, latitude
+        case {"geometry": inner}:
+            return position(inner)
+    return None, None

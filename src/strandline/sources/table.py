@@ -1,0 +1,88 @@
+"""The `table` source: readings in delimited files, workbooks and loggers' exports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from strandline.settings import Location, invalid
+from strandline.sources.files import Files
+from strandline.sources.readings import FileSource, Part, ReadingsFile
+from strandline.vector.features import _delimiter, _encoding
+
+Role = Literal[
+    "site", "time", "date", "zone", "parameter", "value", "unit", "longitude", "latitude", "name",
+    "deployment", "sample", "fraction", "basis", "condition", "limit", "limit_unit", "datum",
+    "approval", "qualifier", "medium", "activity",
+]  # fmt: skip
+
+SUFFIXES = (".csv", ".tsv", ".psv", ".txt", ".rdb", ".dat", ".xlsx", ".xlsm", ".mon", ".xle")
+
+
+class TableFiles(FileSource):
+    """Files with a reading to a row, or with a column for each parameter."""
+
+    type: Literal["table"] = Field(description="The kind of source.")
+    path: Location = Field(
+        description="A folder or a bucket prefix, searched at any depth, or a single file."
+    )
+    match: str | tuple[str, ...] | None = Field(
+        None, description="A glob, or a list of them. Default: every file of a known format."
+    )
+    regex: str | None = Field(None, description="In place of `match`: a regular expression.")
+    anonymous: bool = Field(False, description="Read a public bucket with no credentials.")
+    columns: dict[Role, str] = Field(
+        {}, description="The header of each column that is not named as we name it."
+    )
+    site: str | None = Field(None, description="The site of files that have no column for it.")
+    crs: str | None = Field(None, description="Of the coordinates. Default: WGS84.")
+    datum: str | None = Field(
+        None, description="What water levels are measured from: ground, casing, NAVD88, ..."
+    )
+    sheet: str | None = Field(None, description="The sheet, in a workbook that has several.")
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+        None, description="What separates fields. Default: found from the file."
+    )
+    header_line: int | None = Field(
+        None, ge=1, description="The line or row of column names. Default: found from the file."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark. Default: found from the file."
+    )
+    date_format: str | None = Field(
+        None, description="How dates that could be read two ways are written, such as %d/%m/%Y."
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+        None, description="The text encoding. Default: UTF-8."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.date_format not in (None, "excel") and "%y" not in str(self.date_format).lower():
+            raise invalid("takes strptime codes with a year, as %d/%m/%Y, or excel.", "date_format")
+        self._folder()._check_patterns()  # type: ignore[operator]
+        return self
+
+    def _folder(self) -> Files:
+        keys = ("path", "match", "regex", "anonymous")
+        return Files.model_construct(type="files", **{key: getattr(self, key) for key in keys})
+
+    def files(self) -> Sequence[ReadingsFile]:
+        assets = [asset for _, asset in self._folder().entries()]
+        listed = self.site_list if isinstance(self.site_list, str) else None
+        is_chosen = bool(self.match or self.regex)
+        return [
+            ReadingsFile(asset.name, asset.version, asset.size, asset)
+            for asset in assets
+            if asset.href != listed
+            and (is_chosen or asset.href == self.path or asset.name.lower().endswith(SUFFIXES))
+        ]
+
+    def read(self, file: ReadingsFile, scratch: Path) -> Iterable[Part]:
+        from strandline.sources.layout import Layout
+
+        path = self._folder().fetch(file.handle, scratch / PurePosixPath(file.name).name)
+        return Layout(self, path, file.name).parts()
