@@ -44,6 +44,10 @@ class Product(Settings):
         """Where in the store it writes, if it does."""
         return None
 
+    def sole_table(self, name: str) -> str | None:
+        """The table that it writes, if it writes just one."""
+        return None
+
     def check(self, name: str, project: Project) -> None:
         """Raise `invalid(...)` if it does not fit the rest of the project."""
 

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import logging
-import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import replace
 from datetime import date
-from functools import partial
 from typing import Any
 
 from strandline import planning
-from strandline.context import Context
-from strandline.errors import ProjectError, StoreError, explain
+from strandline.errors import ProjectError
+from strandline.executing import run_task, sweep_scratch
 from strandline.project import Project
-from strandline.scratch import sweep
 from strandline.settings import suggest
-from strandline.store.base import LOCKS
-from strandline.tasks import Observer, Outcome, Plan, Report, Result, Task
-
-log = logging.getLogger(__name__)
+from strandline.tasks import Observer, Plan, Report
 
 PLACES = ("local", "dask", "maap")
 
@@ -79,11 +71,6 @@ def access(
     return workspace_access(what, planning.chosen_products(what, list(names), only))
 
 
-def sweep_scratch(context: Context) -> None:
-    for root in {context.scratch_root, context.store.scratch_root()}:
-        sweep(root)
-
-
 def backfill(
     project: Project,
     names: str | Iterable[str],
@@ -97,47 +84,3 @@ def backfill(
     """Run `plan_backfill`: bring past days up to date, both ends included."""
     plan = planning.plan_backfill(project, names, first, last, **options)
     return run(plan, threads=threads, observer=observer)
-
-
-def run_task(task: Task, context: Context) -> Result:
-    began = time.perf_counter()
-    writers = task.products if task.of == "products" else ()
-    barred = {name: why for name in writers if (why := _why_unwritable(name, context))}
-    able = tuple(name for name in task.products if name not in barred)
-    doing = replace(task, products=able, inputs=0) if able and barred else task
-    context.observer.started(doing)
-    outcomes = [Outcome(name, "failed", why) for name, why in barred.items()]
-    outcomes += _execute(doing, context) if able else []
-    result = Result(doing, tuple(outcomes), round(time.perf_counter() - began, 3))
-    context.observer.finished(result)
-    return replace(result, task=task)
-
-
-def _execute(task: Task, context: Context) -> list[Outcome]:
-    try:
-        if task.of == "sources":
-            from strandline.series.loading import load
-
-            return load(task, context)
-        products = {name: context.project.products[name] for name in task.products}
-        return products[task.products[0]].execute(products, task, context)
-    except Exception as error:
-        log.debug("%s failed", task.id, exc_info=True)
-        return [Outcome(name, "failed", explain(error)) for name in task.products]
-
-
-def _why_unwritable(product: str, context: Context) -> str | None:
-    """Find out before hours of work, and once a run, that their result could not be stored."""
-
-    def trouble(prefix: str) -> str | None:
-        try:
-            context.store.check_writable(prefix)
-        except StoreError as error:
-            return str(error)
-        return None
-
-    folder = context.project.products[product].folder(product)
-    for prefix in (folder, LOCKS) if folder else ():
-        if why := context.once(("writable", prefix), partial(trouble, prefix)):
-            return why
-    return None

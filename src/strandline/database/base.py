@@ -268,7 +268,10 @@ class Database(ABC):
     def rebuild(
         self, table: Table, batches: Iterable[pa.RecordBatch], metadata: Mapping[str, Any]
     ) -> int:
-        """Make a table hold these columns, rows and metadata and no others, in one step."""
+        """Make a table hold these columns, rows and metadata and no others, in one step.
+
+        The metadata gain `rows`, their number.
+        """
         with self.transaction(lock=table.name):
             if self.exists(table.name):
                 self.delete(table.name)
@@ -276,7 +279,7 @@ class Database(ABC):
             else:
                 self.create(table)
             count = self.insert(table, batches)
-            self.annotate(table.name, metadata)
+            self.annotate(table.name, {**metadata, "rows": count})
         return count
 
     @abstractmethod

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from strandline.database.names import column_name
 from strandline.database.schema import quote
 from strandline.errors import LayerError
 from strandline.layers.listing import File
-from strandline.layers.naming import column_name
 from strandline.layers.records import Holding, Record
 from strandline.tasks import counted, some_of
 

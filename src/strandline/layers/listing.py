@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from strandline.database.names import why_reserved
 from strandline.database.schema import NAME_BYTES
-from strandline.layers.naming import table_name, why_reserved
+from strandline.layers.naming import table_name
 from strandline.settings import is_url
 from strandline.sources.files import Files
 from strandline.sources.granule import Asset

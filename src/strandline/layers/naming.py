@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from strandline.database.names import column_name, why_reserved
 from strandline.database.schema import NAME_BYTES, stored_name
 from strandline.errors import LayerError
 from strandline.settings import invalid
@@ -14,22 +15,12 @@ if TYPE_CHECKING:
     from strandline.layers.product import Layer
     from strandline.project import Project
 
-_RESERVED = ("strandline_", "gpkg_", "gpkgext_", "rtree_", "sqlite_", "pg_")
-_POSTGIS = ("spatial_ref_sys", "geometry_columns", "geography_columns")
-_SYSTEM_COLUMNS = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
-
 
 def table_name(product: str, layer: Layer, file: str = "") -> str:
     """The table that a file goes into."""
     if layer.table_template:
         return stored_name(layer.table_template.replace("{}", PurePosixPath(file).stem))
     return stored_name(layer.table or product)
-
-
-def why_reserved(table: str) -> str | None:
-    if table.startswith(_RESERVED) or table in _POSTGIS:
-        return f"the name '{table}' is kept for the database's own tables"
-    return None
 
 
 def check_table_of(product: str, layer: Layer, project: Project) -> None:
@@ -45,11 +36,6 @@ def check_table_of(product: str, layer: Layer, project: Project) -> None:
         is_single = isinstance(other, type(layer)) and not other.table_template
         if is_single and table_name(name, other) == table:  # type: ignore[arg-type]
             raise invalid(f"'{name}' writes the table {table} too. Give another 'table'.", "table")
-
-
-def column_name(name: str) -> str:
-    stored = stored_name(name)
-    return f"{stored}_" if stored in _SYSTEM_COLUMNS else stored
 
 
 class ColumnNames:

@@ -23,9 +23,7 @@ if TYPE_CHECKING:
 def plan_layers(layers: Mapping[str, Layer], plan: Plan) -> None:
     project = plan.context.project
     writers = {
-        table_name(name, layer): name  # type: ignore[arg-type]
-        for name, layer in project.products.items()
-        if layer.type == "layer" and not getattr(layer, "table_template", None)
+        table: name for name, each in project.products.items() if (table := each.sole_table(name))
     }
     for name, layer in layers.items():
         with planning_for(name, plan):

@@ -92,6 +92,9 @@ class Layer(Reading, Published):
         )
         return fingerprint(values)
 
+    def sole_table(self, name: str) -> str | None:
+        return None if self.table_template else stored_name(self.table or name)
+
     def upstream(self) -> tuple[str, ...]:
         return (self.source,) if isinstance(self.source, str) else ()
 

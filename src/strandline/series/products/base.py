@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from strandline.database.names import why_reserved
 from strandline.database.schema import stored_name
-from strandline.layers.naming import table_name, why_reserved
 from strandline.publishing import tasks as publishing
 from strandline.publishing.settings import Published
 from strandline.series.needs import Need
@@ -78,13 +78,16 @@ class Derived(Published):
     def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
         return [table for table, stamp in stamps.items() if stamp.metadata.get(MARK) == name]
 
+    def sole_table(self, name: str) -> str:
+        return stored_name(name)
+
     def check(self, name: str, project: Project) -> None:
         self.need.resolve(project)
         table = stored_name(name)
         if why := why_reserved(table):
             raise invalid(f"{why}. Rename the product.")
         for rival, other in project.products.items():
-            if rival != name and _table_of(rival, other) == table:
+            if rival != name and other.sole_table(rival) == table:
                 raise invalid(f"'{rival}' writes the table {table} too. Rename one.")
 
     @classmethod
@@ -137,9 +140,3 @@ class SiteProduct(Derived):
     def notes(self, draft: Draft) -> list[str]:
         """What the run's report should say of the finished rows."""
         return []
-
-
-def _table_of(name: str, product: Any) -> str | None:
-    if product.type == "layer" and not product.table_template:
-        return table_name(name, product)
-    return stored_name(name) if isinstance(product, Derived) else None

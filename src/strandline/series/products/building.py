@@ -75,7 +75,9 @@ def build(products: Mapping[str, Derived], context: Context) -> list[Outcome]:
 def _annotate(name: str, metadata: dict[str, Any], context: Context) -> None:
     with context.database.transaction(lock=stored_name(name)):
         if not why_rebuild(stored_metadata(name, context.database), metadata, force=False):
-            context.database.annotate(stored_name(name), metadata)
+            stamp = context.database.stamp(stored_name(name))
+            rows = {"rows": stamp.metadata["rows"]} if stamp else {}
+            context.database.annotate(stored_name(name), metadata | rows)
 
 
 def _store(name: str, draft: Draft, metadata: dict[str, Any], context: Context) -> int:

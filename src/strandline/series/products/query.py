@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from strandline.database.names import column_name
 from strandline.database.schema import stored_name
 from strandline.errors import DatabaseError
-from strandline.layers.naming import column_name
 from strandline.publishing.settings import Published
 from strandline.series.products.base import Columns, WholeProduct
 from strandline.series.tables import VIEW, Tables

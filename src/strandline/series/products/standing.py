@@ -94,7 +94,7 @@ def stored_metadata(name: str, database: Database) -> dict[str, Any] | None:
             f"{database.label} has a table {table} that {maker} did not make, so it is left as it "
             "is. Rename the product, or drop the table."
         )
-    return stamp.metadata
+    return {key: value for key, value in stamp.metadata.items() if key != "rows"}
 
 
 def why_rebuild(stored: dict[str, Any] | None, wanted: dict[str, Any], force: bool) -> str | None:
