@@ -1,22 +1,27 @@
 """Runs to be killed. They fork from a server that has done the importing, so kills land in work."""
 
+import importlib.util
 import multiprocessing
 import os
 import sys
+from pathlib import Path
 
-_PRELOADED = [
-    "strandline.cubes.syncing",
-    "strandline.database.geopackage",
-    "strandline.database.postgis",
-    "strandline.layers.actions",
-    "strandline.mosaics.assembly",
-    "strandline.mosaics.item",
-    "strandline.raster.kernels.points",
-    "strandline.running",
-    "strandline.series.loading",
-    "strandline.store.bucket",
+_LIBRARIES = [
+    "pyarrow.compute",
+    "pyarrow.csv",
+    "psycopg",
+    "obstore",
+    "filelock",
     "tests.support.victim",
 ]
+_UNUSED = ("__main__", "cli", "deployment", "remote", "web")
+
+
+def _modules():
+    package = Path(importlib.util.find_spec("strandline").origin).parent
+    files = (file.relative_to(package).with_suffix("").parts for file in package.rglob("*.py"))
+    names = (parts for parts in files if parts[0] not in _UNUSED and parts[-1] != "__init__")
+    return [".".join(("strandline", *parts)) for parts in names]
 
 
 def _run(file, environment):
@@ -31,7 +36,7 @@ def _run(file, environment):
 
 def start_run(file):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
+    context.set_forkserver_preload(_LIBRARIES + _modules())
     process = context.Process(target=_run, args=(file, dict(os.environ)))
     process.start()
     return process
