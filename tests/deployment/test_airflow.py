@@ -164,5 +164,5 @@ def test_airflow_takes_a_veda_config(project, config, airflow):
     )
     with open_database(str(project.folder / "strandline.gpkg")) as database:
         assert names_in(database, "noaa_buoys") == ["c"]
-    assert airflow.run(project.folder, "strandline", config | {"prefx": ""})[0] == "failed"
+    assert airflow.run(project.folder, "strandline", config | {"prefx": "csv/"})[0] == "failed"
     assert not project.path("2024-01-01").exists()
