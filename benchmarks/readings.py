@@ -1,6 +1,6 @@
 """Readings in PostGIS: upserts against SQLAlchemy and dlt, watermarks, and memory.
 
-python -m benchmarks.readings upsert [--rows N] [--ways WAY...] [--cases N]
+python -m benchmarks.readings upsert [--rows N] [--ways WAY...] [--cases N] [--runs N]
 python -m benchmarks.readings watermarks [--rows N]
 python -m benchmarks.readings memory
 
@@ -11,6 +11,7 @@ import argparse
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -49,7 +50,7 @@ def hourly(sites, first, count, values):
 
 def upsert(cluster, options):
     chance, sites = np.random.default_rng(0), [f"well-{n:04}" for n in range(options.rows // 1000)]
-    values, rows = chance.uniform(100, 5000, options.rows).round(3), []
+    values, found = chance.uniform(100, 5000, options.rows).round(3), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         totals = {}
         for case, share in list(CASES.items())[: options.cases]:
@@ -58,19 +59,23 @@ def upsert(cluster, options):
             with pa.ipc.new_file(f"{folder}/{case}", raw.schema) as file:
                 file.write(raw)
             totals[case] = values.sum() / 30.48
-        for way in options.ways:
-            row, seconds = {"way": way}, Path(folder, "seconds")
+        for way in options.ways * options.runs:
             with cluster.database() as url, open_database(url) as database:
                 for case, total in totals.items():
                     cluster.execute("CHECKPOINT")
                     command = ["-m", "benchmarks.readings_rivals", way, url, f"{folder}/{case}"]
-                    peak = measure([sys.executable, *command, seconds]).peak_bytes
+                    peak = measure([sys.executable, *command, f"{folder}/seconds"]).peak_bytes
                     table = TABLES[way.partition("-")[0]]
                     [(count, stored)] = database.query(f"SELECT count(*), sum(value) FROM {table}")
                     assert count == options.rows and np.isclose(stored, total, rtol=1e-10, atol=0)
-                    row[case] = f"{float(seconds.read_text()):.2f} s, {peak / 1e6:.0f} MB"
-            rows.append(row)
-    print_table(rows)
+                    found[way, case].append((float(Path(folder, "seconds").read_text()), peak))
+
+    def shown(runs):
+        seconds, peaks = zip(*runs, strict=True)
+        spread = f" ({min(seconds):.2f} to {max(seconds):.2f})" if len(runs) > 1 else ""
+        return f"{np.median(seconds):.2f} s{spread}, {max(peaks) / 1e6:.0f} MB"
+
+    print_table([{"way": way} | {c: shown(found[way, c]) for c in totals} for way in options.ways])
 
 
 class Generated(ServiceSource):
@@ -142,6 +147,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--cases", type=int, default=len(CASES), help="how many of the cases")
+    parser.add_argument("--runs", type=int, default=1, help="the median of so many is shown")
     options = parser.parse_args()
     options.rows = options.rows or (20_000_000 if options.part == "watermarks" else 1_000_000)
     with running_cluster(server_programs()) as cluster:
