@@ -4,30 +4,17 @@ import asyncio
 import json
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import asyncpg
-import httpx
 import pytest
 
 import strandline
 from strandline.database import open_database
 from strandline.web.catalogue import Catalogue
 from tests.support.points import write_points
+from tests.web.serving import serving
 
 PLACES = "name,n,longitude,latitude\neast,1,179,70\nwest,2,-179,70\nmiddle,3,0,70\nsouth,4,179,50\n"
-
-
-@contextmanager
-def serving(folder, *arguments):
-    command = [sys.executable, "-m", "strandline", "serve", "--port", "0", *arguments]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[2].rstrip(".")
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -149,9 +136,17 @@ def test_bad_requests_are_explained(api, load, params):
 
 def test_a_browser_gets_json_and_nothing_can_be_written(api, load):
     load("marked.csv", "name,longitude,latitude\n<b>bold</b>,1,2\n")
-    for path in ("/", "/conformance", "/api", "/collections", "/collections/public.marked/items"):
+    for path in (
+        "/?f=json",
+        "/conformance",
+        "/api",
+        "/collections",
+        "/collections/public.marked/items",
+    ):
         reply = api.get(path, headers={"Accept": "text/html,*/*;q=0.8"})
         assert (reply.status_code, "json" in reply.headers["content-type"]) == (200, True)
+    assert "<title>Strandline" in api.get("/", headers={"Accept": "text/html"}).text
+    assert api.get("/").json()["links"]
     assert api.delete("/collections/public.marked/items/1").status_code == 405
 
 

@@ -25,7 +25,7 @@ def serve(
     project: opt.OptionalProject = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Serve the tables as OGC API Features, read-only."""
+    """Show the products in a browser, and serve the tables as OGC API Features."""
 
     def announce(url: str) -> None:
         if as_json:

@@ -33,7 +33,7 @@ def _shapes(detail: str) -> dict[str, shapely.STRtree]:
     shores = [(level, ring) for level, ring in _lines("gshhs", detail) if len(ring) > 3]
     land = [ring for level, ring in shores if level in (_LAND, _ANTARCTICA)]
     borders = [line for kind in ("countries", "states") for _, line in _lines(kind, detail)]
-    shapes = {
+    shapes: dict[str, list[shapely.Geometry]] = {
         "land": [shapely.Polygon(ring) for ring in land],
         "lakes": [shapely.Polygon(ring) for level, ring in shores if level == _LAKE],
         "coast": [part for ring in land for part in _unseamed(ring)],

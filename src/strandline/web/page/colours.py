@@ -13,22 +13,24 @@ from strandline.raster.crs import Array
 from strandline.raster.scene import has_data
 
 SCALES = {
-    "grey": "gray",
+    "grey": None,
     "ice": "ice",
     "viridis": "viridis",
     "magma": "magma",
     "turbo": "turbo",
     "blue-red": "rdbu_r",
 }
-"""Our names, and Plotly's."""
+"""Our names, and Plotly's. Its greys are not linear."""
 
 BINS = 48
+_GREY = [[0, "rgb(0,0,0)"], [1, "rgb(255,255,255)"]]
 
 
 @cache
 def ramp(scale: str) -> Array:
     """256 opaque colours."""
-    shares = sample_colorscale(get_colorscale(SCALES[scale]), 256, colortype="tuple")
+    stops = get_colorscale(SCALES[scale]) if SCALES[scale] else _GREY
+    shares = sample_colorscale(stops, 256, colortype="tuple")
     return np.column_stack([np.multiply(shares, 255).round(), np.full(256, 255)]).astype(np.uint8)
 
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 from urllib.parse import quote
 
+import numpy as np
+import shapely
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 
 from strandline.context import Context
 from strandline.database.address import is_postgres
 from strandline.health.tables import tables_of
 from strandline.project import Project
+from strandline.raster.crs import transformer
 from strandline.raster.grid import Bounds
 from strandline.series.needs import Need
 from strandline.sources.readings import ReadingsSource
@@ -151,6 +154,10 @@ def feature_routes(project: Project) -> APIRouter:
         else:
             attributes = dict(zip(features.columns, found["values"], strict=True))
             series = series_behind(chosen.context, chosen.needs, attributes)
-        return as_json(found | {"charts": charts(chosen.context.database, series)})
+        place = None
+        if (shown := map_of(chosen)) and (shape := features.shape(id_)):
+            x, y = shapely.get_coordinates(shapely.point_on_surface(shape)).T
+            place = np.ravel(transformer(features.crs() or shown[0], shown[0])(x, y)).tolist()
+        return as_json(found | {"place": place, "charts": charts(chosen.context.database, series)})
 
     return router

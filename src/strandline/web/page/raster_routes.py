@@ -57,7 +57,7 @@ def raster_routes(context: Context) -> APIRouter:
     def described(name: str, day: date) -> Response:
         raster, href = opened(name, day), context.store.href
         bands, palette = raster.layout.bands, raster.layout.palette
-        classes = np.unique(raster.sample[0][~np.isnan(raster.sample[0])]) if palette else []
+        classes = np.unique(raster.sample[0]).tolist() if palette else []
         if type_of(name) == "cube":
             code = snippets.for_cube(href(zarr_folder(name)))
         else:
@@ -72,7 +72,9 @@ def raster_routes(context: Context) -> APIRouter:
                     {"name": band.name, "unit": band.unit, "spread": colours.spread(values)}
                     for band, values in zip(bands, raster.sample, strict=True)
                 ],
-                "colour": colours.spread(raster.sample[_in_rgb(raster)]) if len(bands) > 2 else None,
+                "colour": colours.spread(raster.sample[_in_rgb(raster)])
+                if len(bands) > 2
+                else None,
                 "is_colour": {band.colour for band in bands} >= set(_RGB),
                 "classes": [
                     (int(each), palette[int(each)][:3])

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from functools import cached_property, lru_cache
 from typing import Any
@@ -21,7 +24,7 @@ from strandline.errors import GranuleError
 from strandline.mosaics.holdings import DayKeys, stored_files
 from strandline.mosaics.record import read_inputs
 from strandline.raster.cog.reader import Cog
-from strandline.raster.crs import Array, full_turn, near_longitude, transformer
+from strandline.raster.crs import Array, full_turn, near_longitude, same_crs, transformer
 from strandline.raster.grid import TILE, Grid, Window
 from strandline.raster.scene import Band, Layout
 from strandline.store import Entry, Store
@@ -85,13 +88,23 @@ class Raster(ABC):
 
 class CogDay(Raster):
     def __init__(self, store: Store, entry: Entry) -> None:
-        self._cog = cog = Cog(store, entry.key, entry.size)
+        self._href = store.href(entry.key)
+        with self._named():
+            self._cog = cog = Cog(store, entry.key, entry.size)
         self.grid, self.layout, self.version = cog.grid, cog.layout, entry.version
         if not cog.levels[0].page.is_tiled or [e.window for e in cog.levels] != cog.grid.levels():
-            raise GranuleError(f"{entry.key} has overviews that Strandline did not write.")
+            raise GranuleError(f"{self._href} lacks the tiles and overviews of a mosaic's COG.")
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except GranuleError as error:
+            raise GranuleError(f"{self._href}: {error} Run: strandline verify") from error
 
     def stored(self, depth: int, window: Window) -> Array:
-        return self._cog.read(self._cog.levels[depth], window)
+        with self._named():
+            return self._cog.read(self._cog.levels[depth], window)
 
     def occupied(self) -> Window:
         return self._cog.levels[0].occupied()
@@ -114,7 +127,7 @@ class CubeDay(Raster):
         bands = tuple(Band(name, unit, values.scale, values.offset) for name, unit in named)
         self.layout = Layout(bands, values.dtype, float(values.nodata))
         self.version = state.shown[slot].version
-        self._twin = twin if twin and twin.grid == self.grid else None
+        self._twin = twin if twin and _is_same_grid(twin.grid, self.grid) else None
         self._indexes: dict[str, dict[Position, tuple[int, int]]] = {}
         self._thinned = lru_cache(16)(self._every_nth)
 
@@ -163,8 +176,9 @@ class CubeDay(Raster):
         return (self._thinned if depth > 1 else self._every_nth)(depth, window)
 
     def read(self, depth: int, window: Window) -> Array:
-        source = self._twin if depth and self._twin else super()
-        return source.read(depth, window)
+        if depth and self._twin:
+            return self._twin.read(depth, window)
+        return super().read(depth, window)
 
     def occupied(self) -> Window:
         if self._twin:
@@ -177,6 +191,10 @@ class CubeDay(Raster):
 
     def granules(self) -> list[dict[str, Any]]:
         return self._twin.granules() if self._twin else []
+
+
+def _is_same_grid(one: Grid, other: Grid) -> bool:
+    return replace(one, crs=other.crs) == other and same_crs(one.crs, other.crs)
 
 
 class Rasters:

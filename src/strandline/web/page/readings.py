@@ -30,7 +30,9 @@ class SiteFeatures:
 
     def __init__(self, context: Context, need: Need) -> None:
         self.series = select(context, need).series
-        self.columns = {"site": "text", "parameters": "text", **SITE}
+        sites = {each.site for each in self.series}
+        given = [name for name in SITE if any(getattr(site, name) is not None for site in sites)]
+        self.columns = {"site": "text", "parameters": "text"} | {name: SITE[name] for name in given}
         parameters: dict[int, set[str]] = {}
         for each in self.series:
             parameters.setdefault(each.site.key, set()).add(each.parameter)
@@ -38,11 +40,11 @@ class SiteFeatures:
             each.site.key: {
                 "site": each.site.site,
                 "parameters": ", ".join(sorted(parameters[each.site.key])),
-                **{name: getattr(each.site, name) for name in SITE},
+                **{name: getattr(each.site, name) for name in given},
             }
             for each in sorted(self.series, key=lambda each: each.site.site)
         }
-        places = [(site["longitude"], site["latitude"]) for site in self._sites.values()]
+        places = [(site.get("longitude"), site.get("latitude")) for site in self._sites.values()]
         self._places = np.array(places, float).reshape(-1, 2)
 
     def crs(self) -> str:
@@ -69,20 +71,23 @@ class SiteFeatures:
     def feature(self, id_: int) -> dict[str, Any] | None:
         return self._row(id_) if id_ in self._sites else None
 
+    def shape(self, id_: int) -> shapely.Geometry | None:
+        place = self._places[list(self._sites).index(id_)]
+        return None if np.isnan(place).any() else shapely.Point(place)
+
     def _row(self, id_: int) -> dict[str, Any]:
         return {"id": str(id_), "values": list(self._sites[id_].values())}
 
 
-def series_behind(context: Context, needs: Iterable[Need], row: dict[str, Any]) -> list[StoredSeries]:
+def series_behind(
+    context: Context, needs: Iterable[Need], row: dict[str, Any]
+) -> list[StoredSeries]:
     """The series of the site that a derived product's row names."""
     found = {each.id: each for need in needs for each in select(context, need).series}
-    return [
-        each
-        for each in found.values()
-        if each.site.site == row.get("site")
-        and row.get("source") in (None, each.source)
-        and row.get("parameter") in (None, each.parameter)
-    ]
+    series = [each for each in found.values() if each.site.site == row.get("site", row.get("id"))]
+    for key in ("source", "parameter"):
+        series = [each for each in series if getattr(each, key) == row.get(key)] or series
+    return series
 
 
 def charts(database: Database, series: Sequence[StoredSeries]) -> list[dict[str, Any]]:
@@ -98,7 +103,9 @@ def charts(database: Database, series: Sequence[StoredSeries]) -> list[dict[str,
         times = table["time"].to_numpy().astype("datetime64[ms]").astype(np.int64)
         values, limits = table["value"].to_numpy(), table["detection_limit"].to_numpy()
         numbered = table.append_column("row", pa.array(np.arange(len(table))))
-        groups = numbered.group_by(["unit", "datum"], use_threads=False).aggregate([("row", "list")])
+        groups = numbered.group_by(["unit", "datum"], use_threads=False).aggregate(
+            [("row", "list")]
+        )
         for group in groups.to_pylist():
             rows = np.array(group["row_list"])
             is_missing = np.isnan(values[rows])

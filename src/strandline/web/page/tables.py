@@ -88,6 +88,17 @@ class TableFeatures:
         assert self.table.geometry
         return quote(f"rtree_{self.table.name}_{self.table.geometry.column}")
 
+    @property
+    def _wkb(self) -> str:
+        assert self.table.geometry
+        shape = quote(self.table.geometry.column)
+        return f"ST_AsBinary({f'ST_CurveToLine({shape})' if self._is_postgis else shape})"
+
+    def shape(self, id_: int) -> shapely.Geometry | None:
+        sql = f"SELECT {self._wkb} FROM {self._name} WHERE {quote(self.table.id or '')} = :id"
+        stored: bytes | None = self._database.value(sql, id=id_)
+        return shapely.from_wkb(stored, on_invalid="ignore")
+
     def within(self, boxes: list[Box], column: str | None) -> Found:
         """The features that reach into any of the boxes, with one attribute."""
         geometry, id_ = self.table.geometry, quote(self.table.id or "")
@@ -112,13 +123,10 @@ class TableFeatures:
             # Scattered by id, so that a feature that is drawn stays drawn on zooming in.
             scattered = f"abs(CAST({key} AS BIGINT) % {_PRIME}) * {_STRIDE} % {_PRIME}"
             where = f"{scattered} < {_PRIME * most // total} AND {where}"
-        if self._is_postgis:
-            shape = f"ST_CurveToLine({shape})"
-        else:
+        if not self._is_postgis:
             where = f"{id_} IN (SELECT id FROM {index} WHERE {where})"
         rows = self._database.query(
-            f"SELECT {id_}, ST_AsBinary({shape}), {value} FROM {self._name} WHERE {where} "
-            f"LIMIT {2 * most}",
+            f"SELECT {id_}, {self._wkb}, {value} FROM {self._name} WHERE {where} LIMIT {2 * most}",
             **sides,
         )
         shapes = shapely.from_wkb(np.array([row[1] for row in rows], object), on_invalid="ignore")

@@ -45,7 +45,13 @@ export async function chart(node, signal, { values, nonDetects, areDays, onPick 
     plot_bgcolor: "transparent",
     showlegend: false,
     hovermode: "x",
-    xaxis: { ...axis, type: "date", nticks: 5, showgrid: false, ...(isShort && { dtick: 86400000 }) },
+    xaxis: {
+      ...axis,
+      type: "date",
+      nticks: 5,
+      showgrid: false,
+      ...(isShort && { dtick: 86400000 }),
+    },
     yaxis: { ...axis, fixedrange: true },
   };
   const options = { displayModeBar: false, responsive: true, showTips: false };

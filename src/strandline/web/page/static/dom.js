@@ -60,7 +60,10 @@ export const section = (title, ...children) => el("section", el("h2", title), ch
 
 export function facts(pairs) {
   const shown = (value) => (value == null ? el("dd.muted", "–") : el("dd", String(value)));
-  return el("dl", pairs.map(([name, value]) => [el("dt", name), shown(value)]));
+  return el(
+    "dl",
+    pairs.map(([name, value]) => [el("dt", name), shown(value)]),
+  );
 }
 
 export const whole = (count) => count.toLocaleString("en");
@@ -85,4 +88,5 @@ const STATES = { ok: "OK", stale: "Stale", empty: "No data", failed: "Failed", u
 export const badge = ({ state }) => el(`span.badge.${state}`, STATES[state]);
 export const dot = ({ state }) => el(`span.dot.${state}`, { title: STATES[state] });
 export const freshness = (line) => (line.newest ? `Newest data ${ago(line.age_seconds)}` : null);
-export const linkTo = (line, query) => address(`#/${line.role}/${encodeURIComponent(line.name)}`, query);
+export const linkTo = (line, query) =>
+  address(`#/${line.role}/${encodeURIComponent(line.name)}`, query);

@@ -2,7 +2,16 @@
 
 import { el, gradient, rounded, whole } from "./dom.js";
 
-const KINDS = ["#4cc9d8", "#ffb454", "#c79bff", "#7ddc84", "#ff7f8e", "#6ea8ff", "#f2e86d", "#e6a5c8"];
+const KINDS = [
+  "#4cc9d8",
+  "#ffb454",
+  "#c79bff",
+  "#7ddc84",
+  "#ff7f8e",
+  "#6ea8ff",
+  "#f2e86d",
+  "#e6a5c8",
+];
 const NONE = "#8595a3";
 
 /** `known` carries ends and colours from one view to the next, so that panning changes none. */
@@ -22,12 +31,17 @@ function ofNumbers(numbers, scales, known) {
   if (isSigned) [low, high] = [-Math.max(-low, high), Math.max(-low, high)];
   // The dark end of viridis would be lost on the map.
   const colours = isSigned ? scales["blue-red"].slice(5, -5) : scales.viridis.slice(10);
-  const share = (value) => (high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5);
+  const share = (value) =>
+    high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5;
   return {
-    colourOf: (value) => (value == null ? NONE : colours[Math.round(share(value) * (colours.length - 1))]),
+    colourOf: (value) =>
+      value == null ? NONE : colours[Math.round(share(value) * (colours.length - 1))],
     node: [
       el(".ramp", { style: { background: gradient(colours) } }),
-      el(".row.ends", [low, high].map((end) => el("small", `${rounded(end)}`))),
+      el(
+        ".row.ends",
+        [low, high].map((end) => el("small", `${rounded(end)}`)),
+      ),
     ],
   };
 }

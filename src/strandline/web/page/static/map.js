@@ -2,7 +2,8 @@
 
 import { el, fill, get, latest, rounded } from "./dom.js";
 
-export const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
+export const boundsOf = ([west, south, east, north]) =>
+  L.latLngBounds([south, west], [north, east]);
 export const latLngs = (points) => points.map(([x, y]) => [y, x]);
 
 const LINES = {
@@ -26,7 +27,11 @@ export class MapView {
     this.labels = el(".graticule");
     this.scale = el(".scale");
     node.append(this.labels, this.scale);
-    const home = el("a", { role: "button", href: "#", title: "Show all", "aria-label": "Show all" }, "⤢");
+    const home = el(
+      "a",
+      { role: "button", href: "#", title: "Show all", "aria-label": "Show all" },
+      "⤢",
+    );
     L.DomEvent.on(home, "click", L.DomEvent.stop).on(home, "click", () => this.fit());
     this.map.zoomControl.getContainer().append(home);
 
@@ -51,13 +56,26 @@ export class MapView {
     this.extent = boundsOf(extent);
     if (JSON.stringify(grid) === JSON.stringify(old)) return;
     const isKept = old?.crs.text === grid.crs.text && map.getBounds().intersects(this.extent);
-    const kept = isKept && [map.getCenter(), map.getZoom() + Math.log2(grid.cell_width / old.cell_width)];
+    const kept = isKept && [
+      map.getCenter(),
+      map.getZoom() + Math.log2(grid.cell_width / old.cell_width),
+    ];
     const [across, down] = [1 / grid.cell_width, 1 / grid.cell_height];
-    const transformation = new L.Transformation(across, -grid.west * across, -down, grid.north * down);
+    const transformation = new L.Transformation(
+      across,
+      -grid.west * across,
+      -down,
+      grid.north * down,
+    );
     this.grid = grid;
     map.options.crs = L.extend({}, L.CRS.Simple, { transformation });
-    const side = Math.max(grid.width, grid.height);
-    Object.assign(map.options, { minZoom: Math.min(0, Math.floor(Math.log2(160 / side))), maxZoom });
+    // However small the grid, one can zoom out far enough to know the region.
+    const region = 1e6 / (grid.crs.metres ?? 111000) / grid.cell_width;
+    const side = Math.max(grid.width, grid.height, region);
+    Object.assign(map.options, {
+      minZoom: Math.min(0, Math.floor(Math.log2(160 / side))),
+      maxZoom,
+    });
     if (kept) map.setView(...kept, { reset: true });
     else this.fit({ reset: true });
     map.fire("zoomlevelschange");
@@ -81,7 +99,8 @@ export class MapView {
     for (const [name, style] of Object.entries(LINES)) {
       const paths = backdrop[name].map((path) => latLngs(path.line ?? path));
       const options = { ...style, renderer: this.renderers[style.pane], interactive: false };
-      if (paths.length) (style.fillColor ? L.polygon : L.polyline)(paths, options).addTo(this.lines);
+      if (paths.length)
+        (style.fillColor ? L.polygon : L.polyline)(paths, options).addTo(this.lines);
     }
     this.label(backdrop.graticule);
   }
@@ -93,17 +112,21 @@ export class MapView {
     for (const { label, line } of graticule) {
       const points = latLngs(line).map((point) => this.map.latLngToContainerPoint(point));
       const crossing = (axis, at, isInside) =>
-        points.slice(1).flatMap((end, index) => {
-          const start = points[index];
-          const share = (at - start[axis]) / (end[axis] - start[axis]);
-          return share >= 0 && share <= 1 ? start.add(end.subtract(start).multiplyBy(share)) : [];
-        }).find(isInside);
+        points
+          .slice(1)
+          .flatMap((end, index) => {
+            const start = points[index];
+            const share = (at - start[axis]) / (end[axis] - start[axis]);
+            return share >= 0 && share <= 1 ? start.add(end.subtract(start).multiplyBy(share)) : [];
+          })
+          .find(isInside);
       const top = () => crossing("y", 11, ({ x }) => x > 70 && x < width - 50);
       const right = () => crossing("x", width - 24, ({ y }) => y > 30 && y < height - 20);
       const at = /[NS]/.test(label) ? (right() ?? top()) : (top() ?? right());
       if (at && placed.every(([other]) => other.distanceTo(at) > 44)) placed.push([at, label]);
     }
-    const span = ([{ x, y }, label]) => el("span", { style: { left: `${x}px`, top: `${y}px` } }, label);
+    const span = ([{ x, y }, label]) =>
+      el("span", { style: { left: `${x}px`, top: `${y}px` } }, label);
     fill(this.labels, placed.map(span));
   }
 
@@ -121,6 +144,7 @@ export class MapView {
   mark(point) {
     this.marker?.remove();
     const icon = L.divIcon({ className: "mark", iconSize: [18, 18] });
-    this.marker = point && L.marker(point, { icon, interactive: false, keyboard: false }).addTo(this.map);
+    this.marker =
+      point && L.marker(point, { icon, interactive: false, keyboard: false }).addTo(this.map);
   }
 }

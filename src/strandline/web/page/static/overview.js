@@ -24,7 +24,12 @@ export function showOverview({ project, body, signal }) {
 
 function verdict({ lines }) {
   const count = (state) => lines.filter((line) => line.state === state).length;
-  const words = { failed: "failed", unknown: "cannot be read", stale: "stale", empty: "with no data" };
+  const words = {
+    failed: "failed",
+    unknown: "cannot be read",
+    stale: "stale",
+    empty: "with no data",
+  };
   const found = Object.keys(words).filter(count);
   if (!found.length) return lines.length > 0 && el("span.badge.ok", "Nothing is late or failing");
   return found.map((state) => el(`span.badge.${state}`, `${count(state)} ${words[state]}`));
@@ -37,7 +42,10 @@ function totals(lines) {
     ["Products", whole(sum((line) => line.role !== "source"))],
     ["Newest data", ages.length > 0 && ago(Math.min(...ages))],
     ["In the store", sum((line) => line.size) > 0 && bytes(sum((line) => line.size))],
-    ["Missing days", sum((line) => line.days?.length) > 0 && whole(sum((line) => line.gaps?.length))],
+    [
+      "Missing days",
+      sum((line) => line.days?.length) > 0 && whole(sum((line) => line.gaps?.length)),
+    ],
   ];
   const figure = ([name, value]) => value && el(".card", el("small", name), el("strong", value));
   return el(".totals", figures.map(figure));
@@ -47,7 +55,8 @@ function flow(lines, signal) {
   // A product may have the name of its source.
   const read = (line) =>
     line.reads.flatMap((name) => lines.find((each) => each !== line && each.name === name) ?? []);
-  const depthOf = (line) => Math.max(line.role === "product" ? 1 : 0, ...read(line).map((each) => depthOf(each) + 1));
+  const depthOf = (line) =>
+    Math.max(line.role === "product" ? 1 : 0, ...read(line).map((each) => depthOf(each) + 1));
   const cards = new Map(lines.map((line) => [line, card(line)]));
   const depths = [...new Set(lines.map(depthOf))].sort();
   // Each card takes the first free row at or below that of what it reads, so few links cross.
@@ -64,7 +73,11 @@ function flow(lines, signal) {
     }
   }
   const links = el("svg:svg", { "aria-hidden": "true" });
-  const node = el(".flow", links, [...rows.keys()].map((line) => cards.get(line)));
+  const node = el(
+    ".flow",
+    links,
+    [...rows.keys()].map((line) => cards.get(line)),
+  );
   const link = (from, to) => {
     const [a, b] = [cards.get(from), cards.get(to)];
     const [x1, y1] = [a.offsetLeft + a.offsetWidth, a.offsetTop + a.offsetHeight / 2];
@@ -72,7 +85,11 @@ function flow(lines, signal) {
     const d = `M${x1} ${y1}C${x1 + 30} ${y1} ${x2 - 34} ${y2} ${x2 - 2} ${y2}m-6 -4l6 4l-6 4`;
     return el(`svg:path.${from.state}`, { d });
   };
-  const draw = () => fill(links, lines.map((to) => read(to).map((from) => link(from, to))));
+  const draw = () =>
+    fill(
+      links,
+      lines.map((to) => read(to).map((from) => link(from, to))),
+    );
   const watcher = new ResizeObserver(draw);
   watcher.observe(node);
   signal.addEventListener("abort", () => watcher.disconnect());
@@ -80,29 +97,40 @@ function flow(lines, signal) {
 }
 
 function card(line) {
-  const amount = [line.count > 0 && counted(line.count, line.unit), line.size > 0 && bytes(line.size)];
+  const amount = [
+    line.count > 0 && counted(line.count, line.unit),
+    line.size > 0 && bytes(line.size),
+  ];
   return el(
     `${line.show ? "a" : ""}.card.${line.role}`,
     { href: line.show && linkTo(line) },
     el(".title", el("strong", line.name), badge(line)),
-    el("small", [line.role === "source" ? `${line.type} source` : line.type, ...amount].filter(Boolean).join(" · ")),
+    el(
+      "small",
+      [line.role === "source" ? `${line.type} source` : line.type, ...amount]
+        .filter(Boolean)
+        .join(" · "),
+    ),
     line.reads.length > 0 && el("small.reads", `From ${line.reads.join(", ")}`),
     line.newest && el("small", `Newest ${line.newest.slice(0, 10)}, ${ago(line.age_seconds)}`),
     line.gaps?.length > 0 && el("small.warn", `${counted(line.gaps.length, "day")} missing`),
-    line.missing_sources?.length > 0 && el("small.warn", `Made without ${line.missing_sources.join(", ")}`),
+    line.missing_sources?.length > 0 &&
+      el("small.warn", `Made without ${line.missing_sources.join(", ")}`),
     line.message && line.state !== "ok" && el("small.warn", line.message),
   );
 }
 
-/** A year of weeks, up to the newest day, with a choice of earlier years. */
+/** A year of weeks, up to the newest month, with a choice of earlier years. */
 function calendar(line) {
   const [held, gaps] = [new Set(line.days), new Set(line.gaps)];
   const weeks = el(".weeks");
-  const newest = Date.parse(line.days.at(-1));
-  const sunday = newest + ((7 - new Date(newest).getUTCDay()) % 7) * DAY;
+  const newest = new Date(line.days.at(-1));
+  const end = new Date(Date.UTC(newest.getUTCFullYear(), newest.getUTCMonth() + 1, 0));
+  const sunday = +end + ((7 - end.getUTCDay()) % 7) * DAY;
   const span = 53 * 7;
   let back = 0;
-  const turn = (by, label, sign) => el("button", { "aria-label": label, onclick: () => draw((back += by)) }, sign);
+  const turn = (by, label, sign) =>
+    el("button", { "aria-label": label, onclick: () => draw((back += by)) }, sign);
   const [earlier, later] = [turn(1, "Earlier", "‹"), turn(-1, "Later", "›")];
   const period = el("small");
 
@@ -111,8 +139,11 @@ function calendar(line) {
     const cells = Array.from({ length: span }, (_, index) => {
       const time = start + index * DAY;
       const day = iso(time);
-      const isFirstWeek = index % 7 === 0 && new Date(time + 6 * DAY).getUTCDate() <= 7;
-      const month = new Date(time + 6 * DAY).toLocaleString("en", { month: "short", timeZone: "UTC" });
+      const isFirstWeek = index < span - 7 && new Date(time + 6 * DAY).getUTCDate() <= 7;
+      const month = new Date(time + 6 * DAY).toLocaleString("en", {
+        month: "short",
+        timeZone: "UTC",
+      });
       return [
         index % 7 === 0 && el("small", isFirstWeek && month),
         held.has(day)
@@ -127,7 +158,11 @@ function calendar(line) {
   }
   draw();
   const turns = earlier.disabled ? null : [earlier, later];
-  return el(".card.calendar", el(".title", el("strong", line.name), period, turns), el(".scroll", weeks));
+  return el(
+    ".card.calendar",
+    el(".title", el("strong", line.name), period, turns),
+    el(".scroll", weeks),
+  );
 }
 
 const key = () => el("p.key", el("i.held"), "Stored: click to open", el("i.gap"), "Missing");

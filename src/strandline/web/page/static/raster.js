@@ -1,7 +1,19 @@
 // A mosaic or a cube: its days on a map, their granules, and a pixel through time.
 
 import { chart } from "./chart.js";
-import { address, counted, el, facts, fill, get, latest, linkTo, rounded, section, whole } from "./dom.js";
+import {
+  address,
+  counted,
+  el,
+  facts,
+  fill,
+  get,
+  latest,
+  linkTo,
+  rounded,
+  section,
+  whole,
+} from "./dom.js";
 import { boundsOf, latLngs, MapView } from "./map.js";
 import { openElsewhere } from "./snippets.js";
 import { Stretch } from "./stretch.js";
@@ -14,7 +26,8 @@ export async function showRaster(view) {
   const { line, body } = view;
   const root = `rasters/${line.name}`;
   const { days } = await get(root, {}, view.signal);
-  if (!days.length) return fill(body, el("p.blank", `No day is stored yet. Run: strandline run ${line.name}`));
+  if (!days.length)
+    return fill(body, el("p.blank", `No day is stored yet. Run: strandline run ${line.name}`));
 
   let date, day, tiles, picked, showPicked;
   let hasFootprints = true;
@@ -24,7 +37,10 @@ export async function showRaster(view) {
   const [pixel, granules, rest] = [el(".picked", hint()), el(""), el("")];
   const slider = daySlider(days, view, (chosen) => open(chosen));
   const node = el(".map");
-  fill(body, el(".work", el(".stage", node, slider.node), el("aside", stretch.node, pixel, granules, rest)));
+  fill(
+    body,
+    el(".work", el(".stage", node, slider.node), el("aside", stretch.node, pixel, granules, rest)),
+  );
   const mapView = new MapView(view, node, () => [`${root}/${date}/backdrop`]);
   const { map } = mapView;
 
@@ -39,7 +55,9 @@ export async function showRaster(view) {
     const covered = tiles?.grid === JSON.stringify(grid) ? tiles : null;
     map.eachLayer((each) => each instanceof L.TileLayer && each !== covered && each.remove());
     layer.once("load", () => covered?.remove());
-    layer.on("tileerror", () => view.fail(new Error("A tile cannot be read. Run: strandline verify")));
+    layer.on("tileerror", () =>
+      view.fail(new Error("A tile cannot be read. Run: strandline verify")),
+    );
     tiles = Object.assign(layer.addTo(map), { grid: JSON.stringify(grid) });
     if (!layer.isLoading()) covered?.remove();
   }
@@ -50,15 +68,26 @@ export async function showRaster(view) {
       const dashArray = granule.status === "used" ? null : "4 5";
       const shape = L.polygon(latLngs(granule.outline), { ...FOOTPRINT, dashArray });
       if (granule.outline.length) shape.addTo(footprints);
-      const light = (isOn) => () => shape.setStyle({ weight: isOn ? 3 : 1.3, fillOpacity: isOn ? 0.2 : 0 });
-      const what = [`${granule.start.slice(11, 16)} UTC`, granule.status, granule.reason].filter(Boolean);
-      const attributes = { title: granule.name, onmouseenter: light(true), onmouseleave: light(false) };
+      const light = (isOn) => () =>
+        shape.setStyle({ weight: isOn ? 3 : 1.3, fillOpacity: isOn ? 0.2 : 0 });
+      const what = [`${granule.start.slice(11, 16)} UTC`, granule.status, granule.reason].filter(
+        Boolean,
+      );
+      const attributes = {
+        title: granule.name,
+        onmouseenter: light(true),
+        onmouseleave: light(false),
+      };
       return el("li", attributes, el("span", granule.name), el("small", what.join(" · ")));
     };
     const items = day.granules.map(item);
     const toggle = () => (hasFootprints ? footprints.addTo(map) : footprints.remove());
     const onchange = ({ target }) => toggle((hasFootprints = target.checked));
-    const box = el("label", el("input", { type: "checkbox", checked: hasFootprints, onchange }), "Footprints");
+    const box = el(
+      "label",
+      el("input", { type: "checkbox", checked: hasFootprints, onchange }),
+      "Footprints",
+    );
     const more = items.length > MOST_LISTED && el("li.muted", "The STAC item lists the rest.");
     const list = el("ul.granules", items.slice(0, MOST_LISTED), more);
     fill(granules, items.length > 0 && section([counted(items.length, "granule"), box], list));
@@ -82,8 +111,18 @@ export async function showRaster(view) {
     const size = `${whole(grid.width)} × ${whole(grid.height)} px`;
     fill(
       rest,
-      openElsewhere(day.snippets, day.files.map((kind) => [FILES[kind], `page/${root}/${date}/files/${kind}`])),
-      section("Grid", facts([["CRS", grid.crs.name], ["Pixel", cell], ["Size", size]])),
+      openElsewhere(
+        day.snippets,
+        day.files.map((kind) => [FILES[kind], `page/${root}/${date}/files/${kind}`]),
+      ),
+      section(
+        "Grid",
+        facts([
+          ["CRS", grid.crs.name],
+          ["Pixel", cell],
+          ["Size", size],
+        ]),
+      ),
     );
   });
 
@@ -96,18 +135,29 @@ export async function showRaster(view) {
     const [dates, reading, plot] = [Object.keys(found.values), el("p.reading"), el(".chart")];
     showPicked = () => {
       const value = found.values[date]?.[stretch.band];
-      const shown = value == null ? "No data" : `${Number.isInteger(value) ? value : rounded(value, 6)} ${day.bands[stretch.band].unit}`;
+      const shown =
+        value == null
+          ? "No data"
+          : `${Number.isInteger(value) ? value : rounded(value, 6)} ${day.bands[stretch.band].unit}`;
       fill(reading, el("strong", shown.trim()), el("small", `on ${date}`));
     };
     showPicked();
-    fill(pixel, section(["Pixel", el("small", position(found))], reading, dates.length > 0 && plot));
+    fill(
+      pixel,
+      section(["Pixel", el("small", position(found))], reading, dates.length > 0 && plot),
+    );
     const values = [days, days.map((each) => found.values[each]?.[stretch.band] ?? null)];
     if (dates.length) await chart(plot, signal, { values, areDays: true, onPick: slider.go });
   });
 
   map.on("click", (event) => pick(event.latlng));
-  stretch.node.addEventListener("change", ({ target }) => target.ariaLabel === "Band" && pick(picked));
-  slider.go(days.includes(view.asked.get("day")) ? days.indexOf(view.asked.get("day")) : days.length - 1);
+  stretch.node.addEventListener(
+    "change",
+    ({ target }) => target.ariaLabel === "Band" && pick(picked),
+  );
+  slider.go(
+    days.includes(view.asked.get("day")) ? days.indexOf(view.asked.get("day")) : days.length - 1,
+  );
 }
 
 function position({ longitude, latitude }) {
@@ -121,7 +171,8 @@ function daySlider(days, view, open) {
   const last = days.length - 1;
   const oninput = () => go(+range.value);
   const range = el("input", { type: "range", min: 0, max: last, "aria-label": "Day", oninput });
-  const step = (by, label, sign) => el("button", { "aria-label": label, onclick: () => go(+range.value + by) }, sign);
+  const step = (by, label, sign) =>
+    el("button", { "aria-label": label, onclick: () => go(+range.value + by) }, sign);
   const [before, after] = [step(-1, "Previous day", "‹"), step(1, "Next day", "›")];
   const [shown, place] = [el("output"), el("small")];
   let waiting;

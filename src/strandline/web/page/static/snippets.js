@@ -13,12 +13,24 @@ export function openElsewhere(snippets, links) {
     async function onclick() {
       getSelection().selectAllChildren(code);
       // There is no clipboard on plain HTTP away from loopback, and a browser may refuse it.
-      const isCopied = await navigator.clipboard?.writeText(chosen.code).then(() => true, () => false);
+      const isCopied = await navigator.clipboard?.writeText(chosen.code).then(
+        () => true,
+        () => false,
+      );
       fill(copy, isCopied ? "Copied" : "Press Ctrl-C");
     }
     const tab = (each) =>
-      el("button", { "aria-pressed": String(each === chosen), onclick: () => draw((program = each.program)) }, each.program);
-    fill(node, el(".row", el(".tabs", snippets.map(tab)), copy), code, chosen.note && el("small", chosen.note));
+      el(
+        "button",
+        { "aria-pressed": String(each === chosen), onclick: () => draw((program = each.program)) },
+        each.program,
+      );
+    fill(
+      node,
+      el(".row", el(".tabs", snippets.map(tab)), copy),
+      code,
+      chosen.note && el("small", chosen.note),
+    );
   }
   draw();
   const link = ([text, href]) => el("a", { href, target: "_blank" }, text);

@@ -55,20 +55,33 @@ export class Stretch {
     const { bands, classes } = this.day;
     const usual = ["low", "high"];
     const names = bands.map((band, index) => [`${index}`, band.name || `Band ${index + 1}`]);
-    const scales = this.offered().map((name) => [name, name === "colour" ? "red, green, blue" : name]);
-    const onScale = (scale) => this.change({ scale }, [scale, this.scale].includes("colour") && usual);
+    const scales = this.offered().map((name) => [
+      name,
+      name === "colour" ? "red, green, blue" : name,
+    ]);
+    const onScale = (scale) =>
+      this.change({ scale }, [scale, this.scale].includes("colour") && usual);
     const choices = el(
       ".row",
-      bands.length > 1 && select("Band", names, `${this.band}`, (band) => this.change({ band: +band }, usual)),
+      bands.length > 1 &&
+        select("Band", names, `${this.band}`, (band) => this.change({ band: +band }, usual)),
       select("Colour scale", scales, this.scale, onScale),
     );
     if (this.scale === "palette") {
-      const swatch = ([value, rgb]) => el("span", el("i", { style: { background: `rgb(${rgb})` } }), value);
+      const swatch = ([value, rgb]) =>
+        el("span", el("i", { style: { background: `rgb(${rgb})` } }), value);
       return fill(this.node, section("Colour", choices, el(".swatches", classes.map(swatch))));
     }
     const input = (end, label) => {
-      const onchange = ({ target }) => target.value !== "" && ((this[end] = +target.value), redraw());
-      return el("input", { type: "number", step: "any", value: this[end], "aria-label": label, onchange });
+      const onchange = ({ target }) =>
+        target.value !== "" && ((this[end] = +target.value), redraw());
+      return el("input", {
+        type: "number",
+        step: "any",
+        value: this[end],
+        "aria-label": label,
+        onchange,
+      });
     };
     const figure = el(".spread", this.histogram());
     const redraw = () => (fill(figure, this.histogram()), this.onchange());
@@ -77,7 +90,12 @@ export class Stretch {
       el("button", { onclick: () => this.change({}, ["least", "most"]) }, "Min–max"),
     );
     const unit = el("small", bands[this.band].unit);
-    const ends = el(".row.ends", input("low", "Lowest value"), unit, input("high", "Highest value"));
+    const ends = el(
+      ".row.ends",
+      input("low", "Lowest value"),
+      unit,
+      input("high", "Highest value"),
+    );
     fill(this.node, section("Colour", choices, figure, ends));
   }
 
@@ -94,6 +112,9 @@ export class Stretch {
       const height = count / most;
       return el("svg:rect", { x: Math.min(a, b), width: Math.abs(b - a), y: 1 - height, height });
     };
-    return [el("svg:svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, counts.map(column)), bar];
+    return [
+      el("svg:svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, counts.map(column)),
+      bar,
+    ];
   }
 }
