@@ -97,6 +97,38 @@ def chemistry(parameter, value, unit, **more):
             {"non_detect": True},
         ),
         (chemistry("tds", ">2000", "mg/L"), {"value": 2000, "qualifier": ">"}),
+        *(
+            (chemistry("arsenic", value, "mg/L", qualifier=flag), {"detection_limit": 0.5})
+            for value, flag in [
+                *((0.5, flag) for flag in ("U", "<", "H, UJ", "nd", "LESSTHAN")),
+                *((text, None) for text in ("0.5 UJ", "ND (0.5)", "0.5 MG/L < MRL", "500 ug/L U")),
+            ]
+        ),
+        (chemistry("benzene", 5, "ug/L", qualifier="U"), {"value": None, "non_detect": True}),
+        (chemistry("arsenic", 5, "mg/L", qualifier="J"), {"value": 5, "non_detect": False}),
+        (chemistry("uranium", "5 ug/L as U", None), {"value": 0.005, "non_detect": False}),
+        ({"qualifier": "U"}, {"value": 1, "non_detect": False}),
+        ({"qualifier": "GREATERTHAN"}, {"qualifier": ">; GREATERTHAN"}),
+        ({"qualifier": ">5 days late"}, {"qualifier": "remark: >5 days late"}),
+        ({"unit": "ftbtoc"}, {"datum": "casing"}),
+        ({"time": "2024-02-29T24:00:00Z"}, {"time": datetime(2024, 3, 1, tzinfo=UTC)}),
+        *(
+            (chemistry(name, 4.427, unit), {"parameter": "nitrate", "value": value, "basis": "N"})
+            for name, unit, value in [
+                ("Nitrate as N", "mg/L", 4.427),
+                ("Nitrate-N", "mg/L", 4.427),
+                ("Nitrate (NO3)", "mg/L", 1.0),
+                ("Nitrate as NO3-N", "mg/L", 4.427),
+                ("nitrate", "mg N/L", 4.427),
+                ("nitrate", "mg-NO3/L", 1.0),
+            ]
+        ),
+        (
+            chemistry("Arsenic, dissolved", 5, "ug/L"),
+            {"parameter": "arsenic", "value": 0.005, "fraction": "dissolved"},
+        ),
+        (chemistry("Nitrate + Nitrite as N", 1, "mg/L"), {"parameter": "nitrate_nitrite"}),
+        (chemistry("Calcium as S", 1, "mg/L"), {"parameter": "calcium_as_s"}),
         (
             {"fraction": "Filtered, lab", "approval": True},
             {"fraction": "dissolved", "approval": "approved"},
@@ -131,6 +163,7 @@ def test_a_converted_value_at_a_limit_is_not_above_it():
         ({"value": "12 to 15"}, "not a number"),
         ({"value": "inf"}, "no value"),
         ({"value": -9999}, "no value"),
+        ({"value": -999}, "no value"),
         ({"site": " "}, "no site"),
         ({"time": "05/01/2024"}, "cannot be read"),
         ({"time": "2024-02-30"}, "cannot be read"),
@@ -281,3 +314,17 @@ def test_every_row_of_the_potomac_file_is_stored_or_set_aside(loader):
     assert {row[3] for row in stored if row[0] == "nitrate"} == {"N"}
     assert ("nitrate", 0.613, "mg/l as N") in {row[:3] for row in stored}
     assert all(row[1] is None and row[5] > 0 for row in stored if row[4])
+
+
+def test_fractions_that_only_their_names_tell_apart_are_both_kept():
+    names = ["Total Arsenic", "Arsenic, Dissolved"]
+    rows = [chemistry("arsenic", 1, "mg/L", analyte=name) for name in names]
+    readings, _ = harmonised(rows, parameters={"arsenic": names})
+    assert {each["fraction"] for each in readings} == {"total", "dissolved"}
+
+
+def test_a_declared_name_does_not_take_in_its_other_fractions():
+    row = {"site": "a", "time": "2024", "value": 1, "unit": "mg/L"}
+    raw = raw_table(row | {"analyte": f"Arsenic, {each}"} for each in ("dissolved", "total"))
+    readings, _ = harmonised(raw, parameters={"arsenic": "Arsenic, dissolved"})
+    assert [each["parameter"] for each in readings] == ["arsenic", "arsenic_total"]

@@ -210,3 +210,16 @@ def test_the_recorded_error(server):
     server.fail("", Reply(200, WATER / "arcgis" / "error_body.json"))
     with pytest.raises(SourceError, match=r"error 400 \(Unable to complete operation\)"):
         fetched(server.source(**READINGS))
+
+
+def test_two_conditions_on_one_site_each_get_their_rows(server, workspace):
+    low, high = (server.source(**READINGS, where=f"depth {sign} 13.5") for sign in "<>")
+    workspace.write(sources={"high": high, "low": low})
+    assert workspace.run().ok
+    assert observed(workspace, "source") == [("low",)] * 3 + [("high",)] * 4
+
+
+def test_editing_the_condition_or_the_datum_doubles_no_reading(server, workspace):
+    first = run_twice(workspace, server.source(**READINGS))
+    for keys in ({"where": "depth > 0"}, {"where": "depth > 1"}, {"datum": "casing"}):
+        assert run_twice(workspace, server.source(**READINGS, **keys)) == first

@@ -143,3 +143,10 @@ def test_recorded_locations(serve):
     site = found.sites[0]
     assert (site.id, site.name, site.longitude) == ("9158", "323405 104242601", -104.408167)
     assert found.series[0].first.isoformat() == "2012-01-10T00:00:00+00:00"
+
+
+def test_a_new_sensor_deployment_or_datum_doubles_no_reading(frost, workspace):
+    first = run_twice(workspace, frost.source())
+    frost.locations[0]["Things"][0]["Datastreams"][0]["Sensor"]["name"] = "TD-2"
+    for keys in ({}, {"deployments": [{"site": first[0][0], "name": "mine"}]}, {"datum": "TOC"}):
+        assert run_twice(workspace, frost.source(**keys)) == first

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from strandline.errors import ProjectError, TableError
-from tests.support.services import WATER, made, observed, run_twice, set_aside
+from tests.support.services import WATER, made, observed, query, run_twice, set_aside
 from tests.support.shared import needs_shared
 
 LONG = "site,time,parameter,value,unit\n"
@@ -238,3 +238,26 @@ def test_real_exports(workspace, name, keys, count, first):
     if "aquatroll" in name:  # Its clock jumps an hour, and its readings do not.
         times = [datetime.fromisoformat(row[2]) for row in rows]
         assert {(b - a).seconds for a, b in pairwise(times)} == {900}
+
+
+def test_a_laboratory_file_is_judged_under_its_own_names_and_flags(put, workspace):
+    put(
+        "site,time,parameter,value,unit,qualifier\n"
+        "a,2024-01-01,Nitrate as N,15,mg/L,\n"
+        'b,2024-01-01,"Arsenic, dissolved",50,ug/L,U\n'
+        "c,2024-01-01,Total Dissolved Solids,1500,mg/L,\n"
+        "c,2024-01-01,Lead,1,mg/L,\n"
+    )
+    products = {
+        "judged": {"type": "exceedance", "sources": ["lab"]},
+        "named": {"type": "summary", "sources": ["lab"], "parameter": "Nitrate as N"},
+    }
+    workspace.write(sources={"lab": LAB}, products=products)
+    assert "no verdict, for lead" in str(workspace.run().to_json())
+    columns = "exceeded_analytes, indeterminate_analytes, secondary_exceeded_analytes"
+    assert query(workspace, f"SELECT {columns} FROM judged ORDER BY id") == [
+        ("nitrate", None, None),
+        (None, "arsenic", None),
+        (None, None, "total_dissolved_solids"),
+    ]
+    assert query(workspace, "SELECT latest_value FROM named") == [(15,)]

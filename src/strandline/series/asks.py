@@ -36,9 +36,13 @@ class Ask:
 
     @cached_property
     def codes(self) -> str:
-        """The service's names for the parameter."""
-        return (
-            "|".join(sorted(set(self.source.parameters[self.parameter]))) if self.parameter else ""
+        """The service's names for the parameter, each with any condition on its rows."""
+        if not self.parameter:
+            return ""
+        condition = self.source.row_condition()
+        ending = f" where {fingerprint(condition)}" if condition else ""
+        return "|".join(
+            name + ending for name in sorted(set(self.source.parameters[self.parameter]))
         )
 
     @cached_property

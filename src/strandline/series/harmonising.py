@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from strandline.errors import SourceError
-from strandline.series import results, times
+from strandline.series import results, times, units
 from strandline.series.columns import Given, codes_of, digest, distinct, given, spread
 from strandline.settings import suggest
 from strandline.sources.readings import RAW_COLUMNS, ReadingsSource, parameter_name
@@ -23,7 +23,7 @@ DUPLICATE = "another row gives the same sample or instant"
 
 _CLOCK_SKEW = timedelta(minutes=5)
 _EASTERNMOST = timedelta(hours=14)
-_PLACEHOLDERS = (-9999, -99999, -999999)
+_PLACEHOLDERS = (-999, -999.9, -9999, -9999.9, -99999, -999999)
 _TIME = pa.timestamp("us", "UTC")
 
 Pair = tuple[str | None, str | None]
@@ -93,15 +93,24 @@ class Harmonised:
         }
         meanings, kind = self._convert()
         self._reasons.add_each(times.REASONS, found.trouble)
-        self._variant = _variants(tags, tag, meanings, kind)
+        usual = units.datum_named(getattr(source, "datum", None)) or "ground"
+        self._variant = _variants(tags, tag, meanings, kind, usual)
 
     def _parameter(self, cells: Given) -> str | None:
         if "parameter" in self._raw.column_names:
-            return parameter_name(cells.get("parameter", "")) or None
+            return self._ours(cells.get("parameter", ""))
         if "analyte" not in self._raw.column_names and len(self._source.parameters) == 1:
             return next(iter(self._source.parameters))
         name = parameter_name(cells.get("analyte", ""))
+        # Whoever maps arsenic to 'Arsenic, dissolved' does not want 'Arsenic, total' too.
+        usual, declared = units.usual_name(name), self._source.parameters
+        if name not in self._names and usual in map(parameter_name, declared.get(usual, [usual])):
+            name = usual
         return self._names.get(name, (name or None,))[0]
+
+    def _ours(self, given: str) -> str | None:
+        name = parameter_name(given)
+        return name if name in self._source.parameters else units.usual_name(name) or None
 
     def _convert(self) -> tuple[list[results.Meaning], NDArray[np.int64]]:
         raw, reasons = self._raw, self._reasons
@@ -110,7 +119,7 @@ class Harmonised:
         for name, values in (around | around_limit).items():
             raw = raw.append_column(name, values)
         kinds, kind = distinct(raw, results.DESCRIBING)
-        declared = {parameter_name(name): unit for name, unit in self._source.units.items()}
+        declared = {self._ours(name): unit for name, unit in self._source.units.items()}
         parameters = [self._parameter(cells) or "" for cells in kinds]
         meanings = [
             results.meaning(cells, name, declared.get(name))
@@ -126,8 +135,8 @@ class Harmonised:
         scaled = _scaled(number, each("factor"))
         limit = _scaled(np.where(has_limit, limit, np.nan), each("limit_factor"))
         # In '<0.5' the number is the result's own limit. Beside 'Not Detected' it may be a filler.
-        is_marked = np.array(["value_mark" in cells for cells in kinds])[kind]
-        limit = np.where(non_detect & (number > 0) & (is_marked | np.isnan(limit)), scaled, limit)
+        is_own = each("is_marked") | np.isnan(limit)
+        limit = np.where(non_detect & (number > 0) & is_own, scaled, limit)
         value = np.where(each("is_above") & ~has_number, limit, scaled)
         value[non_detect] = np.nan
 
@@ -248,16 +257,21 @@ def _variants(
     tag: NDArray[np.int64],
     meanings: list[results.Meaning],
     kind: NDArray[np.int64],
+    usual_datum: str,
 ) -> NDArray[np.int64]:
+    """What tells apart the readings of one instant.
+
+    A label that can change while the reading stays must have no part in it, or the lookback would
+    store that reading twice: the instrument that a channel now has, and the declared datum.
+    """
     both = tag * len(meanings) + kind
     index, count = codes_of(pa.array(both))
     examples = np.zeros(count, np.int64)
     examples[index] = both
     digests = []
     for number, meaning in (divmod(each, len(meanings)) for each in examples.tolist()):
-        cells, datum = tags[number], meanings[meaning].datum
-        named = map(cells.get, ("sample", "deployment", "channel"))
-        digests.append(
-            digest(*named, meanings[meaning].fraction, (datum != "ground" and datum) or None)
-        )
+        sample, deployment, channel = map(tags[number].get, ("sample", "deployment", "channel"))
+        fraction, datum = meanings[meaning].fraction, meanings[meaning].datum
+        datum = None if datum == usual_datum else datum
+        digests.append(digest(sample, None if channel else deployment, channel, fraction, datum))
     return np.array(digests, np.int64)[index]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from strandline.series import units
 from strandline.series.columns import Given, column, distinct, spread
+from strandline.sources.readings import parameter_name
 
 APPROVED = "approved"
 
@@ -19,8 +20,12 @@ _VALUE = re.compile(
 )
 _NON_DETECT = re.compile(
     r"(?i)[<\u2264]|no[nt][ _-]?detect|undetect|below (?:\w+ )*(?:limit|detection)|less than"
-    r"|^(?:nd|n\.d\.|bdl|brl|u)$"
+    r"|^(?:nd|n\.d\.|bdl|brl|uj?)$"
 )
+_LIMIT_IN_BRACKETS = re.compile(r"(?i)^(?:nd|bdl|brl) ?\( ?<? ?([\d.]+[^()]*)\)$")
+_BELOW_FLAGS, _ABOVE_FLAGS = {"<", "\u2264", "LESSTHAN"}, {">", "\u2265", "GREATERTHAN"}
+_LABORATORY_FLAGS = {"U", "UJ", "ND", "BDL", "BRL"}
+"""These mean a non-detect only beside a concentration. Beside a level, U is for unknown."""
 _ABOVE = re.compile(r"(?i)[>\u2265]|above (?:\w+ )*limit|greater than")
 _TRACE = re.compile(r"(?i)between|present below")
 _BLANK = ("nan", "null", "none", "na", "n/a", "-", "--")
@@ -59,6 +64,7 @@ def numbers(raw: pa.Table, name: str) -> tuple[NDArray[np.float64], dict[str, pa
 
 
 def _split(text: str) -> tuple[str, ...]:
+    text = _LIMIT_IN_BRACKETS.sub(r"<\1", text)
     found = _VALUE.fullmatch("" if text.lower() in _BLANK else text)
     assert found
     mark, digits, words = found.groups("")
@@ -90,6 +96,8 @@ class Meaning:
     approval: str | None = None
     qualifier: str | None = None
     is_non_detect: bool = False
+    is_marked: bool = False
+    """By a sign or a flag, which makes the number a bound."""
     is_trace: bool = False
     """Below the limit of quantification: an estimate if it has a number, or else a non-detect."""
     is_above: bool = False
@@ -102,7 +110,15 @@ def meaning(cells: Given, parameter: str, declared_unit: str | None) -> Meaning:
         return Meaning(reason)
     mark, words = cells.get("value_mark", ""), cells.get("value_words", "")
     condition = cells.get("condition", "")
-    unit, remark = (words, "") if _is_unit(words) else (_stated(cells, "unit"), words)
+    unit, remark = _unit_and_remark(words)
+    unit = unit or _stated(cells, "unit")
+    analyte, qualifier = cells.get("analyte") or cells.get("parameter"), cells.get("qualifier", "")
+    flags = set(re.split(r" ?[,;|] ?", qualifier.upper()))
+    is_laboratory = units.is_chemistry(parameter) or "g/l" in (unit or declared_unit or "").lower()
+    if flags & _BELOW_FLAGS or (is_laboratory and flags & _LABORATORY_FLAGS):
+        mark = mark or "<"
+    elif flags & _ABOVE_FLAGS:
+        mark = mark or ">"
     limit_words = cells.get("limit_words")
     limit_unit = (limit_words if _is_unit(limit_words) else _stated(cells, "limit_unit")) or unit
 
@@ -112,7 +128,7 @@ def meaning(cells: Given, parameter: str, declared_unit: str | None) -> Meaning:
             unit,
             declared=declared_unit,
             basis=_stated(cells, "basis"),
-            analyte=cells.get("analyte"),
+            analyte=analyte,
             datum=_stated(cells, "datum"),
         )
 
@@ -136,7 +152,11 @@ def meaning(cells: Given, parameter: str, declared_unit: str | None) -> Meaning:
     except units.UnconvertibleError:
         pass
     remarks = [">" * is_above, condition * is_trace, remark * (not is_non_detect)]
-    fraction = (_stated(cells, "fraction") or "").lower()
+    notes = "; ".join(filter(None, [*remarks, qualifier * (qualifier != ">")]))
+    if notes.startswith(">") and not is_above:
+        notes = f"remark: {notes}"  # A leading > is what marks a lower bound.
+    named = units.named_fraction(parameter_name(analyte or ""))
+    fraction = (_stated(cells, "fraction") or named or "").lower()
     return Meaning(
         unconvertible=unconvertible,
         factor=ours.factor,
@@ -149,13 +169,24 @@ def meaning(cells: Given, parameter: str, declared_unit: str | None) -> Meaning:
         ),
         datum=ours.datum,
         approval=_APPROVALS.get(cells.get("approval", "").lower(), "provisional"),
-        qualifier="; ".join(filter(None, [*remarks, cells.get("qualifier")])) or None,
+        qualifier=notes or None,
         is_non_detect=is_non_detect,
+        is_marked=bool(mark),
         is_trace=is_trace,
         is_above=is_above,
         is_text=bool(words),
         is_concentration=units.is_chemistry(parameter),
     )
+
+
+def _unit_and_remark(words: str) -> tuple[str | None, str]:
+    """Of the words after a number: 'mg/L', 'J', or both, as in 'mg/L < MRL'."""
+    if not _is_unit(words):
+        return None, words
+    found = re.fullmatch(r"(.+?)(?: +(<.*|UJ?|J|ND))?", words, re.DOTALL)
+    assert found
+    is_basis = found[1].lower().endswith(" as")  # Uranium as U.
+    return (words, "") if is_basis else (found[1], found[2] or "")
 
 
 def _stated(cells: Given, name: str) -> str | None:

@@ -12,6 +12,7 @@ from strandline.database.schema import quote_all
 from strandline.series.asks import Ask, asks_of, project_asks
 from strandline.series.stored import Stored, StoredSeries, StoredSite, among, inside, watermarks
 from strandline.series.tables import READING, SITE, Tables
+from strandline.series.units import usual_name
 from strandline.settings import fingerprint
 
 if TYPE_CHECKING:
@@ -43,8 +44,13 @@ class Selection:
         self._ids: dict[str, set[int]] = {ask.label: set() for ask in self._asks}
         found: dict[int, StoredSeries] = {}
         for ask in self._asks:
+            # Files that declare no names are stored under the usual ones.
+            wanted = {
+                *need.parameters,
+                *map(usual_name, () if ask.source.parameters else need.parameters),
+            }
             for each in inside(need.area, services[ask.service].asked_by(ask)):
-                if each.parameter in need.parameters or not need.parameters:
+                if each.parameter in wanted or not wanted:
                     found.setdefault(each.id, replace(each, source=ask.label))
                     self._ids[ask.label].add(each.id)
         self.series = [found[id_] for id_ in sorted(found)]

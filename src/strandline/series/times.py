@@ -123,11 +123,13 @@ def _parse_text(text: str) -> tuple[int, int, bool]:
     if name and not isinstance(zone, timezone):
         return unreadable
     clock = f"{(minutes or '00:00').zfill(5)}{seconds or ''}"
+    clock, days = re.subn(r"^24:00(:00)?$", "00:00", clock)  # Loggers end a day so.
     try:
         time = datetime.fromisoformat(f"{year}-{month or '01'}-{day or '01'}T{clock}")
     except ValueError:
         return unreadable
-    return micros(time.replace(tzinfo=zone or UTC)), precision, bool(minutes) and not zone
+    count = micros(time.replace(tzinfo=zone or UTC)) + days * 24 * _HOUR
+    return count, precision, bool(minutes) and not zone
 
 
 def _offsets(clock: NDArray[np.int64], zone: tzinfo) -> NDArray[np.int64]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from strandline.sources.readings import parameter_name
+
 DEPTH = "waterlevel"
 ELEVATION = "waterlevel_elevation"
 
@@ -75,6 +77,11 @@ _EITHER_WAY = {"nitrate", "nitrite", "nitrate_nitrite", "ammonia", "phosphate", 
 
 _SPELLED = {basis.lower(): basis for bases in _BASES.values() for basis in bases}
 _SPELLED |= {"nitrogen": "N", "no3-n": "N", "no2-n": "N", "nh3-n": "N", "sulfur": "S"}
+_NAME = re.compile(
+    rf"(?:(total|dissolved)_)?({'|'.join(_BASES)})(?:_(total|dissolved))?"
+    rf"(?:_(?:as_)?({'|'.join(_SPELLED).replace('-', '_')}))?(?:_(total|dissolved))?"
+)
+"""An analyte as laboratories name it, with its fraction or its basis."""
 _DATUMS = {
     r"bgs|bgl|bls|lsd|ground|land ?surface": "ground",
     r"b?toc|bmp|casing|measuring ?point": "casing",
@@ -100,6 +107,22 @@ class Conversion:
 
 def is_chemistry(parameter: str) -> bool:
     return parameter in _BASES
+
+
+def usual_name(name: str) -> str:
+    """`nitrate_as_n` is nitrate, and `arsenic_dissolved` is arsenic. Other names stay."""
+    found = None if name in _BASES else _NAME.fullmatch(name)
+    is_known = found and (not found[4] or _spelled(found[4]) in _BASES[found[2]])
+    return found[2] if found and is_known else name
+
+
+def named_fraction(name: str) -> str | None:
+    found = None if name in _BASES else _NAME.fullmatch(name)
+    return found[1] or found[3] or found[5] if found else None
+
+
+def _spelled(basis: str) -> str | None:
+    return _SPELLED.get(basis.lower().replace("_", "-"))
 
 
 def is_unit(words: str) -> bool:
@@ -137,6 +160,11 @@ def _required(unit: str | None) -> str:
     return unit
 
 
+def datum_named(text: str | None) -> str | None:
+    """One that we do not know keeps its spelling."""
+    return _datum(text) or text
+
+
 def _datum(text: str | None) -> str | None:
     words = (text or "").lower().replace("_", " ")
     return next(
@@ -145,10 +173,11 @@ def _datum(text: str | None) -> str | None:
 
 
 def _level(parameter: str, unit: str | None, datum: str | None, declared: str | None) -> Conversion:
-    length, _, rest = _required(unit).partition(" ")
+    spaced = re.sub(r"(?i)^(ft|m)[-_]?(?=b(?:gs|gl|ls|toc|mp)$|a?msl$)", r"\1 ", _required(unit))
+    length, _, rest = spaced.partition(" ")
     if (factor := feet(length)) is None or (rest and not _datum(rest)):
         raise UnconvertibleError(f"'{unit}' cannot be converted to ft")
-    datum = _datum(datum) or datum or _datum(rest) or _datum(declared)
+    datum = datum_named(datum) or _datum(rest) or _datum(declared)
     if parameter == DEPTH and (datum := datum or "ground") not in _DEPTH_DATUMS:
         raise UnconvertibleError(
             f"measured from {datum}, so not a depth: give it another parameter"
@@ -169,13 +198,17 @@ def _basis(text: str) -> str | None:
 
 
 def _named_basis(analyte: str | None) -> str | None:
-    found = re.search(r"(?i)(?:\bas[ _]|_as_)(\w+)|-(N|nitrogen)\b", analyte or "")
-    return _SPELLED.get((found[1] or found[2]).lower()) if found else None
+    name = parameter_name(analyte or "")
+    if (found := _NAME.fullmatch(name)) and found[4] and usual_name(name) != name:
+        return _spelled(found[4])
+    found = re.search(r"(?i)(?:\bas[ _]|_as_)(\w+(?:-N\b)?)|-(N|nitrogen)\b", analyte or "")
+    return _spelled(found[1] or found[2]) if found else None
 
 
 def _split(unit: str) -> tuple[str, str | None]:
     """'mg/l as N' as its measure and its basis."""
     plain = re.sub("[\u00b5\u03bc]", "u", unit)
+    plain = re.sub(r"(?i)^([mun]?g)[ -]?([a-z][-\w]*) ?/ ?l$", r"\1/l \2", plain)  # mg N/L
     if found := re.fullmatch(r"(?i)(\w+ ?/ ?l|pp[mb])[ ,(-]+(.+)", plain):
         return found[1].lower().replace(" ", ""), _basis(found[2])
     return plain.lower().replace(" ", ""), None

@@ -69,6 +69,9 @@ class ArcGis(FeatureService, ServiceSource):
                 raise invalid(f"takes '{pair[0]}' and '{pair[1]}' together.", "columns")
         return self
 
+    def row_condition(self) -> str | None:
+        return self.where
+
     def inventory(self) -> Inventory:
         fields, has_geometry = self.describe()
         if not fields:

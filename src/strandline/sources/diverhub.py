@@ -13,7 +13,7 @@ from pydantic import Field, SecretStr, model_validator
 from strandline.errors import SourceError
 from strandline.net.addresses import Scope, ServiceUrl, host, shown
 from strandline.net.credentials import Credentials, Grant
-from strandline.net.retry import LoginError, Setback, retry_after
+from strandline.net.retry import LoginError, Setback, StatusError, retry_after
 from strandline.net.session import Request, Session, read_json, shared
 from strandline.settings import invalid
 from strandline.sources.readings import (
@@ -61,12 +61,14 @@ class DiverHub(ServiceSource):
         return self
 
     def inventory(self) -> Inventory:
-        projects = {each["id"]: each["name"] for each in self._list("Projects")}
-        if self.project not in projects:
-            listed = ", ".join(f"{id_} ({name})" for id_, name in projects.items()) or "none"
-            raise SourceError(f"the account has no project {self.project}. It has: {listed}.")
+        try:
+            found = self._list(f"MonitoringPoints/ByProject/{self.project}")
+        except StatusError:
+            self._check_project()
+            raise
+        if not found:
+            self._check_project()
         points: dict[str, int] = {}
-        found = self._list(f"MonitoringPoints/ByProject/{self.project}")
         for point in sorted(found, key=lambda point: point["id"]):
             name = str(point.get("name") or point["id"]).strip()
             points[f"{name} ({point['id']})" if name in points else name] = int(point["id"])
@@ -74,6 +76,12 @@ class DiverHub(ServiceSource):
             [Site(name, name) for name in points],
             [Series(name, "waterlevel", id_) for name, id_ in points.items()],
         )
+
+    def _check_project(self) -> None:
+        projects = {each["id"]: each["name"] for each in self._list("Projects")}
+        if self.project not in projects:
+            listed = ", ".join(f"{id_} ({name})" for id_, name in projects.items()) or "none"
+            raise SourceError(f"the account has no project {self.project}. It has: {listed}.")
 
     def read(self, series: Sequence[Series], window: Window) -> pa.Table:
         # An end is required. A day beyond now shows up a logger whose clock is in local time.

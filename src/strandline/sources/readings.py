@@ -259,6 +259,10 @@ class ReadingsSource(Source):
         own = self.model_dump(mode="json", exclude=shared, exclude_defaults=True)
         return fingerprint([self.service(), own])
 
+    def row_condition(self) -> str | None:
+        """What leaves out some of a site's readings. Two such cannot share a watermark."""
+        return None
+
     def identity(self) -> str:
         asked = {ours: sorted(theirs) for ours, theirs in self.parameters.items()}
         return fingerprint([self.query(), asked, self.area and self.area.key, sorted(self.sites)])

@@ -137,6 +137,6 @@ class SiteProduct(Derived):
     def rows(self, records: list[Record]) -> Iterable[Row]:
         """The rows of a site, which has a record for each kind of reading. Omitted is null."""
 
-    def notes(self, draft: Draft) -> list[str]:
+    def notes(self, draft: Draft, parameters: list[str]) -> list[str]:
         """What the run's report should say of the finished rows."""
         return []

@@ -111,7 +111,7 @@ def _fill_together(
                 except Exception as error:
                     draft.error = error
     for product, draft in pairs:
-        draft.notes += product.notes(draft)
+        draft.notes += product.notes(draft, stored)
 
 
 def _rows(

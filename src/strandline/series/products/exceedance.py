@@ -10,10 +10,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from strandline.series.products.base import Columns, Row, SiteProduct
 from strandline.series.products.limits import EPA, Limit, exceeds, factor, with_built_in
+from strandline.series.units import DEPTH, ELEVATION
 from strandline.settings import invalid
 from strandline.sources.readings import parameter_name
+from strandline.tasks import some_of
 
 if TYPE_CHECKING:
+    from strandline.series.products.draft import Draft
     from strandline.series.products.records import Record
 
 _GRAVITY = {False: 0, None: 1, True: 2}
@@ -69,6 +72,11 @@ class Exceedance(SiteProduct):
                 if limit.smcl is not None:
                     columns |= {f"{a}_smcl": "float", f"{a}_exceeds_smcl": "bool"}
         return columns
+
+    def notes(self, draft: Draft, parameters: list[str]) -> list[str]:
+        unjudged = [name for name in parameters if name not in (*self.all_limits, DEPTH, ELEVATION)]
+        advice = "Add 'limits', or map them to our names under the source's 'parameters'."
+        return [f"no limit, so no verdict, for {some_of(unjudged)}. {advice}"] if unjudged else []
 
     def rows(self, records: list[Record]) -> Iterator[Row]:
         limits = self.all_limits

@@ -56,6 +56,7 @@ EPA: dict[str, dict[str, Any]] = {
     "chloride": _mg(250, secondary=True),
     "sulfate": _mg(250, secondary=True),
     "tds": _mg(500, secondary=True),
+    "total_dissolved_solids": _mg(500, secondary=True),
     "ph": {"min": 6.5, "max": 8.5, "secondary": True},
 }
 

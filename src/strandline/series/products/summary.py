@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from strandline.series.products.records import Record
 
 _TDS = ((1000, "fresh"), (10_000, "brackish"), (35_000, "saline"), (float("inf"), "brine"))
+_TDS_NAMES = {"tds", "total_dissolved_solids"}
 _END: Columns = {
     "date": "date",
     "time": "time",
@@ -31,7 +32,7 @@ class Summary(SiteProduct):
         columns |= {"min": "float", "max": "float", "mean": "float"}
         for end in ("earliest", "latest"):
             columns |= {f"{end}_{name}": kind for name, kind in _END.items()}
-        if "tds" in parameters:
+        if _TDS_NAMES.intersection(parameters):
             columns["tds_class"] = "text"
         return columns
 
@@ -47,6 +48,6 @@ class Summary(SiteProduct):
                 if reading.qualifier:
                     row[f"{end}_qualifier"], row[f"{end}_limit"] = reading.qualifier, reading.bound
             latest = row["latest_value"]
-            if record.parameter == "tds" and record.of.unit == "mg/L" and latest is not None:
+            if record.parameter in _TDS_NAMES and record.of.unit == "mg/L" and latest is not None:
                 row["tds_class"] = next(name for below, name in _TDS if latest < below)
             yield row
