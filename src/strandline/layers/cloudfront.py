@@ -17,7 +17,7 @@ from strandline.tasks import Outcome, Plan, Remark, Task, some_of
 
 if TYPE_CHECKING:
     from strandline.context import Context
-    from strandline.layers.product import Layer
+    from strandline.publishing.settings import Published
 
 ACTION = "purge"
 _REFUSALS = {
@@ -66,13 +66,20 @@ class Distribution(Settings):
         return f"cloudfront/{self.id}/{fingerprint(self.paths)}/{table}"
 
 
-def plan_purge(layers: Mapping[str, Layer], plan: Plan) -> None:
-    """Add one task, after those of the layers, if any of their tables is or will be stale."""
-    wanted = [name for name, layer in layers.items() if layer.invalidate_cloudfront]
+def plan_purge(products: Mapping[str, Published], plan: Plan) -> None:
+    """End the plan with one task, if any table of these products is or will be stale.
+
+    It takes the place of the one that another family of products has planned.
+    """
+    declared: Mapping[str, Any] = plan.context.project.products
+    wanted = [name for name in products if getattr(declared[name], "invalidate_cloudfront", True)]
+    for earlier in [task for task in plan.tasks if task.action == ACTION]:
+        plan.tasks.remove(earlier)
+        wanted = [*earlier.products, *wanted]
     changing = [name for name in wanted if plan.ids_for(name)]
     distribution = plan.context.project.cloudfront
     if distribution is None:
-        asking = [n for n in changing if "invalidate_cloudfront" in layers[n].model_fields_set]
+        asking = [n for n in changing if "invalidate_cloudfront" in declared[n].model_fields_set]
         if asking:
             remark = (
                 "no CloudFront distribution is configured, so none is purged. To name one, set "
@@ -84,7 +91,7 @@ def plan_purge(layers: Mapping[str, Layer], plan: Plan) -> None:
     stale = {}
     for name in wanted:
         try:
-            stale[name] = _stale(name, layers[name], distribution, plan.context)
+            stale[name] = _stale(name, declared[name], distribution, plan.context)
         except StrandlineError as error:
             if name not in failed:
                 plan.errors.append(Remark(name, str(error)))
@@ -94,10 +101,10 @@ def plan_purge(layers: Mapping[str, Layer], plan: Plan) -> None:
         plan.tasks.append(Task(due, ACTION, distribution.id, reason, after=plan.ids_for(*due)))
 
 
-def purge(layers: Mapping[str, Layer], task: Task, context: Context) -> list[Outcome]:
+def purge(products: Mapping[str, Published], task: Task, context: Context) -> list[Outcome]:
     distribution = context.project.cloudfront
     assert distribution is not None
-    stale = {name: _stale(name, layer, distribution, context) for name, layer in layers.items()}
+    stale = {name: _stale(name, each, distribution, context) for name, each in products.items()}
     revisions = {table: revision for each in stale.values() for table, revision in each.items()}
     message = ""
     if revisions:
@@ -113,13 +120,17 @@ def purge(layers: Mapping[str, Layer], task: Task, context: Context) -> list[Out
     ]
 
 
-def _stale(name: str, layer: Layer, distribution: Distribution, context: Context) -> dict[str, str]:
-    """The revision of each of a layer's tables that has changed since it was last purged."""
+def _stale(
+    name: str, product: Published, distribution: Distribution, context: Context
+) -> dict[str, str]:
+    """The revision of each of a product's tables that has changed since it was last purged."""
     from strandline.layers.naming import table_name
-    from strandline.layers.records import tables_of
+    from strandline.layers.product import Layer
 
     stamps, purged = context.database.stamps(), context.database.receipts(distribution.receipt())
-    tables = tables_of(name, stamps) if layer.table_template else [table_name(name, layer)]
+    tables = product.tables(name, stamps)
+    if isinstance(product, Layer) and not product.table_template:
+        tables = [table_name(name, product)]  # Another layer may have been the last to write it.
     return {
         table: stamps[table].revision
         for table in tables
