@@ -7,6 +7,7 @@ import pytest
 
 import strandline
 from strandline.database import open_database
+from strandline.layers.rejects import bad_rows
 from tests.support.points import csv_of, names_in, write_points
 
 POINT = {"type": "Point", "coordinates": [1, 2]}
@@ -229,3 +230,41 @@ def test_a_config_overwrites_what_ogr2ogr_made_by_default(s3, postgis_url, tmp_p
         assert names_in(database, "sites") == ["old"]
         assert strandline.load({"bucket": s3.bucket}, database=postgis_url).ok
         assert names_in(database, "sites") == ["new"]
+
+
+def test_the_options_that_messages_name_exist(workspace):
+    write_points(workspace.folder / "a.csv", "a")
+    done = workspace.cli("load", "a.csv", "--not-loaded", "--", "-nln", "public.sites")
+    assert done.returncode == 0, done.stderr
+    with open_database(str(workspace.folder / "strandline.gpkg")) as database:
+        assert names_in(database, "sites") == ["a"]
+    assert "name=text" in workspace.cli("load", "a.csv", "--type", "name").stderr
+
+
+def test_skipped_rows_can_be_listed_until_their_file_is_mended(workspace, database_address):
+    def listed(lat):
+        file = workspace.folder / "a.csv"
+        file.write_text("id,lon,lat\n01,1,2\n" + "".join(f"0{n},1,{lat}\n" for n in range(2, 9)))
+        assert strandline.load(file, database=database_address, bad_rows="skip").ok
+        with open_database(database_address) as database:
+            return list(bad_rows(database))
+
+    for lat in ("95", "north"):
+        assert [(row.file, row.place, row.values) for row in listed(lat)] == [
+            ("a.csv", f"line {n + 1}", {"id": f"0{n}", "lon": "1", "lat": lat}) for n in range(2, 9)
+        ]
+    assert listed("3") == []
+    with open_database(database_address) as database:
+        assert database.value(f"SELECT count(*) FROM {database.internal('rejects')}") == 0
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_text_column_takes_each_files_own_text(tmp_path, database_address, database, together):
+    values = {"a.csv": ["x"], "b.csv": ["1.50", "NA"], "c.csv": ["TRUE"], "d.csv": ["2024/01/02"]}
+    for name, cells in values.items():
+        (tmp_path / name).write_text("v,lon,lat\n" + "".join(f"{cell},1,2\n" for cell in cells))
+    files = [tmp_path / name for name in values]
+    for each in [files] if together else files:
+        assert strandline.load(each, database=database_address, table="t").ok
+    stored = [row[0] for row in database.query("SELECT v FROM t ORDER BY ogc_fid")]
+    assert stored == ["x", "1.50", "NA", "TRUE", "2024/01/02"]

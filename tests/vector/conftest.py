@@ -32,12 +32,14 @@ class Result:
 def read(tmp_path):
     """Read a file, first writing it if there is `content`: text, bytes or JSON."""
 
-    def run(name, content=None, **settings):
+    def run(name, content=None, verbatim=(), **settings):
         path = tmp_path / name
         if content is not None:
             text = content if isinstance(content, str | bytes) else json.dumps(content)
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        features = read_features(path, path.name, Reading(**settings), tmp_path / "scratch")
+        features = read_features(
+            path, path.name, Reading(**settings), tmp_path / "scratch", verbatim
+        )
         batches = list(features.batches())
         assert all(batch.schema.types[:-1] == features.schema.types for batch in batches)
         rows = [row for batch in batches for row in batch.to_pylist()]

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -156,3 +157,25 @@ def test_where_on_a_column_with_no_value(read, where):
 def test_a_header_alone_is_an_empty_layer(read, below):
     found = read("a.csv", HEAD + below)
     assert (found.rows, set(found.features.columns.values())) == ([], {"empty"})
+
+
+def test_skipped_rows_are_kept_as_written(read, small_blocks):
+    lines = [f"{n:03},POINT ({n} 1)" if n % 9 else f"{n:03},POINT ({n})" for n in range(60)]
+    found = read("a.csv", "id,wkt\n" + "\n".join(lines), bad_rows="skip", source_crs="EPSG:4326")
+    kept = [(each.place, json.loads(each.content)) for each in found.features.rejects()]
+    assert kept == [
+        (f"line {n + 2}", {"id": f"{n:03}", "geometry": {"wkt": f"POINT ({n})"}})
+        for n in range(0, 60, 9)
+    ]
+
+
+def test_verbatim_columns_keep_their_spelling_and_are_filtered_by_value(read):
+    typed = read("a.csv", "v,b,lon,lat\n1.50,TRUE,1,2\n10,NA,1,2\n0.5,false,1,2\n")
+    assert typed.features.parsed == {"v", "b", "lon", "lat"}
+    found = read("a.csv", where="v > 1", verbatim={"v", "b"})
+    assert (found["v"], found["b"]) == (["1.50", "10"], ["TRUE", "NA"])
+
+
+def test_a_code_is_not_read_as_a_power_of_ten(read):
+    found = read("a.csv", "plot,a,b,lon,lat\n12,1.5,1E+05,1,2\n1E5,2E3,2,1,2\n")
+    assert (found["plot"], found["a"], found["b"]) == (["12", "1E5"], [1.5, 2000], [1e5, 2])

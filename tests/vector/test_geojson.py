@@ -183,3 +183,17 @@ def test_members_outside_the_properties_are_reported(read):
     assert "such as 'title'" in read("a.json", titled).notes
     assert "such as 'title'" in read("a.json", collection(titled)).notes
     assert not read("a.json", collection(feature() | {"bbox": [1, 2, 1, 2]}, name="x")).notes
+
+
+def test_a_nested_nul_makes_a_bad_row_which_is_kept(read):
+    point = {"type": "Point", "coordinates": [1, 2]}
+    features = [
+        {"type": "Feature", "id": 7, "properties": {"id": "a", "n": [text]}, "geometry": point}
+        for text in ("\\u0000", "\0")
+    ]
+    found = read("a.json", {"type": "FeatureCollection", "features": features}, bad_rows="skip")
+    [reject] = found.features.rejects()
+    assert (found.features.count, reject.place) == (1, "feature 2 (line 1)")
+    assert "NUL" in reject.reason
+    content = json.loads(reject.content)
+    assert (content["id"], content["feature_id"], content["geometry"]) == ("a", 7, point)

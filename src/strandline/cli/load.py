@@ -35,7 +35,10 @@ def load(
     index: Annotated[list[str] | None, option("Index a column, or A,B. Repeatable.")] = None,
     already_loaded: Annotated[
         bool | None,
-        option("Whether a table made by another program holds these files."),
+        option(
+            "Whether a table made by another program holds these files.",
+            "--already-loaded/--not-loaded",
+        ),
     ] = None,
     id_column: Annotated[str | None, option("In a new table. Default: ogc_fid.")] = None,
     geometry_column: Annotated[str | None, option("In a new table. Default: geom.")] = None,
@@ -83,6 +86,8 @@ def load(
 
     # These options are named as the layer's settings are.
     named = {name: value for name, value in locals().items() if name in Layer.model_fields}
+    if bare := [each for each in types or () if "=" not in each]:
+        raise typer.BadParameter(f"write it as {bare[0]}=text, say.", param_hint="--type")
     settings = given(**named) | given(
         indexes=index and [each.split(",") for each in index],
         types=types and dict(each.rpartition("=")[::2] for each in types),

@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -76,12 +76,17 @@ class Intake:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def read(self, file: File) -> Features:
-        features = self._receive(Load(file, "", is_forced=True), False, []).features
-        assert features is not None
-        return features
+    def read(self, file: File, digest: str, verbatim: Collection[str] = ()) -> Features:
+        """Read again a file whose content is known."""
+        arrival = self._receive(Load(file, "", is_forced=True), False, [], verbatim)
+        if arrival.digest != digest:
+            raise LayerError(f"{file.name} changed while it was being read. Run again.")
+        assert arrival.features is not None
+        return arrival.features
 
-    def _receive(self, load: Load, only_record: bool, unclaimed: list[Record]) -> Arrival:
+    def _receive(
+        self, load: Load, only_record: bool, unclaimed: list[Record], verbatim: Collection[str] = ()
+    ) -> Arrival:
         file, folder = load.file, self.scratch / os.urandom(8).hex()
         try:
             paths = [
@@ -100,7 +105,7 @@ class Intake:
                     "rows cannot be told from the others. Rename it to add its rows anyway, or "
                     "state mode: overwrite to load the table anew."
                 )
-            return Arrival(load, digest, self._read(file, paths[0], folder / "rows"))
+            return Arrival(load, digest, self._read(file, paths[0], folder / "rows", verbatim))
         finally:
             shutil.rmtree(folder / "fetched", ignore_errors=True)
 
@@ -120,11 +125,11 @@ class Intake:
                     return record
         return None
 
-    def _read(self, file: File, path: Path, folder: Path) -> Features:
+    def _read(self, file: File, path: Path, folder: Path, verbatim: Collection[str]) -> Features:
         folder.mkdir(parents=True)
         # A large file takes every core and its share of memory by itself.
         with self._one_large if file.size > _LARGE else threading.Lock():
-            features = read_features(path, file.name, self.layer, folder)
+            features = read_features(path, file.name, self.layer, folder, verbatim)
         if pa.total_allocated_bytes() < _IN_MEMORY or any(folder.iterdir()) or not features.count:
             return features
         return _spooled(features, folder / "rows.arrow")

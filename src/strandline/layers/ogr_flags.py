@@ -58,7 +58,8 @@ SWITCHES: dict[str, Changes] = {
     "-addfields": {"mode": "append"},
 }
 WITH_VALUE: dict[str, Mapper] = {
-    "-nln": _to("table"),
+    # To ogr2ogr, what stands before a dot is a schema. Ours is always `public`.
+    "-nln": lambda value: {"table": re.sub(r"(?i)^public\.", "", value)},
     "-s_srs": _to("source_crs"),
     "-t_srs": _to("crs"),
     "-a_srs": _to("assigned_crs"),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from strandline.database.batches import numbered
 from strandline.database.schema import Geometry, Table, quote
 from strandline.errors import DatabaseError, LayerError, StrandlineError
-from strandline.layers import keys, records, shaping
+from strandline.layers import keys, records, rejects, shaping
 from strandline.layers.arrivals import Arrival, Intake, named
 from strandline.layers.changes import Changes, wanted_indexes
 from strandline.layers.listing import File
@@ -59,6 +59,7 @@ class Writer:
     def write(
         self, changes: Changes, arrivals: Sequence[Arrival], files: Sequence[File], intake: Intake
     ) -> Tally:
+        self.intake = intake
         if self.before and not (self.before.id and self.before.is_ours):
             self.database.alter(self.table)
             self.database.adopt(self.table)
@@ -76,7 +77,7 @@ class Writer:
         gone = [each for each in changes.vanished if changes.prunes and each not in replaced]
         self._replace_all_that_can_be(batch, gone, changes.takes_over)
         if self.lost_keys:
-            self._restore_keys(files, intake)
+            self._restore_keys(files)
         if self.database.exists(self.name):
             self._index()
             self._save()
@@ -164,7 +165,9 @@ class Writer:
                 )
         if batch:
             self._shape([rows for _, rows in batch], exists, is_emptied)
-            self._insert(batch)
+            self._insert(
+                [(each, self._as_written(each.file, each.digest, rows)) for each, rows in batch]
+            )
         if noted and keys.any_lost(self.database, self.table, self.key, noted):
             self.lost_keys = True
         self.has_foreign_rows &= not takes_over
@@ -191,6 +194,12 @@ class Writer:
         database.alter(self.table)
         self.tally.notes += shaping.differences(old, self.table)
 
+    def _as_written(self, file: File, digest: str, rows: Rows) -> Rows:
+        """A text column takes a file's own text, which 1.50 or NA read as a number is not."""
+        kinds = self.table.columns
+        lossy = {name for name in rows.features.parsed if kinds.get(rows.names[name]) == "text"}
+        return replace(rows, features=self.intake.read(file, digest, lossy)) if lossy else rows
+
     def _insert(self, batch: list[tuple[Arrival, Rows]]) -> None:
         first = next_id = self.next_id
         streams: list[tuple[list[str], Iterator[pa.RecordBatch]]] = []
@@ -202,6 +211,10 @@ class Writer:
             about = file.href, file.name, file.version, arrival.digest, self.settings
             self.records[file.href] = Record(*about, next_id, next_id + count - 1, count)
             self.tally.notes += rows.features.notes
+            if rows.features.skipped:
+                rejects.keep(
+                    self.database, self.name, self.records[file.href], rows.features.rejects()
+                )
             next_id += count
         for _, alike in groupby(streams, lambda stream: stream[0]):
             batches = chain.from_iterable(stream for _, stream in alike)
@@ -222,16 +235,15 @@ class Writer:
             found = self.database.value(count, a=record.first_id, b=record.last_id)
             self.records[record.href] = replace(record, row_count=found)
 
-    def _restore_keys(self, files: Sequence[File], intake: Intake) -> None:
+    def _restore_keys(self, files: Sequence[File]) -> None:
         """A key that a file no longer has goes back to the latest listed file that does have it."""
         listed = {(file.href, file.version): file for file in files}
         for record in sorted(self.records.values(), key=lambda each: -each.first_id):
             file = listed.get((record.href, record.version))
             if file and _is_covered(record) and record.settings == self.settings:
-                features = intake.read(file)
-                if features.count != record.last_id - record.first_id + 1:
-                    raise LayerError(f"{file.name} changed while it was being read. Run again.")
+                features = self.intake.read(file, record.digest)
                 rows = Rows(features, self.names.of(file.name, features.columns))
+                rows = self._as_written(file, record.digest, rows)
                 batches = numbered(rows.batches(self.table), self.id, record.first_id)
                 absent = keys.absent(self.database, self.table, self.key, batches)
                 count = self.database.insert(self.table, absent)
@@ -251,6 +263,8 @@ class Writer:
 
     def _save(self) -> None:
         records.save(self.database, self.name, self.held, self.records)
+        if self.tally.deleted:
+            rejects.forget_stale(self.database, self.name)
         metadata = {
             "layer": self.product,
             "id": self.id,

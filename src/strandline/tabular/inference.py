@@ -70,7 +70,7 @@ class Inference:
         if self.declared:
             return self._as_declared(column, self.declared)
         if self.kind == "text":
-            return _as_text(column), {}
+            return as_text(column), {}
         # Most files are neither padded nor marked, and tidying costs as much as parsing.
         known = self.kind in _PARSED.get(origin, ())
         if known and (parsed := parse(values, self.kind, self.spelling)) is not None:
@@ -90,7 +90,7 @@ class Inference:
                 return fitted, {}
         self._explain_text(Column(tidied, origin))
         self._become("text")
-        return _as_text(column), {}
+        return as_text(column), {}
 
     def finish(self) -> bool:
         """End one pass over the column, and say whether its conversions stand."""
@@ -142,7 +142,7 @@ class Inference:
     def _as_declared(self, column: Column, kind: ColumnType) -> tuple[pa.Array, dict[int, str]]:
         if column.origin == kind:
             return column.values, {}
-        text = _as_text(column)
+        text = as_text(column)
         if kind == "text":
             return text, {}
         if kind == "json" and column.origin in ("string", "text"):
@@ -170,7 +170,7 @@ def _quoted_unless_nested(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _as_text(column: Column) -> pa.Array:
+def as_text(column: Column) -> pa.Array:
     if column.origin == "binary":
         return strings([v if v is None else v.hex() for v in column.values.to_pylist()])
     return column.values.cast(pa.string())

@@ -147,10 +147,14 @@ def _cast(text: pa.Array, kind: ColumnType, spelling: Spelling) -> pa.Array | No
 
 
 def _has_codes(text: pa.Array, sample: str) -> bool:
-    """Whether some value would lose its leading zeros or its plus as a number."""
+    """Whether some value would lose its leading zeros, its plus or its letter as a number."""
     if not sample[:1].isdigit() and sample[:1] not in f"+-.,{MINUS}":
         return False
     offsets, data = unpacked(text)
+    # Programs write 1.0E5 or 1E+05. Among whole numbers, 1E5 is a well or a plot.
+    lettered = data.max() >= ord("E") and not (data == ord(".")).any()
+    if lettered and pc.any(pc.match_substring_regex(text, r"^\d+E\d+$")).as_py():
+        return True
     starts = offsets[:-1][np.diff(offsets) > 1]
     one, two = data[starts], data[starts + 1]
     zero = ord("0")

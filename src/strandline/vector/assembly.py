@@ -6,22 +6,24 @@ Most files are read once. One is read again if a late row changes a column's typ
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from strandline.errors import LayerError, TableError
 from strandline.settings import suggest
 from strandline.tabular.arrays import Numbers, from_numpy, holding
-from strandline.tabular.inference import Inference
+from strandline.tabular.inference import Inference, as_text
 from strandline.tabular.table import distinct
 from strandline.vector import ogr_sql, wkb
 from strandline.vector.features import FORMATS, GEOMETRY, ColumnType, Features, Reading, arrow_type
 from strandline.vector.geometry import Shaper
 from strandline.vector.projection import Projection, names_a_path
+from strandline.vector.rejects import Rejects
 from strandline.vector.source import LONLAT, Chunk, Source
 from strandline.vector.spool import Spool
 
@@ -39,15 +41,18 @@ _LISTED = 5  # Rows named in one message.
 _LARGE_BYTES = 4 << 20
 
 
-def assemble(path: Path, name: str, reading: Reading, scratch: Path) -> Features:
+def assemble(
+    path: Path, name: str, reading: Reading, scratch: Path, verbatim: Collection[str]
+) -> Features:
     suffix = PurePosixPath(name).suffix.lower() or path.suffix.lower()
     try:
         if FORMATS.get(suffix) == "zip":
             from strandline.vector.zipped import unpacked_layer
 
             with unpacked_layer(path, name, reading, scratch) as (member, inner, notes):
-                return _Assembly(_open(member, member.suffix, name, inner, scratch), notes).run()
-        return _Assembly(_open(path, suffix, name, reading, scratch), []).run()
+                source = _open(member, member.suffix, name, inner, scratch)
+                return _Assembly(source, notes, verbatim).run()
+        return _Assembly(_open(path, suffix, name, reading, scratch), [], verbatim).run()
     except (TableError, LayerError) as error:
         said = str(error)
         raise LayerError(said if said.startswith(name) else f"{name}: {said}") from None
@@ -84,6 +89,20 @@ def _chunks(source: Source) -> Iterator[Chunk]:
             yield chunk
 
 
+def _filled(values: pa.Array | None, kind: ColumnType, size: int) -> pa.Array:
+    if values is not None and values.type != pa.null():
+        return values
+    return pa.nulls(size, arrow_type(kind))
+
+
+def _with_nul(values: pa.Array, kind: ColumnType) -> list[int]:
+    rows: list[int] = holding(values, 0).tolist()
+    if kind == "json":
+        escaped = pc.match_substring_regex(values, r"(^|[^\\])(\\\\)*\\u0000")
+        rows += pc.indices_nonzero(escaped).to_pylist()
+    return rows
+
+
 class _Pass:
     """What one reading of the file gave."""
 
@@ -99,6 +118,12 @@ class _Pass:
         self.codes: set[int] = set()
         self.bad = 0
         self.faults: dict[int, str] = {}
+        self.rejects = Rejects(source)
+        self._skips = reading.bad_rows == "skip"
+
+    def discard(self) -> None:
+        self.spool.discard()
+        self.rejects.spool.discard()
 
     def add(self, chunk: Chunk, columns: dict[str, pa.Array], kept: Numbers | None) -> None:
         batch = pa.record_batch([*columns.values(), self.shaper.shape(chunk)], [*columns, ""])
@@ -108,6 +133,8 @@ class _Pass:
             for row in bad[: _LISTED - len(self.faults)]:
                 self.faults[int(chunk.ordinals[row])] = chunk.faults[row]
             self.bad += len(bad)
+            if bad and self._skips:
+                self.rejects.add(chunk, bad)
             kept[bad] = False
             batch = batch.filter(from_numpy(kept))
         if len(batch):
@@ -117,7 +144,9 @@ class _Pass:
 
 
 class _Assembly:
-    def __init__(self, source: Source, notes: list[str]) -> None:
+    def __init__(self, source: Source, notes: list[str], verbatim: Collection[str]) -> None:
+        self.verbatim = verbatim
+        self.from_text: set[str] = set()
         self.source = source
         self.reading = source.reading
         self.notes = notes
@@ -157,19 +186,22 @@ class _Assembly:
             try:
                 for chunk in _chunks(self.source):
                     columns = self._convert(chunk)
-                    result.add(chunk, columns, self._matching(columns, len(chunk.ordinals)))
+                    kept = self._matching(columns, len(chunk.ordinals))
+                    result.add(chunk, columns | self._as_written(chunk), kept)
                 if self._settled() and result.crs == self._crs():
                     return self._features(result)
             except BaseException:
-                result.spool.discard()
+                result.discard()
                 raise
-            result.spool.discard()
+            result.discard()
 
     def _convert(self, chunk: Chunk) -> dict[str, pa.Array]:
         columns = {}
         for name, column in chunk.columns.items():
             inference = self._inference(name)
             values, refused = inference.convert(column)
+            if column.origin in ("unparsed", "string") and not inference.declared:
+                self.from_text.add(name)
             for row, value in refused.items():
                 chunk.faults.setdefault(
                     row,
@@ -177,12 +209,19 @@ class _Assembly:
                     "Correct it, or change 'types', 'decimal' or 'date_format'.",
                 )
             if values.type == pa.string():
-                for row in holding(values, 0).tolist():
+                for row in _with_nul(values, inference.kind):
                     chunk.faults.setdefault(
                         row, f"column '{name}' holds a NUL, which no table can store. Remove it."
                     )
             columns[name] = values
         return columns
+
+    def _as_written(self, chunk: Chunk) -> dict[str, pa.Array]:
+        return {n: as_text(column) for n, column in chunk.columns.items() if self._is_verbatim(n)}
+
+    def _is_verbatim(self, name: str) -> bool:
+        """A column that may yet be renamed, such as a feature's own id, never is."""
+        return name in self.verbatim and name not in self.source.renamed
 
     def _final_names(self) -> dict[str, str]:
         """For each column as it will be called, what the source calls it."""
@@ -197,15 +236,10 @@ class _Assembly:
             return None
         names = self._final_names()
         used = {
-            final: self._filled(columns.get(names[final]), names[final], size)
+            final: _filled(columns.get(names[final]), self.inferences[names[final]].kind, size)
             for final in ogr_sql.columns_in(self.reading.where, list(names))
         }
         return ogr_sql.matching(self.reading.where, used, size)
-
-    def _filled(self, values: pa.Array | None, name: str, size: int) -> pa.Array:
-        if values is not None and values.type != pa.null():
-            return values
-        return pa.nulls(size, arrow_type(self.inferences[name].kind))
 
     def _selected(self, has_rows: bool) -> dict[str, str]:
         names = self._final_names()
@@ -266,20 +300,24 @@ class _Assembly:
             more = "..." if len(rows) > _LISTED else "."
             yield f"{len(rows):,} row(s) have {what}: {places}{more}"
         for final, name in selected.items():
-            if remark := self.inferences[name].remark():
+            if not self._is_verbatim(name) and (remark := self.inferences[name].remark()):
                 yield f"column '{final}' {remark}"
 
     def _features(self, result: _Pass) -> Features:
         self._check(result)
         selected = self._selected(result.count > 0)
         columns: dict[str, ColumnType] = {
-            final: self.inferences[name].kind for final, name in selected.items()
+            final: "text" if self._is_verbatim(name) else self.inferences[name].kind
+            for final, name in selected.items()
         }
 
         def batches() -> Iterator[pa.RecordBatch]:
             for batch in result.spool:
                 found = dict(zip(batch.schema.names, batch.columns[:-1], strict=False))
-                arrays = [self._filled(found.get(n), n, len(batch)) for n in selected.values()]
+                arrays = [
+                    _filled(found.get(name), columns[final], len(batch))
+                    for final, name in selected.items()
+                ]
                 yield pa.record_batch([*arrays, batch.columns[-1]], [*columns, GEOMETRY])
 
         notes = [*self.notes, *self._remarks(result, selected)]
@@ -291,6 +329,12 @@ class _Assembly:
             geometry_types=frozenset(wkb.TYPES[code % 1000] for code in result.codes),
             dimensions=frozenset(wkb.DIMENSIONS[code // 1000] for code in result.codes),
             notes=tuple(f"{self.source.name}: {note}" for note in notes),
+            parsed=frozenset(
+                name
+                for name in self.from_text
+                if selected.get(name) == name and columns[name] not in ("text", "empty")
+            ),
             skipped=result.bad,
+            rejects=result.rejects.located(),
             batches=batches,
         )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -149,6 +149,15 @@ class Reading(Settings):
     )
 
 
+class Reject(NamedTuple):
+    """A bad row that was left out."""
+
+    place: str
+    reason: str
+    content: str
+    """Its values as the file gave them, as a JSON object."""
+
+
 @dataclass(frozen=True)
 class Features:
     """A file that has been read to its end and checked. Its rows wait in memory or in scratch."""
@@ -164,8 +173,12 @@ class Features:
     """Those met, of `XY`, `XYZ`, `XYM` and `XYZM`. One file can mix them."""
     notes: tuple[str, ...]
     """Sentences for the report, each starting with the file's name."""
+    parsed: frozenset[str]
+    """The columns that were text in the file, and whose type has dropped their spelling."""
     skipped: int
     """How many bad rows were left out, under `bad_rows: skip`."""
+    rejects: Callable[[], Iterator[Reject]]
+    """Those rows. Like `batches`, it does not need the file."""
     batches: Callable[[], Iterator[pa.RecordBatch]]
     """The rows in file order: `schema`, then GEOMETRY as little-endian ISO WKB, or null.
 
@@ -179,21 +192,16 @@ class Features:
 
         return pa.schema([(name, arrow_type(kind)) for name, kind in self.columns.items()])
 
-    @property
-    def has_z(self) -> bool:
-        return any("Z" in found for found in self.dimensions)
 
-    @property
-    def has_m(self) -> bool:
-        return any("M" in found for found in self.dimensions)
-
-
-def read_features(path: Path, name: str, reading: Reading, scratch: Path) -> Features:
+def read_features(
+    path: Path, name: str, reading: Reading, scratch: Path, verbatim: Collection[str] = ()
+) -> Features:
     """Read the local file `path`, or raise a LayerError. Every fault is found before it returns.
 
     `name` is what messages call the file, and its suffix gives the format. Large files are
     spooled below `scratch`, which the caller removes. Several threads may call this at once.
+    The `verbatim` columns come back as the file's text, though `where` sees them typed.
     """
     from strandline.vector.assembly import assemble
 
-    return assemble(path, name, reading, scratch)
+    return assemble(path, name, reading, scratch, verbatim)

@@ -104,10 +104,6 @@ class GeoJson(Source):
                 count += len(features)
         if not found:
             raise self._not_geojson("it is empty, or has no features member")
-        if any(key.lower() == "id" for key in self._keys):
-            self.renamed[_OWN_ID] = distinct("feature_id", self._keys)
-        if "" in self._keys:
-            self.renamed[""] = distinct("field", self._keys)
 
     def _decode(self, piece: Piece) -> list[_Object]:
         text = piece.text.replace(b"\x1e", b" ")  # RFC 8142 starts each feature with this.
@@ -203,11 +199,16 @@ class GeoJson(Source):
         if any("\0" in key for key in keys):
             raise self.error("the name of a property holds a NUL. Remove it.")
         self._keys |= keys
+        if any(key.lower() == "id" for key in self._keys):
+            self.renamed[_OWN_ID] = distinct("feature_id", self._keys)
+        if "" in self._keys:
+            self.renamed[""] = distinct("field", self._keys)
         ids = from_values([feature.id for feature in features])
         columns = {} if ids.origin == "empty" else {_OWN_ID: ids}
         columns |= {key: from_values(list(map(dict.get, rows, repeat(key)))) for key in keys}
-        geometry = partial(self._geometries, [feature.geometry for feature in features], faults)
-        return Chunk(columns, geometry, np.arange(start, start + len(features)), faults)
+        texts = [feature.geometry for feature in features]
+        geometry = partial(self._geometries, texts, faults)
+        return Chunk(columns, geometry, start + np.arange(len(texts)), faults, texts.__getitem__)
 
     def _properties(self, features: list[_Feature], faults: dict[int, str]) -> list[dict[str, Any]]:
         text = b"[" + b",".join([feature.properties for feature in features]) + b"]"

@@ -40,6 +40,8 @@ class Chunk:
     """What `Source.locate` takes."""
     faults: dict[int, str] = field(default_factory=dict)
     """By position, the bad rows: what is wrong, and the fix."""
+    given_geometry: Callable[[int], object] | None = None
+    """By position, the geometry as the file has it, where `geometry` may have lost it."""
 
 
 class Source(ABC):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -108,7 +109,8 @@ class TableSource(Source):
             else:
                 geometry = self._points(text, rows.faults)
             columns = {name: Column(text[name]) for name in self.names}
-            yield Chunk(columns, geometry, rows.ordinals, rows.faults)
+            given = partial(self._given_geometry, text)
+            yield Chunk(columns, geometry, rows.ordinals, rows.faults, given)
             last = rows if len(rows.ordinals) else last
         # It may as well be a petrol station, so it is loaded.
         if last and plain(label := last.columns[0][-1].as_py() or "") in _TOTALS:
@@ -117,6 +119,9 @@ class TableSource(Source):
             raise self.error(f"its geometries mix the SRIDs {sorted(srids)}. Split the file.")
         if srids:
             self.crs = f"EPSG:{srids.pop()}"
+
+    def _given_geometry(self, text: dict[str, pa.Array], row: int) -> dict[str, str] | None:
+        return {name: text[name][row].as_py() for name in text if name not in self.names} or None
 
     def _points(self, text: dict[str, pa.Array], faults: dict[int, str]) -> Points:
         assert self.pair is not None
