@@ -16,7 +16,7 @@ from strandline.errors import StrandlineError
 from strandline.net.addresses import host
 from strandline.net.credentials import basic
 from strandline.net.retry import Setback, retrying
-from strandline.net.session import Request, Session, complaint, read_json, shared
+from strandline.net.session import Request, Session, complaint, read_json, read_whole, shared
 from strandline.publishing.exports import abstract, write_geopackage
 from strandline.publishing.features import WGS84, Box, Features
 from strandline.scratch import scratch_folder
@@ -175,7 +175,7 @@ class _Rest:
             self._url + path, method, headers=headers, json=json, body=body, accept=range(400, 600)
         )
         with self._session.open(request) as reply:
-            reply.read()
+            read_whole(reply)
         if (status := reply.status_code) < 400 or status in accept:
             return reply
         lead = f"{method} {self._url}{path.partition('?')[0]}: GeoServer answered {status}"

@@ -39,8 +39,9 @@ def _plan_group(products: Mapping[str, Derived], plan: Plan) -> None:
     for name, product in products.items():
         with planning_for(name, plan):
             stored = stored_metadata(name, context.database)
-            if after:
-                reasons[name] = "not built yet" if stored is None else "its inputs may change"
+            if stored is None or context.options.force or after:
+                why_now = "forced" if context.options.force else "its inputs may change"
+                reasons[name] = "not built yet" if stored is None else why_now
                 continue
             readings = readings or Readings.of(product, context)
             wanted = metadata_for(name, product, readings, context)

@@ -1,9 +1,4 @@
-"""One quick pass over the stored readings, site by site.
-
-Fetching a row costs several times what the database spends on finding it. So a series travels as
-one row of packed columns, and only the readings that differ from its latest in more than time and
-value say how.
-"""
+"""One pass over the stored readings, site by site. The next sites are read meanwhile."""
 
 from __future__ import annotations
 
@@ -14,34 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from strandline.database.base import Database, Row, sql_file
-from strandline.database.batches import numbers
-from strandline.database.schema import quote
+from strandline.series.products.packing import Pack, Packer
 from strandline.series.products.records import BELOW, Detail, Kind, Record
-from strandline.series.tables import Tables
-from strandline.tabular.arrays import strings
 
 if TYPE_CHECKING:
+    from strandline.database.base import Database
     from strandline.series.selection import StoredSeries
 
 MOST_READINGS = 300_000
-"""In memory at once, unless one site has more."""
-_MOST_SITES = 400
-_SHARED = (*Kind._fields, "time_precision")
-_JSON = {"geopackage": "json_array({})", "postgis": "json_build_array({})::text"}
-_POSTGRES_EPOCH = 946_684_800_000_000
-# Such values would overflow the packed integers, so they travel with the details.
-_IS_PACKED = "value BETWEEN -1e12 AND 1e12"
-_MARK = "CASE WHEN value IS NULL THEN -1 WHEN qualifier LIKE '>%' THEN 1 ELSE 0 END"
-_BOUND = f"CASE WHEN value IS NULL THEN detection_limit WHEN NOT {_IS_PACKED} THEN value END"
+"""Read at once, unless one site has more."""
+_MOST_SITES = 1000
 
 _Site = list["StoredSeries"]
-_Packed = list[tuple[list[Any], list[Row]]]
-"""The usual details of some series, and a row for each of them."""
 
 
 def scan(
@@ -51,91 +31,37 @@ def scan(
     sites: dict[tuple[str, int], _Site] = defaultdict(list)
     for each in series:
         sites[each.source, each.site.key].append(each)
-    chunks = _Reader(database, samples).chunks(list(sites.values()))
+    chunks = _chunks(Packer(database, samples), list(sites.values()))
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
             coming = pool.submit(next, chunks, None)
-            yield _unpack(database, *chunk)
+            yield _unpack(*chunk)
 
 
-class _Reader:
-    def __init__(self, database: Database, samples: bool) -> None:
-        self._database, self._readings = database, quote(Tables(database).readings.name)
-        self._columns = (*_SHARED, "sample" if samples else "CAST(NULL AS TEXT)")
-        self._compared = self._columns if samples else _SHARED
-
-    def chunks(self, sites: list[_Site]) -> Iterator[tuple[list[_Site], _Packed]]:
-        done, size = 0, 16
-        while some := sites[done : done + size]:
-            ids = [each.id for site in some for each in site]
-            beyond = f"SELECT 1 FROM {self._readings} WHERE series IN ({_listed(ids)}) LIMIT 1"
-            if len(some) > 1 and self._database.query(f"{beyond} OFFSET {MOST_READINGS}"):
-                size = len(some) // 2
-                continue
-            packed = self._read(ids)
-            yield some, packed
-            count = sum(row[1].count("\n") + 1 for _, rows in packed for row in rows)
-            fitting = len(some) * MOST_READINGS * 2 // (3 * max(count, 1))
-            done, size = done + len(some), max(1, min(fitting, _MOST_SITES))
-
-    def _read(self, ids: list[int]) -> _Packed:
-        database, as_json = self._database, _JSON[self._database.dialect].format
-        latest = (
-            f"SELECT {as_json(', '.join(self._columns))} FROM {self._readings} "
-            "WHERE series = s.id ORDER BY time DESC LIMIT 1"
-        )
-        table = quote(Tables(database).series.name)
-        by_usual = defaultdict(list)
-        for id_, usual in database.query(
-            f"SELECT s.id, ({latest}) FROM {table} AS s WHERE s.id IN ({_listed(ids)})"
-        ):
-            if usual:
-                by_usual[usual].append(id_)
-        packed = []
-        for text, alike in by_usual.items():
-            usual = json.loads(text)
-            values = {c: v for c, v in zip(self._compared, usual, strict=False) if v is not None}
-            tests = [f"{c} = :{c}" if c in values else f"{c} IS NULL" for c in self._compared]
-            tests += ["(qualifier IS NULL OR qualifier NOT LIKE '>%')", _IS_PACKED]
-            sql = sql_file(__package__, f"packed_{database.dialect}").format(
-                readings=self._readings,
-                ids=_listed(alike),
-                is_usual=" AND ".join(tests),
-                details=as_json(", ".join([*self._columns, _MARK, _BOUND])),
-            )
-            packed.append(([*usual, 0, None], database.query(sql, **values)))
-        return packed
+def _chunks(packer: Packer, sites: list[_Site]) -> Iterator[tuple[list[_Site], list[Pack]]]:
+    done, size = 0, 64
+    while some := sites[done : done + size]:
+        ids = [each.id for site in some for each in site]
+        if len(some) > 1 and packer.hold_more_than(ids, MOST_READINGS):
+            size = len(some) // 2
+            continue
+        packs = packer.packs(ids)
+        yield some, packs
+        count = sum(sum(pack.lengths()) for pack in packs)
+        fitting = len(some) * MOST_READINGS * 2 // (3 * max(count, 1))
+        done, size = done + len(some), max(1, min(fitting, _MOST_SITES))
 
 
-def _listed(ids: list[int]) -> str:
-    return ",".join(map(str, ids))
-
-
-def _split(texts: Sequence[str], separator: str = ",") -> pa.Array:
-    return pc.split_pattern(strings(texts), separator).flatten()
-
-
-def _decode(database: Database, rows: list[Row]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    _, _, times, *values = zip(*rows, strict=True)
-    if database.dialect == "postgis":
-        micros = np.frombuffer(b"".join(times), ">i8") + _POSTGRES_EPOCH
-        return micros, np.frombuffer(b"".join(values[0]), ">f8").astype(float)
-    high, low = (numbers(_split(part).cast(pa.int64()), "i8") for part in values)
-    micros = numbers(_split(times).cast(pa.timestamp("us", "UTC")), "i8")
-    return micros.copy(), (high + low * 2.0**-62) * 2.0**-20
-
-
-def _unpack(database: Database, sites: list[_Site], packed: _Packed) -> list[list[Record]]:
+def _unpack(sites: list[_Site], packs: list[Pack]) -> list[list[Record]]:
     by_id = {each.id: each for site in sites for each in site}
     records: dict[int, list[Record]] = {}
-    for usual, rows in packed:
-        if not rows:
-            continue
-        times, values = _decode(database, rows)
+    for pack in packs:
+        usual, rows = pack.usual, pack.rows
+        times, values = pack.columns()
         kind, details = Kind(*usual[:4]), [Detail(*usual[4:6])]
         marks, codes = np.zeros(len(times), np.int8), np.zeros(len(times), np.int32)
-        ends = np.cumsum([row[1].count("\n") + 1 for row in rows])
+        ends = np.cumsum(pack.lengths())
         # Neither database promises an order, and readings of one instant need one too.
         steps = np.setdiff1d(np.flatnonzero(times[1:] <= times[:-1]) + 1, ends, True)
         unsorted = set(np.searchsorted(ends, steps, "right").tolist())
@@ -160,7 +86,7 @@ def _unpack(database: Database, sites: list[_Site], packed: _Packed) -> list[lis
 def _sort_out(all_: Record, lines: str, usual: list[Any]) -> list[Record]:
     """Give the readings their own details, and make a record in order for each kind."""
     places: dict[str, int] = {}
-    codes = np.array([places.setdefault(line, len(places)) for line in lines.split("\n")], np.int32)
+    codes = np.array([places.setdefault(line, len(places)) for line in lines.split("|")], np.int32)
     found = [json.loads(line) if line else usual for line in places]
     marks = np.array([each[6] for each in found], np.int8)[codes]
     bounds = np.array([each[7] for each in found], float)[codes]

@@ -23,6 +23,7 @@ class Trend(SiteProduct):
     type: Literal["trend"]
     period: Literal["month", "year"] = Field("month", description="What is reduced to one median.")
     alpha: float = Field(0.05, gt=0, lt=1, description="The significance level.")
+    adjust: bool = Field(True, description="Allow for serial correlation in `trend_category`.")
 
     def columns(self, parameters: list[str]) -> Columns:
         return {
@@ -72,7 +73,7 @@ class Trend(SiteProduct):
         row |= {"slope_per_year": test.slope, "trend_category": "no trend detected"}
         row |= {"mk_p_value": test.p, "mk_tau": test.tau, "mk_s": test.s, "mk_z": test.z}
         row |= {"serial_correlation": test.lag_1, "adjusted_p_value": test.adjusted_p}
-        if row["adjusted_p_value"] < self.alpha:
+        if row["adjusted_p_value" if self.adjust else "mk_p_value"] < self.alpha:
             row["trend_category"] = "increasing" if test.s > 0 else "decreasing"
             if record.is_level:
                 row["water_direction"] = "falling" if (test.s > 0) == record.is_depth else "rising"

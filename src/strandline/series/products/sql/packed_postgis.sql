@@ -1,6 +1,6 @@
 SELECT
     series,
-    string_agg(CASE WHEN {is_usual} THEN '' ELSE {details} END, chr(10)),
+    string_agg(CASE WHEN {is_usual} THEN '' ELSE {details} END, '|'),
     string_agg(timestamptz_send(time), ''),
     string_agg(float8send(coalesce(value, 0)), '')
 FROM {readings}

@@ -1,0 +1,120 @@
+"""Readings in bulk, a series to a row.
+
+Fetching a row costs several times what the database spends on finding it. So times and values
+travel as packed columns, and only the readings that differ from their series' latest in anything
+else say how.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from strandline.database.base import Database, Row, sql_file
+from strandline.database.batches import numbers
+from strandline.database.schema import quote
+from strandline.series.products.records import MEASURED, Kind
+from strandline.series.stored import among
+from strandline.series.tables import Tables
+from strandline.tabular.arrays import strings
+
+_SHARED = (*Kind._fields, "time_precision")
+_JSON = {"geopackage": "json_array({})", "postgis": "json_build_array({})::text"}
+_POSTGRES_EPOCH = 946_684_800_000_000
+_MARK = "CASE WHEN value IS NULL THEN -1 WHEN qualifier LIKE '>%' THEN 1 ELSE 0 END"
+# SQLite writes a float as text slowly. Scaled by a power of two, one within a range of 2^11 is an
+# integer exactly. The few outside it travel with the details.
+_FITS = {
+    "geopackage": "(value BETWEEN :low AND :high OR -value BETWEEN :low AND :high OR value = 0)",
+    "postgis": "value IS NOT NULL",
+}
+_EXACTLY = {"geopackage": "quote(value)", "postgis": "value"}
+
+
+@dataclass(frozen=True, slots=True)
+class Pack:
+    """Series that have the same usual details."""
+
+    usual: list[Any]
+    """A `Kind`, a `Detail`, a mark, and the value or limit if it is not among the packed."""
+    rows: list[Row]
+    """A series' id, the details of its readings parted by |, their times and their values."""
+    scale: float | None
+
+    def lengths(self) -> list[int]:
+        return [row[1].count("|") + 1 for row in self.rows]
+
+    def columns(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The times and values of all its series, end to end."""
+        _, _, times, values = zip(*self.rows, strict=True)
+        if self.scale is None:
+            micros = np.frombuffer(b"".join(times), ">i8") + _POSTGRES_EPOCH
+            return micros, np.frombuffer(b"".join(values), ">f8").astype(float)
+        micros = _parsed(times, pa.timestamp("us", "UTC"))
+        return micros.copy(), _parsed(values, pa.int64()) / self.scale
+
+
+def _parsed(texts: Sequence[str], kind: pa.DataType) -> NDArray[Any]:
+    return numbers(pc.split_pattern(strings(texts), ",").flatten().cast(kind), "i8")
+
+
+class Packer:
+    def __init__(self, database: Database, samples: bool) -> None:
+        self._database, tables = database, Tables(database)
+        self._readings, self._series = quote(tables.readings.name), quote(tables.series.name)
+        self._columns = (*_SHARED, "sample" if samples else "CAST(NULL AS TEXT)")
+        self._compared = self._columns if samples else _SHARED
+        self._is_scaled = database.dialect == "geopackage"
+        if self._is_scaled:
+            database.execute("PRAGMA cache_size = -64000")  # What is counted is read next.
+
+    def hold_more_than(self, ids: list[int], count: int) -> bool:
+        sql = f"SELECT 1 FROM {self._readings} WHERE {among('series', ids)} LIMIT 1 OFFSET {count}"
+        return bool(self._database.query(sql))
+
+    def packs(self, ids: list[int]) -> list[Pack]:
+        latest = f"FROM {self._readings} WHERE series = s.id ORDER BY time DESC LIMIT 1"
+        alike = defaultdict(list)
+        for id_, usual, value in self._database.query(
+            f"SELECT s.id, (SELECT {self._json(*self._columns)} {latest}), "
+            f"(SELECT coalesce(value, detection_limit) {latest}) "
+            f"FROM {self._series} AS s WHERE {among('s.id', ids)}"
+        ):
+            if usual:
+                exponent = math.frexp(value or 1)[1] // 3 * 3 if self._is_scaled else 0
+                alike[usual, min(max(exponent, -900), 900)].append(id_)
+        packs = [self._pack(json.loads(key[0]), key[1], each) for key, each in alike.items()]
+        return [pack for pack in packs if pack.rows]
+
+    def _pack(self, usual: list[Any], exponent: int, ids: list[int]) -> Pack:
+        dialect, low = self._database.dialect, 2.0 ** (exponent - 5)
+        values = {c: v for c, v in zip(self._compared, usual, strict=False) if v is not None}
+        tests = [f"{c} = :{c}" if c in values else f"{c} IS NULL" for c in self._compared]
+        tests += ["(qualifier IS NULL OR qualifier NOT LIKE '>%')", _FITS[dialect]]
+        bound = (
+            "CASE WHEN value IS NULL THEN detection_limit "
+            f"WHEN NOT {_FITS[dialect]} THEN {_EXACTLY[dialect]} END"
+        )
+        details = self._json(*self._columns, _MARK, bound)
+        sql = sql_file(__package__, f"packed_{dialect}").format(
+            readings=self._readings,
+            ids=",".join(map(str, ids)),
+            is_usual=" AND ".join(tests),
+            details=f"replace({details}, '|', :bar)",
+        )
+        scale = 2.0**52 / low
+        values |= {"bar": r"\u007c", "low": low, "high": low * 2047, "scale": scale}
+        rows = self._database.query(sql, **values)
+        return Pack([*usual, MEASURED, None], rows, scale if self._is_scaled else None)
+
+    def _json(self, *values: str) -> str:
+        return _JSON[self._database.dialect].format(", ".join(values))

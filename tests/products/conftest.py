@@ -1,0 +1,1 @@
+from tests.support.water import water  # noqa: F401

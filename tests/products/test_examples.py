@@ -1,0 +1,138 @@
+"""The water examples run as written, with only their addresses pointed at stand-ins."""
+
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+from pytest import approx
+
+import strandline
+from tests.standins.sensorthings import SensorThings
+from tests.standins.usgs import Usgs
+from tests.standins.wqp import Wqp, rows_of
+from tests.support.shared import needs_shared
+from tests.support.water import WATER, by_id, fields
+
+
+def example(water, name, **servers):
+    project = yaml.safe_load(strandline.init(name, water.workspace.file).read_text())
+    for source_name, source in project["sources"].items():
+        source["url"] = servers[source_name].url + urlsplit(source["url"]).path
+    water.workspace.write(**project | {"database": water.address})
+    water.run()
+    return project
+
+
+def test_new_mexico(water, serve):
+    usgs, st2, nmed, wqp = map(serve, (Usgs(), SensorThings(), SensorThings(), Wqp()))
+    streams = []
+    for agency, lon, lat in (("PVACD", -104.4, 33), ("EBID", -106.8, 32), ("BernCo", -106.4, 35)):
+        st2.site(agency, lon, lat, agency=agency)
+        streams.append(st2.stream(agency))
+    tap = nmed.stream("tap", "Result", "mg/L", ObservedProperty={"@iot.id": 3, "name": "ARSENIC"})
+    for n in range(12):
+        usgs.add("USGS-1", f"{2010 + n}-03-01", 50 + n)
+        nmed.add(tap, f"{2010 + n}-03-01T00:00:00Z", 0.004 + n / 1000)
+        wqp.add("NM-1", f"{2010 + n}-03-01", "Nitrate", 20, basis="as NO3")
+        for stream in streams:
+            st2.add(stream, f"{2010 + n}-03-01T00:00:00Z", 30 - n)
+    wqp.add("NM-1", "2020-01-01", "Total dissolved solids", 1500)
+    agencies = dict.fromkeys(("pvacd", "ebid", "bernco"), st2)
+    project = example(water, "new-mexico", usgs=usgs, nmed=nmed, wqp=wqp, **agencies)
+    tables = {name: water.table(name.replace("-", "_")) for name in project["products"]}
+    assert len(tables) == 12 and all(tables.values())
+    assert {row["source"]: row["water_direction"] for row in tables["level-trends"]} == {
+        "usgs": "falling",
+        **dict.fromkeys(agencies, "rising"),
+    }
+    assert {row["source"] for row in tables["albuquerque-trends"]} == {"usgs", "bernco"}
+    exceeded = {row["source"]: row["exceeded_analytes"] for row in tables["drinking-water"]}
+    assert exceeded == {"nmed": "arsenic", "wqp": None}
+    assert len(water.workspace.files()) == 5
+
+
+def test_hardness_takes_both_ions_from_one_sample(water, serve):
+    wqp = serve(Wqp())
+    for site, calcium, magnesium in (("a", 69.7, 15.3), ("b", 31.9, 6.04)):
+        wqp.add(site, "2020-01-01", "Calcium", calcium)
+        wqp.add(site, "2020-01-01", "Magnesium", magnesium)
+    for site in "ac":
+        wqp.add(site, "2021-01-01", "Calcium", 1)
+        wqp.add(site, "2022-01-01", "Magnesium", 1)
+    example(water, "hardness", wqp=wqp)
+    assert [fields(row, "id hardness_caco3 hardness_class") for row in water.table("hardness")] == [
+        ("a", approx(237.0, abs=0.05), "very hard"),
+        ("b", approx(105, abs=0.5), "moderate"),
+    ]
+
+
+@pytest.fixture
+def potomac(serve):
+    files = (WATER / "wqp" / f"legacy_{kind}_potomac.csv" for kind in ("stations", "results"))
+    return serve(Wqp("legacy", *map(rows_of, files)))
+
+
+@needs_shared
+def test_hardness_agrees_with_what_the_usgs_reported(water, potomac):
+    product = yaml.safe_load(strandline.init("hardness", water.workspace.file).read_text())
+    query = product["products"]["hardness"]["query"].replace("WHERE place = 1", "")
+    water.sources = {"wqp": potomac.source(parameters=product["sources"]["wqp"]["parameters"])}
+    water.declare(
+        hardness={"type": "sql", "query": query.replace("fraction, calcium", "sample, calcium")}
+    )
+    water.run()
+    reported = {
+        row["ActivityIdentifier"]: float(row["ResultMeasureValue"])
+        for row in potomac.results
+        if row["USGSPCode"] == "00900"
+    }
+    ours = [row for row in water.table("hardness") if row["sample"] in reported]
+    assert len(ours) > 20
+    errors = sorted(abs(row["hardness_caco3"] / reported[row["sample"]] - 1) for row in ours)
+    # For two samples the USGS reports 1.2% and 1.5% more than its calcium and magnesium give.
+    assert errors[-3] < 0.01 and errors[-1] < 0.02
+    assert (69.7, 15.3) in {fields(row, "calcium magnesium") for row in ours}
+
+
+@needs_shared
+def test_the_potomac_file(water, potomac):
+    names = {"nitrate": "Nitrate", "arsenic": "Arsenic", "sulfate": "Sulfate", "ph": "pH"}
+    water.sources = {"wqp": potomac.source(parameters=names)}
+    as_no3 = {"type": "exceedance", "limits": {"nitrate": {"max": 44.27, "basis": "NO3"}}}
+    water.declare(
+        summary="summary", trend="trend", series="timeseries", mcl="exceedance", no3=as_no3
+    )
+    water.run()
+    series = water.table("series")
+    assert sum(row["nrecords"] for row in water.table("summary")) == len(series) > 1000
+    assert all(row["parameter_value"] is None for row in series if row["non_detect"])
+
+    # The USGS reports each nitrate result both as N and as NO3. It is here once, as N.
+    nitrate = {
+        r["sample"]: r["parameter_value"]
+        for r in series
+        if fields(r, "parameter fraction") == ("nitrate", "dissolved")
+    }
+    twins = {
+        row["ActivityIdentifier"]: float(row["ResultMeasureValue"])
+        for row in potomac.results
+        if row["USGSPCode"] == "71851" and row["ResultMeasureValue"][:1].isdigit()
+    }
+    both = {(nitrate[sample], value) for sample, value in twins.items() if nitrate.get(sample)}
+    assert (0.613, 2.71) in both
+    for as_n, value in both:
+        assert as_n * 4.427 == approx(value, rel=0.02, abs=0.01)
+
+    mcl, no3 = by_id(water.table("mcl")), by_id(water.table("no3"))
+    judged = {
+        site: row
+        for site, row in mcl.items()
+        if row["nitrate_exceeds"] is not None and row["nitrate"]
+    }
+    assert any(2.26 < row["nitrate"] < 10 for row in judged.values())
+    for site, row in judged.items():
+        assert row["nitrate_exceeds"] == no3[site]["nitrate_exceeds"] == (row["nitrate"] > 10)
+    slopes = [
+        row["slope_per_year"] for row in water.table("trend") if row["parameter"] == "nitrate"
+    ]
+    assert 0 < max(abs(slope) for slope in slopes if slope is not None) < 2
