@@ -6,6 +6,7 @@ import difflib
 import hashlib
 import importlib
 import json
+import os
 import re
 from collections.abc import Iterable
 from datetime import timedelta
@@ -76,7 +77,7 @@ def _anchor(location: str, info: ValidationInfo) -> str:
     if is_url(location):
         return location
     folder = (info.context or {}).get("folder", Path.cwd())
-    return str(Path(folder, Path(location).expanduser()).resolve())
+    return str(Path(folder, from_home(location)).resolve())
 
 
 Location = Annotated[str, AfterValidator(_anchor)]
@@ -130,3 +131,8 @@ class Registry(Generic[T]):
         if not isinstance(value, dict) or "type" not in value:
             raise invalid(f"needs a 'type'. Choose from: {', '.join(self.targets())}.")
         return self.load(str(value["type"])).model_validate(value, context=info.context)
+
+
+def from_home(path: str) -> Path:
+    """With `~` expanded. A name such as `~old.csv`, which is no user's, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

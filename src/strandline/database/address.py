@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PlainSerializer, ValidationInfo
 
-from strandline.settings import invalid
+from strandline.settings import from_home, invalid
 
 
 def is_postgres(address: str) -> bool:
@@ -32,7 +32,7 @@ def _checked(address: str, info: ValidationInfo) -> str:
     if "://" in address or not address.lower().endswith(".gpkg"):
         raise invalid("must be a postgresql:// URL, or the path of a local .gpkg file.")
     folder = (info.context or {}).get("folder", Path.cwd())
-    return str(Path(folder, Path(address).expanduser()).resolve())
+    return str(Path(folder, from_home(address)).resolve())
 
 
 Address = Annotated[str, AfterValidator(_checked), PlainSerializer(shown, when_used="json")]

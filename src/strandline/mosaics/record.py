@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -72,16 +73,28 @@ def as_receipt(metadata: Mapping[str, str]) -> bytes:
 
 def read_record(store: Store, key: str) -> Record | None:
     """A file's record, or None if Strandline did not write it."""
-    summary = _read_item(store, key, _SUMMARY)
-    if summary is None:
-        return None
-    if summary["format"] > FORMAT:
-        raise StoreError(f"{store.href(key)} was written by a newer Strandline. Upgrade this one.")
-    return Record(summary["fingerprint"], summary["settings"])
+    with _undamaged(store, key):
+        summary = _read_item(store, key, _SUMMARY)
+        if summary is None:
+            return None
+        if summary["format"] > FORMAT:
+            href = store.href(key)
+            raise StoreError(f"{href} was written by a newer Strandline. Upgrade this one.")
+        return Record(summary["fingerprint"], dict(summary["settings"]))
 
 
 def read_inputs(store: Store, key: str) -> list[Input]:
-    return [Input(**row) for row in _read_item(store, key, _INPUTS) or []]
+    with _undamaged(store, key):
+        return [Input(**row) for row in _read_item(store, key, _INPUTS) or []]
+
+
+@contextmanager
+def _undamaged(store: Store, key: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, RecursionError):
+        message = f"{store.href(key)} has a damaged record. Delete the file, and run again."
+        raise StoreError(message) from None
 
 
 def _json(value: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import logging
 import re
 import ssl
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote_plus
 
 import httpx
 from pydantic_core import from_json
@@ -36,6 +38,7 @@ T = TypeVar("T")
 
 CONNECT_TIMEOUT_S = 10.0
 READ_TIMEOUT_S = 60.0
+MAX_REPLY_BYTES = 256 << 20
 _MOST_HOPS = 20
 _MOST_LOGINS = 3
 _PASSING = {408, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524}
@@ -45,6 +48,10 @@ _PUBLIC_HEADERS = {"accept", "accept-encoding", "user-agent", "content-type", "r
 _is_ours = ContextVar("is_ours", default=False)
 for _name in ("httpx", "httpcore.http11", "httpcore.proxy"):
     logging.getLogger(_name).addFilter(lambda _: not _is_ours.get())
+
+
+class OversizedError(SourceError):
+    """A reply is too large to hold in memory."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,7 +110,7 @@ class Session:
                 if reply.is_success:
                     yield reply
                     return
-                reply.read()
+                read_whole(reply)
                 redirect = _redirect(reply, subject)
             # The connection is free again, so a login may go to the same server.
             if self._credentials and self._credentials.answer(reply, redirect):
@@ -149,8 +156,22 @@ def shared(key: Hashable, make: Callable[[], Session] = Session) -> Session:
         return _sessions[key]
 
 
+def read_whole(reply: httpx.Response) -> bytes:
+    """As `reply.read()`, but within a limit on the unpacked size."""
+    chunks, size = [], 0
+    for chunk in reply.iter_bytes():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise OversizedError(
+                f"{shown(reply.url)} sent a reply past the limit of {MAX_REPLY_BYTES >> 20} MiB. "
+                "Check the address, or lower 'page_size'."
+            )
+        chunks.append(chunk)
+    reply._content = b"".join(chunks)  # Where `read` keeps it, for `content` and `text`.
+    return reply.content
+
+
 def read_json(reply: httpx.Response) -> Any:
-    content = reply.read()
+    content = read_whole(reply)
     try:
         return from_json(content)
     except ValueError:
@@ -174,12 +195,23 @@ def complaint(reply: httpx.Response) -> str:
     while isinstance(said, dict):
         said = next((said[key] for key in keys if said.get(key)), "")
     text = "; ".join(map(str, said)) if isinstance(said, list) else str(said)
-    private = [reply.request.headers.get("Authorization", "").rpartition(" ")[2]]
-    private += [reply.request.headers.get("X-Api-Key", ""), reply.url.query.decode()]
-    for secret in filter(None, private):
+    for secret in sorted(filter(None, _private(reply.request)), key=len, reverse=True):
         text = text.replace(secret, "...")
     text = re.sub(r"\?\S*=\S+", "", text)
     return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split()).rstrip(".")
+
+
+def _private(request: httpx.Request) -> Iterator[str]:
+    """What a request carries that may be secret, as it was sent and as a server would read it."""
+    yield request.url.query.decode()
+    for name, value in request.headers.items():
+        if name.endswith(("authorization", "key", "cookie")):
+            yield (sent := value.rpartition(" ")[2])
+            if value.startswith("Basic "):
+                yield base64.b64decode(sent).decode(errors="replace").partition(":")[2]
+    if "urlencoded" in request.headers.get("Content-Type", ""):
+        for sent in re.findall(r"(?:password|token)=([^&]*)", request.read().decode()):
+            yield from (sent, unquote_plus(sent))
 
 
 @cache

@@ -60,6 +60,9 @@ class Document:
             raise ProjectError(self._syntax_complaint(error)) from None
         except yaml.YAMLError:
             raise ProjectError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        except (ValueError, OverflowError):  # From an escape such as \UFFFFFFFF.
+            advice = "Put single quotes around a value with backslashes."
+            raise ProjectError(f"{name} has an escape that is no character. {advice}") from None
         except RecursionError:
             raise ProjectError(f"{name} is nested more than {MAX_DEPTH} deep.") from None
         if root is None:

@@ -10,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from strandline.errors import GranuleError
 from strandline.raster.crs import Array
-from strandline.raster.grid import Window
+from strandline.raster.grid import MAX_SIDE, Window
 from strandline.raster.placement import Placement
+
+MAX_PIXELS = 1 << 38
+MAX_BLOCK_BYTES = 1 << 30
+MAX_BANDS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,24 @@ class Layout:
         """The layout of the same values with scale and offset applied."""
         bands = tuple(replace(band, scale=1.0, offset=0.0) for band in self.bands)
         return replace(self, bands=bands, dtype=dtype, nodata=math.nan, palette=None)
+
+
+def check_size(width: int, height: int, block_bytes: int = 0, bands: int = 1) -> None:
+    """Refuse what a small file can claim, before memory or time is spent on it."""
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise GranuleError(
+            f"it claims {width:,} x {height:,} pixels, past the limit of {MAX_SIDE:,} a side and "
+            f"{MAX_PIXELS:,} in all. If that is right, cut it into parts."
+        )
+    if block_bytes > MAX_BLOCK_BYTES:
+        raise GranuleError(
+            f"it is stored in blocks of {block_bytes >> 20:,} MiB, past the limit of "
+            f"{MAX_BLOCK_BYTES >> 20:,} MiB. Write it again with smaller tiles."
+        )
+    if bands > MAX_BANDS:
+        raise GranuleError(
+            f"it has {bands:,} bands, past the limit of {MAX_BANDS:,}. Choose some with 'bands'."
+        )
 
 
 def has_data(values: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from strandline.errors import SourceError
-from strandline.settings import invalid
+from strandline.settings import from_home, invalid
 from strandline.sources.states import CORES, STATES, postal_code
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _parse(value: Any, info: ValidationInfo) -> Area:
     if isinstance(value, str | int):
         if state := postal_code(str(value)):
             return Area(state=state)
-        path = Path((info.context or {}).get("folder", "."), Path(str(value)).expanduser())
+        path = Path((info.context or {}).get("folder", "."), from_home(str(value)))
         if not path.exists():
             raise invalid(f"'{value}' is neither a US state code, such as NM, nor a polygon file.")
         return Area(file=str(path.resolve()))

@@ -218,7 +218,7 @@ class Catalogue(RemoteSource):
                     raise ValueError(f"in the record {key}, {error!r}") from error
             promised = max(promised, page.hits or 0)
             idle = idle + 1 if len(entries) == before else 0
-            if idle > _MOST_IDLE_PAGES or number > MOST_PAGES:
+            if idle > _MOST_IDLE_PAGES or number > MOST_PAGES or len(entries) > MOST_RECORDS:
                 raise SourceError(
                     f"{self.url} still offers a next page after {number:,} pages and "
                     f"{len(entries):,} granules. Narrow the search, or report it to the service."

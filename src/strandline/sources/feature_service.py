@@ -21,7 +21,7 @@ from strandline.net.session import Request, read_json
 from strandline.settings import fingerprint, invalid
 from strandline.sources.base import Source
 from strandline.sources.granule import Asset
-from strandline.sources.service import Key, session
+from strandline.sources.service import Key, Paging, session
 from strandline.store import Entry
 
 Fields = dict[str, str]
@@ -67,7 +67,7 @@ class FeatureService(Source):
             if query["outFields"] != "*" and "returnDistinctValues" not in query:
                 # With ids, two pages are equal only if the server has not moved on.
                 query["outFields"] = ",".join(dict.fromkeys([id_, *query["outFields"].split(",")]))
-        offset, last = 0, None
+        offset, last, bounds = 0, None, Paging(self.url)
         while True:
             paging = {"resultOffset": str(offset), "resultRecordCount": str(self.page_size)}
             body = self._query(query | paging, "features", clauses)
@@ -80,6 +80,7 @@ class FeatureService(Source):
             yield body
             if not has_more:
                 return
+            bounds.go_past(body["features"])
             offset, last = offset + len(body["features"]), body["features"]
 
     def entries(self) -> list[tuple[Entry, Asset]]:

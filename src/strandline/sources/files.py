@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from strandline.errors import GranuleError, SourceError, StoreError, UnavailableError
+from strandline.errors import GranuleError, ProjectError, SourceError, StoreError, UnavailableError
 from strandline.settings import Location, invalid, is_url
 from strandline.sources import dating, metadata, naming
 from strandline.sources.base import GranuleSource, Listing, Refusal
@@ -105,9 +105,9 @@ class Files(GranuleSource):
             raise invalid("is empty. Leave it out to take every file.", "match")
         try:
             self._matcher()
+        except ProjectError as error:
+            raise invalid(f"is not a glob: {error}", "match") from error
         except re.error as error:
-            if self.regex is None:
-                raise invalid(f"is not a glob: {error.msg}.", "match") from error
             message = f"is not a regular expression: {error}. For a glob, use 'match'."
             raise invalid(message, "regex") from error
         if self.time is not None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from strandline.errors import ProjectError
+
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -30,6 +32,14 @@ def _translate(glob: str) -> str:
         elif token[0] == "{":
             parts.append(f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})")
         else:
-            members = re.escape(token[1:-1].removeprefix("!")).replace(r"\-", "-")
+            members = re.sub(r"(?s)(.)(?:-(.))?", _member, token[1:-1].removeprefix("!"))
             parts.append(f"[^/{members}]" if token[1] == "!" else f"[{members}]")
     return "".join(parts)
+
+
+def _member(found: re.Match[str]) -> str:
+    """A character, or a range of them, between brackets."""
+    first, last = found[1], found[2] or found[1]
+    if first > last:
+        raise ProjectError(f"the range {found[0]} of a glob runs backwards. Write {last}-{first}.")
+    return f"{re.escape(first)}-{re.escape(last)}"

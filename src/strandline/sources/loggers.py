@@ -12,6 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from strandline.errors import TableError
+from strandline.tabular.archives import MAX_XML_BYTES
 from strandline.tabular.delimited import text_lines
 from strandline.tabular.table import Record, Rows, Table, TableOptions, plain
 
@@ -101,6 +102,9 @@ class SolinstFile(Table):
 
     def __init__(self, path: Path, name: str, options: TableOptions) -> None:
         super().__init__(name, options)
+        if path.stat().st_size > MAX_XML_BYTES:
+            limit = f"the limit of {MAX_XML_BYTES >> 20} MiB for XML"
+            raise TableError(f"{name} is past {limit}. Export it as CSV.")
         try:
             self._root = root = ElementTree.parse(path).getroot()
         except (ElementTree.ParseError, ValueError, LookupError) as error:

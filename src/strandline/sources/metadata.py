@@ -15,6 +15,7 @@ from strandline.errors import GranuleError
 from strandline.settings import is_url
 from strandline.sources.dating import Span
 from strandline.store import Entry, Store
+from strandline.tabular.archives import MAX_XML_BYTES, is_plain
 
 MANIFEST = "manifest.safe"
 
@@ -60,6 +61,11 @@ def zipped_manifest(file: IO[bytes]) -> Manifest | None:
             for member in archive.namelist():
                 *folders, name = member.split("/")
                 if name == MANIFEST:
+                    if not is_plain(about := archive.getinfo(member)):
+                        raise GranuleError("its zip is neither stored nor deflated")
+                    if about.file_size > MAX_XML_BYTES:
+                        limit = f"the limit of {MAX_XML_BYTES >> 20} MiB for XML"
+                        raise GranuleError(f"its manifest is past {limit}")
                     return parse_manifest(archive.read(member), folders[-1] if folders else "")
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise GranuleError(f"it cannot be read as a zip ({error})") from error

@@ -17,6 +17,10 @@ from strandline.net.session import Request, Session, complaint, read_json, share
 from strandline.settings import invalid
 from strandline.sources.readings import TooMuchError
 
+MOST_PAGES = 50_000
+MOST_ROWS = 50_000_000
+_MOST_IDLE_PAGES = 10
+
 
 def _fits_a_header(key: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[!-~]*", text := key.get_secret_value().strip()):
@@ -52,11 +56,32 @@ def holding(key: str | None) -> Callable[[httpx.Response], Any]:
     return read
 
 
+class Paging:
+    """Ends a listing that a service would never end."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pages = self._rows = self._idle = 0
+        self._last: list[Any] = []
+
+    def go_past(self, rows: list[Any]) -> None:
+        """Count a page that says there is another."""
+        self._pages, self._rows = self._pages + 1, self._rows + len(rows)
+        self._idle = self._idle + 1 if rows in ([], self._last) else 0
+        self._last = rows
+        if self._idle > _MOST_IDLE_PAGES or self._pages > MOST_PAGES or self._rows > MOST_ROWS:
+            raise SourceError(
+                f"{shown(self._url)} still offers a next page after {self._pages:,} pages and "
+                f"{self._rows:,} rows. Ask for less, or report it to the service."
+            )
+
+
 def pages(
     client: Session, request: Request, key: str, following: Callable[[Request, Any], Request | None]
 ) -> Iterator[list[dict[str, Any]]]:
     """The list under `key` of each page. Only a missing link is the end: a short page is not."""
     seen: set[str] = set()
+    paging = Paging(request.url)
     while True:
         body = client.call(request, holding(key))
         yield body[key]
@@ -65,6 +90,7 @@ def pages(
         if onward.url in seen:
             raise SourceError(f"{shown(request.url)} links its pages in a circle. Run again later.")
         seen.add(onward.url)
+        paging.go_past(body[key])
         request = onward
 
 

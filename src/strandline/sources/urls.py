@@ -18,7 +18,7 @@ from strandline.net.addresses import Link, Scope, ServiceUrl, WebUrl, file_name,
 from strandline.net.credentials import Credentials, SecretCredentials
 from strandline.net.download import download
 from strandline.net.limits import concurrently
-from strandline.net.session import Request
+from strandline.net.session import Request, read_whole
 from strandline.secrets import SecretName
 from strandline.settings import fingerprint, invalid
 from strandline.sources import dating, grib_index, naming
@@ -233,14 +233,14 @@ class Urls(RemoteSource):
     def _ranges(self, url: str) -> tuple[range, ...] | None:
         """None until the index, which is published after its file, is there."""
         request = Request(grib_index.index_url(url), accept=self.missing)
-        index = self._downloads().call(request, lambda r: r.read() if r.is_success else None)
+        index = self._downloads().call(request, lambda r: read_whole(r) if r.is_success else None)
         return None if index is None else tuple(grib_index.choose(index, self.messages))
 
 
 def _drained(reply: httpx.Response) -> httpx.Response:
     """Reading a reply to its end keeps the connection, but is not worth a whole file."""
     if reply.request.method == "HEAD" or reply.status_code == 206:
-        reply.read()
+        read_whole(reply)
     return reply
 
 

@@ -17,7 +17,7 @@ from pydantic import Field, model_validator
 from strandline.net.addresses import ServiceUrl, shown
 from strandline.net.limits import concurrently
 from strandline.net.retry import Setback
-from strandline.net.session import Request, is_web_page
+from strandline.net.session import MAX_REPLY_BYTES, OversizedError, Request, is_web_page, read_whole
 from strandline.settings import invalid
 from strandline.sources.readings import (
     Duration,
@@ -26,11 +26,13 @@ from strandline.sources.readings import (
     ServiceSource,
     Site,
     Texts,
+    TooMuchError,
     Window,
     raw_table,
 )
 from strandline.sources.service import Overwhelmed, session
 from strandline.sources.usgs import DATUMS
+from strandline.tabular.archives import is_plain
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -194,10 +196,13 @@ def _rows(kind: str, reply: httpx.Response) -> list[Row]:
     theirs = [name for names in columns.values() for name in names.split()]
     short = Overwhelmed(f"{shown(reply.url)} sent only part of its answer.")
     try:
-        content = reply.read()
+        content = read_whole(reply)
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                content = archive.read(archive.namelist()[0])
+                member = archive.infolist()[0]
+                if member.file_size > MAX_REPLY_BYTES or not is_plain(member):
+                    raise OversizedError
+                content = archive.read(member)
         if is_web_page(content):
             raise Setback(f"{shown(reply.url)} sent a web page in place of an answer.")
         if re.search(rb'(?m)^"?ERROR: INCOMPLETE DATA', content):
@@ -211,6 +216,9 @@ def _rows(kind: str, reply: httpx.Response) -> list[Row]:
                 strings_can_be_null=True,
             ),
         )
+    except OversizedError:
+        limit = f"the limit of {MAX_REPLY_BYTES >> 20} MiB"
+        raise TooMuchError(f"{shown(reply.url)} sent a reply past {limit}.") from None
     except (httpx.RequestError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid):
         raise short from None
     promised = reply.headers.get(f"total-{'result' if kind == 'Result' else 'site'}-count", "")

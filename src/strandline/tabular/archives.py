@@ -13,6 +13,13 @@ from strandline.errors import TableError
 ALWAYS_ALLOWED = 256 << 20
 MAX_RATIO = 200
 MAX_BYTES = 32 << 30
+MAX_XML_BYTES = 64 << 20
+"""Of a document that is parsed whole, in a zip or not."""
+
+
+def is_plain(member: zipfile.ZipInfo) -> bool:
+    """Other methods expand all at once, whatever size the member states."""
+    return member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 @contextmanager
@@ -28,8 +35,7 @@ def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
                     f"{name} expands to {size >> 20:,} MiB, over the limit of {limit >> 20:,} MiB "
                     "for its size. If you trust it, unpack it or save it as another format."
                 )
-            plain = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Others expand all at once.
-            if any(m.flag_bits & 1 or m.compress_type not in plain for m in members):
+            if any(m.flag_bits & 1 or not is_plain(m) for m in members):
                 raise TableError(
                     f"{name} is encrypted or unusually compressed. Save it as a plain zip."
                 )

@@ -12,14 +12,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
-from strandline.raster.scene import Band, Layout, Scene
+from strandline.raster.scene import Band, Layout, Scene, check_size
 
 Opener = Callable[..., BinaryIO]
 """Opens a path that is not on disk, as `open` would."""
@@ -73,6 +73,9 @@ class GdalScene(Scene):
             ]
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             self.layout = layout_of(dataset, self._bands, nodata)
+            together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
+            block = math.prod(dataset.block_shapes[0]) * np.dtype(self.layout.dtype).itemsize
+            check_size(self.width, self.height, block * together, len(self._bands))
         given = (each for each in (self.layout.nodata, nodata) if each is not None)
         self.gap_values = {each for each in given if not math.isnan(each)}
 

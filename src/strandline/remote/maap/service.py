@@ -15,7 +15,7 @@ import httpx
 
 from strandline.errors import ProjectError, SourceError, StrandlineError
 from strandline.net.retry import Setback, retrying
-from strandline.net.session import Request, complaint, read_json, shared
+from strandline.net.session import Request, complaint, read_json, read_whole, shared
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class Service:
         expected = {400, 401, 403, 404, 409, *accept}
         sent = Request(f"{self.url}/api/{path}", headers=headers, accept=expected, **request)
         with shared(("maap", self.url)).open(sent) as reply:
-            reply.read()
+            read_whole(reply)
             if not reply.is_success and reply.status_code not in accept:
                 raise self.refusal(reply)
             try:

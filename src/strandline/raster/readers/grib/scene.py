@@ -18,7 +18,7 @@ from strandline.raster.grid import Window
 from strandline.raster.placement import Regular
 from strandline.raster.readers.gdal import crs_text
 from strandline.raster.readers.grib.messages import choose, messages_in, opened
-from strandline.raster.scene import Band, Layout, Scene
+from strandline.raster.scene import Band, Layout, Scene, check_size
 
 if TYPE_CHECKING:
     from strandline.raster.readers.grib import Grib
@@ -72,6 +72,8 @@ class MessageScene(Scene):
             if not dataset.crs or len(messages) != len(self._fields):
                 raise GranuleError("its grid is of a kind that cannot be read. Regrid it first.")
             self.width, self.height = dataset.width, dataset.height
+            # A message is decoded whole, as doubles.
+            check_size(self.width, self.height, self.window.area * 8)
             self.placement = Regular(crs_text(dataset.crs), dataset.transform[:6], dataset.width)
         self._numbers = [message.number for message in chosen]
         # GDAL would lay every message on the grid of the first.

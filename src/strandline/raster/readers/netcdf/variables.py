@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from strandline.errors import GranuleError
+from strandline.raster.grid import MAX_SIDE
 from strandline.raster.readers.netcdf.files import text
+from strandline.raster.scene import check_size
 from strandline.settings import suggest
 
 # Each is tried on an axis's units, its standard name and its own name.
@@ -39,6 +42,13 @@ class Gridded:
     y: Any
     x_at: int
     y_at: int
+
+    def __post_init__(self) -> None:
+        shape, chunk = self.data.shape, self.data.chunking()
+        block = math.prod(chunk) * self.data.dtype.itemsize if isinstance(chunk, list) else 0
+        check_size(shape[self.x_at], shape[self.y_at], block)
+        if max(shape) > MAX_SIDE:
+            raise GranuleError(f"it claims {max(shape):,} steps, past the limit of {MAX_SIDE:,}.")
 
 
 def is_a(kind: re.Pattern[str], variable: Any) -> bool:

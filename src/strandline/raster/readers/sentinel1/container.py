@@ -16,8 +16,8 @@ from isal import isal_zlib
 
 from strandline.errors import GranuleError
 from strandline.store import Extent
+from strandline.tabular.archives import MAX_BYTES, MAX_XML_BYTES, is_plain
 
-MAX_XML_BYTES = 64 << 20
 _CHUNK = 4 << 20
 
 
@@ -29,6 +29,8 @@ class Container:
         if self._zip:
             with _unzipping(), zipfile.ZipFile(self._zip) as archive:
                 self._members = {member.filename: member for member in archive.infolist()}
+        if not all(map(is_plain, self._members.values())):
+            raise GranuleError("its zip is neither stored nor deflated. Unzip it first.")
 
     def names(self) -> list[str]:
         return list(self._members if self._zip else self._files)
@@ -38,7 +40,7 @@ class Container:
 
     def xml(self, name: str) -> ElementTree.Element:
         if self.size(name) > MAX_XML_BYTES:
-            raise GranuleError(f"{name} is past the limit of {MAX_XML_BYTES >> 20} MB for XML.")
+            raise GranuleError(f"{name} is past the limit of {MAX_XML_BYTES >> 20} MiB for XML.")
         if self._zip:
             with _unzipping(), zipfile.ZipFile(self._zip) as archive:
                 content = archive.read(name)
@@ -54,8 +56,8 @@ class Container:
         if not self._zip:
             return Extent(self._files[name], 0, self.size(name))
         member = self._members[name]
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise GranuleError("its zip is neither stored nor deflated. Unzip it first.")
+        if member.file_size > MAX_BYTES:
+            raise GranuleError(f"{name} expands past the limit of {MAX_BYTES >> 30} GiB.")
         # The zipfile module would do, but its inflate and CRC take several times as long.
         with _unzipping(), self._zip.open("rb") as archive:
             archive.seek(member.header_offset + 26)
