@@ -77,6 +77,11 @@ FAULTS = {
     "coordinates are wrong": lambda w: shutil.copy(
         w.store / CUBE / "x/c/0", w.store / CUBE / "y/c/0"
     ),
+    "root catalogue is not valid": lambda w: (w.store / "catalog.json").write_text("{"),
+    "metadata of data": lambda w: (w.store / CUBE / "data/zarr.json").write_text("{"),
+    "metadata of x": lambda w: rewrite(
+        w.store / CUBE / "x/zarr.json", lambda text: text.replace(b"float64", b"float32")
+    ),
     "a killed run left": lambda w: (w.store / ".strandline-0").mkdir(),
 }
 
@@ -123,3 +128,25 @@ def test_deleted_rows(workspace, database_address, statement, words):
     with open_database(database_address) as database, database.transaction():
         database.execute(statement)
     assert_found_and_repaired(workspace, words)
+
+
+@pytest.mark.parametrize(
+    ("words", "damage"), [("is gone", Path.unlink), ("was changed", lambda p: p.write_text("x"))]
+)
+def test_damaged_exports(workspace, words, damage):
+    (workspace.folder / "towers.csv").write_text("name,lon,lat\na,1,2\n")
+    layer = {"type": "layer", "source": {"type": "files", "path": "towers.csv"}, "export": ["csv"]}
+    workspace.write(products={"towers": layer})
+    assert verify(workspace).state("towers") == "empty"
+    assert workspace.run().ok
+    assert verify(workspace).state("towers") == "ok"
+    damage(workspace.store / "exports/towers/towers.csv")
+    assert_found_and_repaired(workspace, words)
+
+
+def test_a_repair_names_the_project_that_was_verified(rasters):
+    rasters.path(DAY, ".json").unlink()
+    other = rasters.file.rename(rasters.file.with_name("other.yaml"))
+    found = json.loads(rasters.cli("verify", "--project", str(other), "--json").stdout)
+    assert rasters.cli(*found["findings"][0]["command"]).returncode == 0
+    assert rasters.path(DAY, ".json").exists()

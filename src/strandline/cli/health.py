@@ -66,12 +66,12 @@ def verify(
 
     with explained(as_json):
         verdict = strandline.verify(strandline.load_project(project), names or (), deep=deep)
+    if project != DEFAULT_PROJECT:  # Or the repair would be made to another project.
+        verdict = verdict.with_option(f"--project={project}")
     if as_json:
         print_json(verdict.to_json())
     else:
-        faulty = {finding.product for finding in verdict.findings}
-        rows = [(n, "faulty" if n in faulty else "ok", what) for n, what in verdict.checked.items()]
-        show.table(rows)
+        show.table([(name, verdict.state(name), what) for name, what in verdict.checked.items()])
         for finding in verdict.findings:
             print(show.printable(f"{finding.product}: {finding.problem}"))
             print(show.printable(f"  {finding.repair}"))

@@ -13,6 +13,7 @@ from strandline.context import Context
 T = TypeVar("T")
 
 SAMPLE_DAYS, SAMPLE_TILES = 30, 6
+NOTHING = "nothing stored"
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,13 +9,14 @@ from dataclasses import replace
 import imagecodecs
 import numpy as np
 
+from strandline import stac
 from strandline.cubes import metadata
 from strandline.cubes import planning as cubes
 from strandline.cubes.product import Cube
 from strandline.cubes.shards import Slicer, read_index
 from strandline.cubes.state import State, slot_folder
 from strandline.errors import GranuleError
-from strandline.health.findings import SAMPLE_DAYS, SAMPLE_TILES, Finding, Inspection
+from strandline.health.findings import NOTHING, SAMPLE_DAYS, SAMPLE_TILES, Finding, Inspection
 from strandline.mosaics import collection
 from strandline.mosaics.holdings import (
     DayKeys,
@@ -40,6 +41,7 @@ def _rebuild(keys: DayKeys) -> tuple[str, ...]:
 
 def check_mosaic(name: str, product: Mosaic, inspection: Inspection) -> None:
     store, found = inspection.context.store, inspection.findings
+    _check_root(name, inspection)
     days = stored_days(store, name)
     outdated = collection.items_to_rewrite(store, name, days)
     with_cog = [stored for stored in days.values() if stored.has_cog]
@@ -60,12 +62,23 @@ def check_mosaic(name: str, product: Mosaic, inspection: Inspection) -> None:
     found += _strays(
         name, store, [e.key for e in store.list(product_folder(name)) if e.key not in ours]
     )
-    inspection.checked[name] = f"{counted(len(with_cog), 'day')}, {len(opened):,} read"
+    inspection.checked[name] = (
+        f"{counted(len(with_cog), 'day')}, {len(opened):,} read" if with_cog else NOTHING
+    )
 
 
 def _strays(name: str, store: Store, keys: list[str]) -> list[Finding]:
     problem = f"{some_of([posixpath.basename(key) for key in keys])} should not be in its folder."
     return [Finding(name, problem, delete=tuple(map(store.href, keys)))] if keys else []
+
+
+def _check_root(name: str, inspection: Inspection) -> None:
+    """A run does not replace a damaged root, since it may hold other people's links."""
+    store = inspection.context.store
+    is_damaged = store.get_json(stac.ROOT) is None and store.get(stac.ROOT)
+    if is_damaged and not any(store.href(stac.ROOT) in each.delete for each in inspection.findings):
+        problem = "the root catalogue is not valid JSON."
+        inspection.findings.append(Finding(name, problem, ("run", name), (store.href(stac.ROOT),)))
 
 
 def _check_day(stored: StoredDay, outdated: str | None, inspection: Inspection) -> list[Finding]:
@@ -118,13 +131,14 @@ def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
         cubes.own_state(name, context),
         cubes.list_cogs(cube, context),
     )
+    _check_root(name, inspection)
     sync = Finding(name, "", ("run", name, "--only"))
     if cogs and (reason := cubes.why_sync(name, cube, state, cogs, context)):
         inspection.findings.append(
             replace(sync, problem=f"it is out of step with its COGs: {reason}.")
         )
     if state is None:
-        inspection.checked[name] = "nothing stored"
+        inspection.checked[name] = NOTHING
         return
     slots = {each: slot for slot, each in enumerate(state.slots[: state.listed])}
     chosen = inspection.sample([cog for cog in cogs if cog.slice in slots], SAMPLE_DAYS)
@@ -145,9 +159,13 @@ def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
         inspection.findings.append(
             Finding(name, "its coordinates are wrong.", (*sync.command, "--force"))
         )
+    arrays = metadata.arrays(state)
+    if damaged := [node for node in arrays if not _is_described(store, folder, node, arrays[node])]:
+        problem = f"the Zarr metadata of {some_of(damaged)} are damaged."
+        inspection.findings.append(Finding(name, problem, (*sync.command, "--force")))
     nodes = (
         "zarr.json",
-        *(f"{node}/{part}" for node in metadata.arrays(state) for part in ("zarr.json", "c/0")),
+        *(f"{node}/{part}" for node in arrays for part in ("zarr.json", "c/0")),
     )
     ours = {cubes.item_key(name), *(f"{folder}/{key}" for key in nodes)}
     held = tuple(f"{slot_folder(folder, slot)}/" for slot in range(len(state.slots)))
@@ -156,6 +174,12 @@ def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
         name, store, [k for k in listed if k not in ours and not k.startswith(held)]
     )
     inspection.checked[name] = f"{counted(state.listed, 'day')}, {len(chosen):,} compared"
+
+
+def _is_described(store: Store, folder: str, node: str, wanted: metadata.Document) -> bool:
+    """Attributes are left out: a newer PROJ words the same CRS differently."""
+    stored = store.get_json(f"{folder}/{node}/zarr.json") or {}
+    return all(stored.get(key) == wanted[key] for key in wanted.keys() - {"attributes"})
 
 
 def _has_right_coordinates(store: Store, folder: str, state: State) -> bool:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from strandline.context import Context
 from strandline.database.schema import Stamp, quote, stored_name
-from strandline.health.findings import Finding, Inspection
+from strandline.health.findings import NOTHING, Finding, Inspection
 from strandline.layers import records
+from strandline.publishing.settings import Published
+from strandline.publishing.tasks import Publication
 from strandline.tasks import counted
 
 
@@ -30,7 +34,22 @@ def check_tables(product: str, inspection: Inspection) -> None:
         ):
             problem = f"{table} has {counted(rows, 'row')}, and was written with {written:,}."
             inspection.findings.append(Finding(product, problem, rebuild))
-    inspection.checked[product] = counted(len(tables), "table")
+    inspection.findings += _check_exports(product, tables, inspection.context)
+    inspection.checked[product] = counted(len(tables), "table") if tables else NOTHING
+
+
+def _check_exports(name: str, tables: dict[str, Stamp], context: Context) -> Iterator[Finding]:
+    product = context.project.products[name]
+    if not isinstance(product, Published):
+        return
+    for table in filter(context.database.exists, tables):
+        for format_ in product.export:
+            export = Publication(name, product, table, tables[table], format_)
+            if export.is_due(context):
+                state = "was changed, or is behind its table"
+                state = state if context.store.stat(export.key) else "is gone"
+                problem = f"{context.store.href(export.key)} {state}."
+                yield Finding(name, problem, ("run", name, "--only"))
 
 
 def _check_layer(product: str, table: str, context: Context) -> list[Finding]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from strandline.context import Context
 from strandline.cubes.product import Cube
 from strandline.errors import ProjectError, StrandlineError
-from strandline.health.findings import Finding, Inspection
+from strandline.health.findings import NOTHING, Finding, Inspection
 from strandline.mosaics.product import Mosaic
 from strandline.project import Project
 from strandline.scratch import abandoned
@@ -25,6 +25,16 @@ class Verdict:
     @property
     def ok(self) -> bool:
         return not self.findings
+
+    def state(self, product: str) -> str:
+        if any(each.product == product for each in self.findings):
+            return "faulty"
+        return "empty" if self.checked[product] == NOTHING else "ok"
+
+    def with_option(self, option: str) -> Verdict:
+        """The same, with an option added to each repair's command."""
+        findings = [replace(f, command=f.command and (*f.command, option)) for f in self.findings]
+        return replace(self, findings=findings)
 
     def to_json(self) -> dict[str, Any]:
         findings = [asdict(each) | {"repair": each.repair} for each in self.findings]
