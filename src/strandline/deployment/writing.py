@@ -13,6 +13,7 @@ from typing import Any
 
 from strandline.errors import ProjectError
 from strandline.project import Project
+from strandline.remote.exposure import refuse_secrets
 from strandline.settings import fingerprint, suggest
 from strandline.store.folder import Folder
 
@@ -56,6 +57,7 @@ def requirement(project: Project, *extras: str) -> str:
         raise ProjectError(f"Say where to install Strandline from. Add, for example: {example}")
     # As written, since a variable in it may hold a token.
     package = project.origin.template()["deploy"]["package"]
+    refuse_secrets({"deploy": {"package": package}}, project.origin.name, "go into the files")
     chosen = f"[{','.join(sorted(set(extras)))}]" if extras else ""
     return f"strandline{chosen} @ {package}" if "://" in package else f"{package}{chosen}"
 

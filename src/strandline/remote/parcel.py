@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import re
 import socket
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,17 +14,12 @@ import strandline
 from strandline.context import Context, Options
 from strandline.errors import ProjectError
 from strandline.project import Project
-from strandline.project.document import Keys
 from strandline.project.loading import parse_project
+from strandline.remote.exposure import refuse_secrets
 from strandline.remote.reach import behind, local_parts, uses_database
 from strandline.settings import fingerprint
 from strandline.sources.base import GranuleSource
 from strandline.tasks import Task
-
-_SECRET_KEY = re.compile(r"password|passwd|token|api_?key", re.IGNORECASE)
-_SECRET_IN_TEXT = re.compile(
-    r"://[^/@\s:]*:([^/@\s]+)@|\b(?:password|token|api_?key|key|sig|signature)=([^&\s]+)", re.I
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +45,7 @@ def pack(task: Task, context: Context) -> str:
     if project.origin is None:
         raise ProjectError("Only a project that was read from a file can be run elsewhere.")
     content = _needed(project.origin.template(), task, project)
-    for keys in _written_secrets(content, ()):
-        raise ProjectError(
-            f"{project.origin.name}: {'.'.join(map(str, keys))} holds a secret, which would travel "
-            "with each task. Write it as ${NAME}, and set that variable where the tasks run."
-        )
+    refuse_secrets(content, project.origin.name, "travel with each task")
     parcel = Parcel(
         strandline.__version__,
         task,
@@ -79,7 +68,7 @@ def unpack(text: str) -> tuple[Task, Context]:
             )
         parcel = _PARCEL.validate_json(text)
     except (ValueError, KeyError, TypeError, ValidationError):
-        raise ProjectError("That is not a task. 'plan --parcels' prints them.") from None
+        raise ProjectError("That is not a task. Give one line of 'plan --parcels'.") from None
     source = json.dumps(parcel.project, ensure_ascii=False).encode()
     project = parse_project(source, "the task's project", Path(parcel.folder))
     if parcel.host not in (None, socket.gethostname()):
@@ -115,19 +104,3 @@ def _needed(content: dict[str, Any], task: Task, project: Project) -> dict[str, 
         for key, value in content.items()
         if key not in unwanted
     }
-
-
-def _texts(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
-    if isinstance(value, str):
-        yield keys, value
-    elif isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(inner, (*keys, key))
-
-
-def _written_secrets(content: Any, keys: Keys) -> Iterator[Keys]:
-    for place, text in _texts(content, keys):
-        suspects = [text] if _SECRET_KEY.fullmatch(str(place[-1])) else []
-        suspects += [one or other for one, other in _SECRET_IN_TEXT.findall(text)]
-        if any(each and "${" not in each for each in suspects):
-            yield place

@@ -6,9 +6,16 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializeAsAny,
+    ValidationInfo,
+)
 
 from strandline.settings import Registry, Settings, StaleAfter, fingerprint
 from strandline.sources.granule import Asset, Granule, Period
@@ -52,7 +59,10 @@ def _named_or_in_place(value: Any, info: ValidationInfo) -> Any:
     return value if isinstance(value, str) else SOURCES.parse(value, info)
 
 
-SourceReference = Annotated[str | Source, PlainValidator(_named_or_in_place)]
+# Each source writes itself, and so masks its own secrets.
+SourceReference = Annotated[
+    str | Source, PlainValidator(_named_or_in_place), PlainSerializer(lambda source: source, Any)
+]
 
 
 @dataclass(frozen=True, slots=True)
