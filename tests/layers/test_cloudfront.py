@@ -7,6 +7,7 @@ import strandline
 from tests.standins.cloudfront import DISTRIBUTION, CloudFront, refusal
 from tests.standins.server import hang_up
 from tests.support.points import csv_of, write_points
+from tests.support.water import LAB, Water, reading
 
 
 @pytest.fixture
@@ -101,3 +102,20 @@ def test_a_veda_config_takes_the_distribution_from_the_environment(
     names = {"CLOUDFRONT_DISTRIBUTION_ID": DISTRIBUTION, "AWS_ENDPOINT_URL_CLOUDFRONT": cdn.url}
     done = workspace.cli("load", "config.json", env=s3.env | names)
     assert (done.returncode, len(cdn.purges)) == (0, purges), done.stderr
+
+
+@pytest.mark.parametrize("with_layer", [True, False])
+def test_derived_tables_share_the_one_purge(workspace, cdn, database_address, with_layer):
+    write_points(workspace.folder / "one/a.csv", "first")
+    layer = {"one": {"type": "layer", "source": {"type": "files", "path": "one"}}}
+    workspace.write(
+        database=database_address,
+        cloudfront={"id": DISTRIBUTION, "url": cdn.url},
+        sources={"lab": LAB},
+        products={"made": {"type": "summary", "sources": "lab"}} | (layer if with_layer else {}),
+    )
+    for count in (1, 2):
+        Water(workspace, database_address).readings([reading("a", "2024-01-01", 10**count)])
+        actions = [task.action for task in workspace.plan().tasks]
+        assert (actions.count("purge"), actions[-1]) == (1, "purge")
+        assert (workspace.run().ok, len(cdn.purges), workspace.steps()) == (True, count, [])

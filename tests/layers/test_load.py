@@ -253,6 +253,7 @@ def test_skipped_rows_can_be_listed_until_their_file_is_mended(workspace, databa
         assert [(row.file, row.place, row.values) for row in listed(lat)] == [
             ("a.csv", f"line {n + 1}", {"id": f"0{n}", "lon": "1", "lat": lat}) for n in range(2, 9)
         ]
+    assert "line 9" in workspace.cli("rejected", "a", "--database", database_address).stdout
     assert listed("3") == []
     with open_database(database_address) as database:
         assert database.value(f"SELECT count(*) FROM {database.internal('rejects')}") == 0

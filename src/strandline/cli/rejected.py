@@ -1,7 +1,8 @@
-"""The command that lists rejected readings."""
+"""The command that lists rejected readings, and the bad rows that layers skipped."""
 
 from __future__ import annotations
 
+import json
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,26 +10,44 @@ import typer
 
 import strandline
 from strandline.cli import options as opt
-from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
+from strandline.cli.options import explained, print_json, surroundings
 
 
 def rejected(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[SOURCE]...", help="Default: all.")
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Sources, layers or tables. Default: all."),
     ] = None,
-    project: opt.ProjectFile = DEFAULT_PROJECT,
+    project: opt.OptionalProject = None,
+    database: opt.Database = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """List the readings that were set aside, and why."""
+    """List the readings and the rows of layers that were set aside, and why."""
     from strandline.cli import show
+    from strandline.database import open_database
+    from strandline.layers.rejects import bad_rows
 
     with explained(as_json):
-        found = strandline.rejected(strandline.load_project(project), names or ())
-        rows = [asdict(each) for each in found]
+        around, names = surroundings(project, database), names or []
+        with open_database(around.database) as opened:
+            stamps = opened.stamps().items()
+            layers = {
+                t: stamp.metadata["layer"] for t, stamp in stamps if "layer" in stamp.metadata
+            }
+            skipped = [
+                asdict(row)
+                for row in bad_rows(opened)
+                if not names or {row.table, layers.get(row.table)} & set(names)
+            ]
+        sources = [name for name in names if name not in {*layers, *layers.values()}]
+        found = strandline.rejected(around, sources) if sources or not names else ()
+        readings = [asdict(each) for each in found]
     if as_json:
-        print_json({"ok": True, "rejected": rows})
-    elif rows:
+        print_json({"ok": True, "rejected": readings, "bad_rows": skipped})
+        return
+    skipped = [row | {"values": json.dumps(row["values"], ensure_ascii=False)} for row in skipped]
+    for rows in filter(None, (readings, skipped)):
         shown = [name for name in rows[0] if any(row[name] for row in rows)]
         show.table([shown, *([str(row[name] or "") for name in shown] for row in rows)])
-    else:
-        print("No reading has been rejected.")
+    if not readings and not skipped:
+        print("Nothing has been rejected.")

@@ -105,7 +105,7 @@ def _workflow(project: Project, place: Path, job: Job, on: str) -> str:
     assert project.origin is not None
     kinds = {project.products[name].type for name in job.names if not job.loads_sources}
     takes_days = "mosaic" in kinds
-    purges = bool(project.cloudfront) and "layer" in kinds
+    purges = bool(project.cloudfront and kinds - {"mosaic", "cube"})
     package = requirement(project, *["s3"] * purges)
 
     words = ["strandline", "run", *job.selection(project)]

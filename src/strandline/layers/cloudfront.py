@@ -72,7 +72,7 @@ def plan_purge(products: Mapping[str, Published], plan: Plan) -> None:
     It takes the place of the one that another family of products has planned.
     """
     declared: Mapping[str, Any] = plan.context.project.products
-    wanted = [name for name in products if getattr(declared[name], "invalidate_cloudfront", True)]
+    wanted = [name for name in products if products[name].invalidate_cloudfront]
     for earlier in [task for task in plan.tasks if task.action == ACTION]:
         plan.tasks.remove(earlier)
         wanted = [*earlier.products, *wanted]

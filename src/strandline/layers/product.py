@@ -60,9 +60,6 @@ class Layer(Reading, Published):
     geometry_column: ColumnName | None = Field(
         None, description="The geometry column of a new table. Default: geom."
     )
-    invalidate_cloudfront: bool = Field(
-        True, description="Purge the CloudFront distribution, if there is one, after a change."
-    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -82,6 +82,9 @@ class Published(Product):
         (), description="One or more of geojson, geoparquet, geopackage and csv, for the store."
     )
     geoserver: GeoServer | None = Field(None, description="Where to publish it as a layer.")
+    invalidate_cloudfront: bool = Field(
+        True, description="Purge the CloudFront distribution, if there is one, after a change."
+    )
 
     @abstractmethod
     def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from strandline.database.names import why_reserved
 from strandline.database.schema import stored_name
+from strandline.layers import cloudfront
 from strandline.publishing import tasks as publishing
 from strandline.publishing.settings import Published
 from strandline.series.needs import Need
@@ -99,6 +100,7 @@ class Derived(Published):
         from strandline.series.products.planning import plan_builds
 
         plan_builds(products, plan)
+        cloudfront.plan_purge(products, plan)
         publishing.plan_publications(products, plan)
         plan.context.close()
 
@@ -106,6 +108,8 @@ class Derived(Published):
     def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
         if task.action in publishing.ACTIONS:
             return publishing.publish(products, task, context)
+        if task.action == cloudfront.ACTION:
+            return cloudfront.purge(products, task, context)
         from strandline.series.products.building import build
 
         return build(products, context)
