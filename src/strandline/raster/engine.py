@@ -24,7 +24,7 @@ from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
 
 BATCH_VALUES = 12 << 20
-"""The most source values read at once, unless a single patch needs more."""
+"""The most values of one band read at once, unless a patch needs more; of many, twice that."""
 
 _MARKS = Layout((Band("granule"),), "uint32", 0)
 
@@ -120,7 +120,7 @@ class Engine:
                     self._failure, self.failed_mark = error, mark
 
         jobs: dict[Position, list[Future[None]]] = {}
-        for span, batch in _batches(patches, BATCH_VALUES // len(scene.layout.bands)):
+        for span, batch in _batches(patches, 2 * BATCH_VALUES // (1 + len(scene.layout.bands))):
             self.raise_failure()
             weight = span.area * len(scene.layout.bands)
             self._workers.allowance.take(weight)

@@ -78,8 +78,8 @@ class Pyramid:
         return self._writer.parts(metadata)
 
     def _stored(self, tile: Array) -> tuple[Array, Array | None]:
-        """A tile's values in the output's type, and its mask if there is no nodata value."""
-        from strandline.raster.kernels.finish import to_decibels
+        """A tile's rows, columns and bands as stored, and its mask if there is no nodata value."""
+        from strandline.raster.kernels.finish import pack, to_decibels
 
         layout, precision = self._layout, self._finish.precision
         if layout.decibel_floor is not None:
@@ -89,16 +89,14 @@ class Pyramid:
             np.multiply(np.rint(tile / step), step, out=tile)
         nodata = layout.nodata
         if nodata is not None and math.isnan(nodata):
-            return tile, None
-        gaps, valid = np.isnan(tile), has_data(tile) if nodata is None else None
-        if layout.is_integer:
-            limits = np.iinfo(layout.dtype)
-            np.clip(np.rint(tile, out=tile), limits.min, limits.max, out=tile)
-        if nodata is not None:
-            # A mean, or rounding, can land on the nodata value, and must not turn into a gap.
-            np.copyto(tile, _beside(nodata, layout), where=tile == nodata)
-        np.copyto(tile, nodata or 0, where=gaps)
-        return tile.astype(layout.dtype, copy=False), valid
+            return np.ascontiguousarray(tile.transpose(1, 2, 0)), None
+        valid = has_data(tile) if nodata is None else None
+        gap, beside = (0.0, 0.0) if nodata is None else (nodata, _beside(nodata, layout))
+        whole = np.iinfo(layout.dtype if layout.is_integer else np.uint8)
+        limits = float(whole.min), float(whole.max)
+        stored = np.empty((TILE, TILE, len(tile)), layout.dtype)
+        pack(tile, float(gap), float(beside), limits, layout.is_integer, stored)
+        return stored, valid
 
 
 def _beside(nodata: float, layout: Layout) -> float:

@@ -39,8 +39,8 @@ class CogWriter:
         self._tiles = [{} for _ in self._levels]
 
     def add(self, level: int, row: int, col: int, values: Array, valid: Array | None) -> None:
-        """Encode a tile of bands, rows and columns, and its mask if the layout needs one."""
-        blocks = [self._encode(np.ascontiguousarray(values.transpose(1, 2, 0)))]
+        """Encode a tile of rows, columns and bands, and its mask if the layout needs one."""
+        blocks = [self._encode(values)]
         if valid is not None:
             blocks.append(self._encode(np.packbits(valid, axis=1)))
         # A spool for each thread, since writers of one file wait for each other.

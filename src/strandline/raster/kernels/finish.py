@@ -1,4 +1,4 @@
-"""What is done to a finished tile: halving it for the overview, and taking decibels."""
+"""What is done to a finished tile: halving it for the overview, taking decibels, packing it."""
 
 import math
 
@@ -69,3 +69,25 @@ def to_decibels(power: Array, floor: float) -> None:
         series = t * (real(1) + s * (real(1 / 3) + s * (real(1 / 5) + s * real(1 / 7))))
         decibels = real(20 / math.log(10)) * series + real(10 * math.log10(2)) * real(exponent)
         power[i] = decibels if value < real(np.inf) else value
+
+
+@kernel
+def pack(
+    tile: Array, gap: float, beside: float, limits: tuple[float, float], is_whole: bool, out: Array
+) -> None:
+    """Store a tile in `out`'s type with each pixel's bands together, and `gap` where it has NaN.
+
+    A mean, or rounding, can land on `gap`. Such a value becomes `beside`, so that it stays data.
+    """
+    real = tile.dtype.type
+    nodata, other, low, high = real(gap), real(beside), real(limits[0]), real(limits[1])
+    for row in range(tile.shape[1]):
+        for band in range(len(tile)):
+            values = tile[band, row]
+            for col in range(len(values)):
+                value = values[col]
+                stored = min(max(np.rint(value), low), high) if is_whole else value
+                stored = other if stored == nodata else stored
+                values[col] = stored if value == value else nodata
+            for col in range(len(values)):
+                out[row, col, band] = values[col]

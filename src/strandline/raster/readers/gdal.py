@@ -81,7 +81,8 @@ class GdalScene(Scene):
 
     def read(self, window: Window) -> Array:
         area = gdal_window(window)
-        with self._opened() as dataset:
+        # Looking the CRS up again would take longer than reading a small file.
+        with self._opened(GDAL_GEOREF_SOURCES="NONE") as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
             for nodata in self.gap_values:
                 np.copyto(values, np.nan, where=values == nodata)
