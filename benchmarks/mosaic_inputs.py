@@ -57,8 +57,8 @@ def bursts(folder, number=0):
         pixels = 83 * across + np.array([0, 88, 88, 0, 0])
         acquired = DAY + timedelta(hours=number, seconds=2.76 * along + 0.92 * across)
         name = (
-            f"OPERA_L2_RTC-S1_T{94 + number:03}-{200_100 + along}-IW{across + 1}_{acquired:%Y%m%dT%H%M%S}Z_"
-            f"{DAY:%Y%m%d}T120000Z_S1A_30_v1.0_VH.tif"
+            f"OPERA_L2_RTC-S1_T{94 + number:03}-{200_100 + along}-IW{across + 1}_"
+            f"{acquired:%Y%m%dT%H%M%S}Z_{DAY:%Y%m%d}T120000Z_S1A_30_v1.0_VH.tif"
         )
         _write_burst(folder / name, *swath.lonlat(lines, pixels), seed=index)
 

@@ -83,7 +83,8 @@ def test_osisaf(run, workspace, serve):
             on | {"flag_values": np.int8([1, 2, 3, 4])},
         ),
     )
-    path = "/thredds/fileServer/osisaf/met.no/ice/{0}/{1:%Y/%m}/ice_{0}_nh_polstere-100_multi_{1:%Y%m%d}1200.nc"
+    folder = "/thredds/fileServer/osisaf/met.no/ice/{0}/{1:%Y/%m}"
+    path = folder + "/ice_{0}_nh_polstere-100_multi_{1:%Y%m%d}1200.nc"
     site = serve(Website({path.format(kind, DAY): file for kind in ("conc", "type")}))
     cogs = run("osisaf", concentration=site, type=site)
     assert (test_netcdf.unpacked(cogs["ice-concentration"]) == 80).all()

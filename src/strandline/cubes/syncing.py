@@ -42,7 +42,7 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
         grid, values = _design(cube, cogs, kept, context)
         is_same = kept is not None and (kept.grid, kept.values) == (grid, values)
         slots = Slots(store, folder, kept if kept and is_same else State(grid, values), lock)
-        failures = []
+        failures: list[str] = []
         if state and before != [cog.slice for cog in cogs[: len(before)]]:
             slots.require_deleting()
         if not is_same:

@@ -116,8 +116,8 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
     why_prune = f"older than the newest {counted(product.keep or 0, 'day')}"
     tasks += [Task((name,), "prune", day.isoformat(), why_prune) for day in expired]
     changed = "days change" if builds or tasks else None
-    if reason := changed or collection.why_rewrite(context.store, name, product, stored):
-        tasks.append(Task((name,), "catalog", "collection", reason))
+    if why := changed or collection.why_rewrite(context.store, name, product, stored):
+        tasks.append(Task((name,), "catalog", "collection", why))
     return builds, tasks
 
 

@@ -25,7 +25,7 @@ from strandline.raster import preview
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import LONLAT, transformer
 from strandline.raster.footprint import footprint
-from strandline.raster.readers.base import READERS, guess_reader
+from strandline.raster.readers.base import READERS, Reader, guess_reader
 from strandline.scratch import scratch_folder
 from strandline.settings import suggest
 from strandline.sources.base import GranuleSource
@@ -189,7 +189,7 @@ def _share_within(outline: shapely.Geometry, listed: dict[str, Any] | None) -> f
     local = transformer(LONLAT, f"+proj=laea +lon_0={centre.x} +lat_0={centre.y} +datum=WGS84")
     # A catalogue's edges are the short way between its corners, and ours are straight in degrees.
     ours, theirs = (
-        shapely.make_valid(shapely.transform(shape, local, interleaved=False))  # type: ignore[call-overload]
+        shapely.make_valid(shapely.transform(shape, local, interleaved=False))  # type: ignore[arg-type]
         for shape in (shapely.segmentize(outline, 0.5), shapely.geometry.shape(listed))
     )
     if not (ours.area > 0 and theirs.area > 0):  # A whole globe has no outline on a flat map.
@@ -219,7 +219,7 @@ def _inventory(name: str, context: Context, scratch: Path) -> Inventory:
             seen.add(kind)
             try:
                 file = source.fetch(asset, scratch / str(number))
-                contents = READERS.load(kind).model_construct().contents({asset.name: file})
+                contents = _plain_reader(kind).contents({asset.name: file})
             except StrandlineError as error:
                 contents = [str(error)]
         assets.append(
@@ -233,5 +233,8 @@ def _reader_for(asset: Asset) -> str | None:
     if asset.name.startswith("measurement/"):
         return "sentinel1"
     kind = guess_reader(asset.name)
-    reader = READERS.load(kind).model_construct()
-    return kind if kind != "geotiff" or reader.select([asset]) else None
+    return kind if kind != "geotiff" or _plain_reader(kind).select([asset]) else None
+
+
+def _plain_reader(kind: str) -> Reader:
+    return READERS.load(kind).model_construct(type=kind)
