@@ -130,9 +130,9 @@ def test_readers_see_the_old_rows_until_the_commit(database, database_address):
         with database.transaction():
             database.rebuild(LEVELS, levels((2, NOON, 2.0)), {"sources": ["b"]})
             assert reader.query("SELECT site FROM levels") == [(1,)]
-            assert reader.stamp("levels").metadata == {"sources": ["a"]}
+            assert reader.stamp("levels").metadata == {"sources": ["a"], "rows": 1}
         assert reader.query("SELECT site FROM levels") == [(2,)]
-        assert reader.stamp("levels").metadata == {"sources": ["b"]}
+        assert reader.stamp("levels").metadata == {"sources": ["b"], "rows": 1}
 
 
 def test_views_survive_added_and_widened_columns(database):

@@ -83,7 +83,7 @@ def fixed_coordinates(grid: Grid, values: Values) -> dict[str, np.ndarray[Any, A
 def time_chunk(state: State) -> bytes:
     chunk = np.zeros(DAYS_A_CHUNK, "<i4")
     chunk[: state.listed] = [(each.day - _EPOCH).days for each in state.shown]
-    return bytes(imagecodecs.zstd_encode(chunk.tobytes()))
+    return bytes(imagecodecs.zstd_encode(chunk))  # type: ignore[arg-type]
 
 
 def is_time_chunk(stored: bytes, state: State) -> bool:

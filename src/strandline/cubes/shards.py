@@ -94,7 +94,7 @@ class Slicer:
                     enter(tile, size + spans[tile][0] - start, spans[tile][1])
                 size += stop - start
             for tile, values in self.decoded([tile for tile in tiles if tile not in spans]):
-                chunk = imagecodecs.zstd_encode(values.tobytes(), level=1)
+                chunk = imagecodecs.zstd_encode(values, level=1)  # type: ignore[arg-type]
                 parts.append(Extent(spool, file.tell(), file.write(chunk)))
                 enter(tile, size, len(chunk))
                 size += len(chunk)

@@ -43,7 +43,7 @@ class Slots:
 
     def write_coordinates(self) -> None:
         for name, values in metadata.fixed_coordinates(self.state.grid, self.state.values).items():
-            self._put(f"{name}/c/0", imagecodecs.zstd_encode(values.tobytes()))
+            self._put(f"{name}/c/0", imagecodecs.zstd_encode(values))  # type: ignore[arg-type]
         for name, document in metadata.arrays(self.state).items():
             if name not in ("data", "time"):
                 self._store.put_json(f"{self._folder}/{name}/{ROOT}", document)

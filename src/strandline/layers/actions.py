@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from strandline.layers import cloudfront, records
+from strandline.layers import records
 from strandline.layers.arrivals import Intake
 from strandline.layers.changes import compare
 from strandline.layers.listing import offer_to
 from strandline.layers.writing import Tally, Writer
+from strandline.publishing import cloudfront
 from strandline.scratch import scratch_folder
 from strandline.tasks import Outcome, Task, counted
 

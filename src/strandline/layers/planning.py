@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from strandline.errors import LayerError
 from strandline.layers.changes import Changes, compare, remark_on_vanished
-from strandline.layers.cloudfront import plan_purge
 from strandline.layers.listing import Offer, offer_to
 from strandline.layers.naming import table_name
 from strandline.layers.records import Holding, holdings, tables_of
 from strandline.product import planning_for
+from strandline.publishing.cloudfront import plan_purge
 from strandline.sources.files import Files
 from strandline.tasks import Plan, Remark, Task, some_of
 

@@ -10,9 +10,9 @@ from pydantic_core import PydanticCustomError
 
 from strandline.database.address import Address
 from strandline.deployment.settings import Deploy
-from strandline.layers.cloudfront import Distribution
 from strandline.product import AnyProduct
 from strandline.project.document import Origin
+from strandline.publishing.cloudfront import Distribution
 from strandline.settings import Location, Settings, invalid, is_url, suggest
 from strandline.sources.base import AnySource, GranuleSource, Source
 

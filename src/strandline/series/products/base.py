@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from strandline.database.names import why_reserved
 from strandline.database.schema import stored_name
-from strandline.layers import cloudfront
+from strandline.publishing import cloudfront
 from strandline.publishing import tasks as publishing
 from strandline.publishing.settings import Published
 from strandline.series.needs import Need
