@@ -84,6 +84,26 @@ def test_an_unclosed_quote_does_not_swallow_the_rest(tmp_path):
         cells(delimited(tmp_path, 'a,b\n1,x\n2,"y\n3,z\n'))
 
 
+@pytest.mark.parametrize("block", [16, 1000])
+@pytest.mark.parametrize("irregular", ["", "# note\n"])
+def test_stray_quotes_are_read_alike_by_both_parsers(tmp_path, monkeypatch, block, irregular):
+    monkeypatch.setattr("strandline.tabular.delimited.BLOCK_BYTES", block)
+    start = 'a,b\n1,5" pipe\n2,"two\nlong\nlines, ""quoted"""\n'
+    rows = [["1", '5" pipe'], ["2", 'two\nlong\nlines, "quoted"']]
+    assert cells(delimited(tmp_path, start + irregular)) == rows
+    for stray in ('3,"big" well\n', '3,"open'):
+        with pytest.raises(TableError, match=f"line {6 + bool(irregular)}: a quoted value is not"):
+            cells(delimited(tmp_path, start + irregular + stray))
+
+
+@pytest.mark.parametrize("row", ["m,-,,", "-,-,,", "(none),(none),,", "x,decimal degrees,,"])
+def test_a_row_that_may_be_units_is_never_dropped(tmp_path, row):
+    text = f"sex,note,lon,lat\n{row}\nf,tagged,1,2\n"
+    with pytest.raises(TableError, match=r"line 2: .* units or a row of data.*'header_line' to 1"):
+        delimited(tmp_path, text)
+    assert len(cells(delimited(tmp_path, text, header_line=1))) == 2
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_an_encoding_is_declared_and_never_guessed(tmp_path, encoding):
     text = "a,b\nPeña,1\n".encode(encoding)

@@ -65,6 +65,9 @@ def test_the_last_row_counts_for_the_type(read, late, kind, second):
         ("1,east,2", "'east' in column 'lon' is not a coordinate"),
         ("1,2,3,4", "4 fields under 3"),
         ("Source: us", "1 of 3 fields"),
+        ("#3,4", "may be a comment or a row"),
+        ("# 3,4", "may be a comment or a row"),
+        ("#A,,", "may be a comment or a row"),
         ("x,1,2", "'x' in column 'v' is not of type int"),
     ],
 )

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from strandline.settings import Location, invalid
 from strandline.sources.files import Files
 from strandline.sources.readings import FileSource, Part, ReadingsFile
-from strandline.vector.features import _delimiter, _encoding
+from strandline.tabular.settings import Delimiter, Encoding
 
 Role = Literal[
     "site", "time", "date", "zone", "parameter", "value", "unit", "longitude", "latitude", "name",
@@ -43,7 +43,7 @@ class TableFiles(FileSource):
         None, description="What water levels are measured from: ground, casing, NAVD88, ..."
     )
     sheet: str | None = Field(None, description="The sheet, in a workbook that has several.")
-    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+    delimiter: Delimiter | None = Field(
         None, description="What separates fields. Default: found from the file."
     )
     header_line: int | None = Field(
@@ -55,20 +55,18 @@ class TableFiles(FileSource):
     date_format: str | None = Field(
         None, description="How dates that could be read two ways are written, such as %d/%m/%Y."
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
-        None, description="The text encoding. Default: UTF-8."
-    )
+    encoding: Encoding | None = Field(None, description="The text encoding. Default: UTF-8.")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.date_format not in (None, "excel") and "%y" not in str(self.date_format).lower():
             raise invalid("takes strptime codes with a year, as %d/%m/%Y, or excel.", "date_format")
-        self._folder()._check_patterns()  # type: ignore[operator]
+        self._folder()  # Making it checks the patterns.
         return self
 
     def _folder(self) -> Files:
         keys = ("path", "match", "regex", "anonymous")
-        return Files.model_construct(type="files", **{key: getattr(self, key) for key in keys})
+        return Files(type="files", **{key: getattr(self, key) for key in keys})
 
     def files(self) -> Sequence[ReadingsFile]:
         assets = [asset for _, asset in self._folder().entries()]

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from strandline.errors import TableError
-from strandline.tabular.arrays import flags, from_numpy, holding, unpacked
+from strandline.tabular.arrays import flags, from_numpy, strings, unpacked
 from strandline.tabular.table import (
     SAMPLE_ROWS,
     Record,
@@ -29,18 +31,25 @@ from strandline.tabular.table import (
 
 BLOCK_BYTES = 2 << 20
 _COMMENT = re.compile(r"#(?![,;|\t])")  # A lone # is the name of a column of numbers.
+_NUMBERED = re.compile(r"#\s*\d+\s*")
 
 csv.field_size_limit(2**31 - 1)  # One country's outline is a long field.
 
 
-def text_lines(path: Path, name: str, encoding: str | None) -> Generator[str, None, None]:
-    """The lines of a file, with their ends."""
+@contextmanager
+def _open_text(path: Path, name: str, encoding: str | None) -> Iterator[TextIO]:
     codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
     try:
         with path.open(encoding=codec, newline="") as file:
-            yield from file
+            yield file
     except UnicodeError as error:
         raise TableError(not_text(name, encoding, error)) from None
+
+
+def text_lines(path: Path, name: str, encoding: str | None) -> Generator[str, None, None]:
+    """The lines of a file, with their ends."""
+    with _open_text(path, name, encoding) as file:
+        yield from file
 
 
 def not_text(name: str, encoding: str | None, error: UnicodeError | None = None) -> str:
@@ -92,7 +101,7 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 class Delimited(Table):
-    """Arrow parses a regular file. From the first irregular block on, the csv module does."""
+    """Arrow parses as far as it would read the same as the csv module, which parses the rest."""
 
     def __init__(self, path: Path, name: str, options: TableOptions) -> None:
         super().__init__(name, options)
@@ -140,10 +149,10 @@ class Delimited(Table):
 
     def rows(self) -> Iterator[Rows]:
         done = 0
-        if self.delimiter != " " and not self._padded:
+        if self.delimiter != " " and not self._padded and self._is_well_quoted():
             try:
                 for batch in self._batches():
-                    if not self._is_regular(batch):
+                    if _may_hold_comments(batch):
                         break
                     yield _without_blank_rows(batch, done)
                     done += batch.num_rows
@@ -178,12 +187,26 @@ class Delimited(Table):
                 return
         yield from pa.csv.open_csv(pa.OSFile(str(self.path)), **options)
 
-    def _is_regular(self, batch: pa.RecordBatch) -> bool:
-        """Arrow takes an unclosed quote for one long value, and a comment for data."""
-        if any(len(holding(column, end)) for column in batch.columns for end in b"\n\r"):
-            return False
-        offsets, data = unpacked(batch.column(0))
-        return not (data[offsets[:-1][np.diff(offsets) > 0]] == ord("#")).any()
+    def _is_well_quoted(self) -> bool:
+        """Arrow drops the quotes of `"big" well`, and takes an unclosed one for a long value."""
+        end = rf"\x{ord(self.delimiter):02x}\r\n"
+        field = f'(?:"(?:[^"]|"")*"|[^"{end}][^{end}]*|)'
+        whole = f"^(?:{field}[{end}])*{field}$"
+
+        def fits(text: str) -> bool:
+            return '"' not in text or pc.match_substring_regex(strings([text]), whole)[0].as_py()
+
+        opening = ""
+        with _open_text(self.path, self.name, self.options.encoding) as file:
+            deque(islice(file, self._skip), maxlen=0)
+            while block := file.read(BLOCK_BYTES) + file.readline():
+                if fits(text := opening + block):
+                    opening = ""
+                elif fits(text + '"'):  # A value goes on in the next block.
+                    opening = '"'
+                else:
+                    return False
+        return not opening
 
     def _records(self, strict: bool = True) -> Iterator[Record]:
         """The records below the header. Their positions are the ordinals, as Arrow counts."""
@@ -209,9 +232,16 @@ class Delimited(Table):
             if not "".join(cells).strip():
                 continue
             if _COMMENT.match(cells[0]) and (len(cells) != width or filled(cells) == 1):
-                comments.append(line)
-                continue
-            if len(cells) > width and filled(cells[width:]):
+                if self._is_comment(cells):
+                    comments.append(line)
+                    continue
+                if len(cells) != width or not _NUMBERED.fullmatch(cells[0]):
+                    fault = (
+                        f"starts with '{cells[0][:60]}' and fills {filled(cells)} of {width} "
+                        "fields, so it may be a comment or a row. Start a comment with '# ' and "
+                        "a word, or give a row all of its fields."
+                    )
+            elif len(cells) > width and filled(cells[width:]):
                 fault = (
                     f"has {len(cells)} fields under {width} column names, the last being "
                     f"'{cells[-1][:60]}'. Quote values that hold '{self.delimiter}'."
@@ -219,7 +249,7 @@ class Delimited(Table):
             elif len(cells) < needed and (len(cells) == 1 or self.delimiter == " "):
                 fault = (
                     f"has {len(cells)} of {width} fields, starting '{cells[0][:60]}'. "
-                    "Complete it, remove it, or start it with #."
+                    "Complete it, remove it, or start it with '# '."
                 )
             elif len(cells) < needed:
                 short.append(line)
@@ -229,11 +259,24 @@ class Delimited(Table):
                 listed = ", ".join(map(str, lines[:5])) + ("..." if len(lines) > 5 else "")
                 self.notes[what] = f"{len(lines):,} line(s) {what}: {listed}."
 
+    def _is_comment(self, cells: list[str]) -> bool:
+        """Of a line that starts with #, and is no full row: whether it can be nothing else."""
+        if _NUMBERED.fullmatch(cells[0]):
+            return False
+        if cells[0] == "#":
+            return self.delimiter == " " or filled(cells) == 1
+        return len(cells) == 1 or cells[0][1] in "# \t"
+
     def locate(self, ordinals: Sequence[int]) -> list[str]:
         wanted = set(ordinals)
         records = islice(enumerate(self._records(strict=False)), max(wanted, default=-1) + 1)
         lines = {ordinal: line for ordinal, (line, _) in records if ordinal in wanted}
         return [f"line {lines[ordinal]}" for ordinal in ordinals]
+
+
+def _may_hold_comments(batch: pa.RecordBatch) -> bool:
+    offsets, data = unpacked(batch.column(0))
+    return bool((data[offsets[:-1][np.diff(offsets) > 0]] == ord("#")).any())
 
 
 def _without_blank_rows(batch: pa.RecordBatch, start: int) -> Rows:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from strandline.errors import TableError
 from strandline.tabular.arrays import Numbers, strings
-from strandline.tabular.spelling import Spelling, find_spelling
+from strandline.tabular.spelling import MISSING, Spelling, find_spelling
 
 Record = tuple[int, list[str]]
 """A line or row number, from 1, and the cells there."""
@@ -28,6 +28,7 @@ _UNIT = re.compile(
     r"-|\([^(),]*\)|\[[^\[\],]*\]|°\w?|deg(rees?)?|[ckm]?m|ft|%|UTC|\w+/\w{1,2}(?<!/A)(?<!/a)"
 )
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\s*")
+_QUANTITY = re.compile(r"[-+<>\N{MINUS SIGN}]? ?[.,]?\d([\d.,]*([eE][-+]?\d+)?$|\d*[-/:°])")
 
 
 @dataclass(frozen=True)
@@ -103,15 +104,22 @@ def find_header(sample: Sequence[Record], options: TableOptions) -> Record | Non
     return best
 
 
-def _is_legend(cells: Sequence[str]) -> bool:
-    """Whether the row under the names describes the columns: RDB's widths, or their units."""
+def _looks_like_units(cells: Sequence[str]) -> bool:
     given = [cell.strip() for cell in cells if cell.strip()]
-    if len(given) < 2:
+    if len(given) < 2 or any(map(_NUMBER.fullmatch, given)):
         return False
-    if len(given) == len(cells) and all(map(_RDB_WIDTH.fullmatch, given)):
-        return True
-    numeric = any(map(_NUMBER.fullmatch, given))
-    return not numeric and (all(map(_UNIT.fullmatch, given)) or any(map(_DEGREES.fullmatch, given)))
+    return all(map(_UNIT.fullmatch, given)) or any(map(_DEGREES.fullmatch, given))
+
+
+def _measures_a_column(cells: Sequence[str], below: Sequence[Record]) -> bool:
+    """Whether some unit stands above numbers or times, among which it can be no value."""
+    for at, cell in enumerate(map(str.strip, cells)):
+        if cell != "-" and (_UNIT.fullmatch(cell) or _DEGREES.fullmatch(cell)):
+            values = [row[at].strip() for _, row in below if at < len(row)]
+            values = [value for value in values if value and value not in MISSING]
+            if 2 * sum(1 for value in values if _QUANTITY.match(value)) > len(values):
+                return True
+    return False
 
 
 class Table(ABC):
@@ -157,11 +165,32 @@ class Table(ABC):
         self._name_columns([" ".join(cell.split()) for cell in cells])
         data = (cell for at, row in sample if at > line for cell in row)
         self.spelling = find_spelling(data, self.options.decimal, self.options.date_format)
-        below = next((record for record in sample if record[0] > line), None)
-        if below and _is_legend(below[1]):
-            self.notes["units"] = f"{self.unit} {below[0]} holds units or widths, and is not read."
-            return below
+        below = [record for record in sample if record[0] > line]
+        if below and self._is_legend(below, line):
+            place = f"{self.unit} {below[0][0]}"
+            self.notes["units"] = f"{place} holds units or widths, and is not read."
+            return below[0]
         return header
+
+    def _is_legend(self, below: Sequence[Record], header_line: int) -> bool:
+        """Whether the row under the names describes the columns: RDB's widths, or their units."""
+        line, cells = below[0]
+        if len(cells) > 1 and all(_RDB_WIDTH.fullmatch(cell.strip()) for cell in cells):
+            return True
+        if not _looks_like_units(cells):
+            return False
+        # With no rows below, only the formal name of a coordinate's unit tells.
+        if _measures_a_column(cells, below[1:]) or (
+            len(below) == 1 and sum(1 for cell in cells if _DEGREES.fullmatch(cell.strip())) > 1
+        ):
+            return True
+        if self.options.header_line:
+            return False
+        raise TableError(
+            f"{self.name}: {self.unit} {line}: '{', '.join(cells)[:60]}' may be the columns' units "
+            f"or a row of data. If it is units, remove it. If it is data, set 'header_line' to "
+            f"{header_line}."
+        )
 
     def _name_columns(self, given: list[str]) -> None:
         for number, name in enumerate(given, 1):

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from strandline.settings import Settings, invalid, suggest
+from strandline.tabular.settings import Delimiter, Encoding
 from strandline.tabular.types import ColumnType, arrow_type, widen
 
 if TYPE_CHECKING:
@@ -74,22 +74,6 @@ def _geometry_type(value: Any) -> Any:
     return known[value.lower()]
 
 
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise invalid(f"unknown encoding '{name}'. Try utf-8, cp1252 or utf-16.") from None
-    return codecs.lookup(name).name
-
-
-def _delimiter(value: str) -> str:
-    named = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
-    value = named.get(value.lower(), value)
-    if len(value) != 1 or not value.isascii() or value in '"\r\n\0':
-        raise invalid("must be one character, or comma, semicolon, tab, space or pipe.")
-    return value
-
-
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
@@ -116,7 +100,7 @@ class Reading(Settings):
     keep_geometry_columns: bool = Field(
         True, description="Keep the coordinate columns as attributes too."
     )
-    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+    delimiter: Delimiter | None = Field(
         None, description="What separates fields in delimited text. Default: found from the file."
     )
     header_line: int | None = Field(
@@ -128,7 +112,7 @@ class Reading(Settings):
     date_format: str | None = Field(
         None, description="How dates that are not ISO 8601 are written, such as %d/%m/%Y."
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+    encoding: Encoding | None = Field(
         None, description="The text encoding. Default: UTF-8, or what a Shapefile says."
     )
     types: dict[str, DeclaredType] = Field(
