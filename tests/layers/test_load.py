@@ -37,10 +37,35 @@ def test_one_more_file_keeps_the_rows_of_the_others(tmp_path, database_address, 
     assert load("more.csv", "c", table="sites").ok
     assert load("2024/sites.csv", "b2", table="sites").ok
     assert names_in(database, "sites") == ["a", "b2", "c"]
-    load("last.csv", "d", table="sites", flags=["-overwrite"])
-    assert {"a", "b2", "c"} <= set(names_in(database, "sites"))
-    assert load("last.csv", "d", table="sites", mode="overwrite", allow_shrink=True).ok
+    (tmp_path / "bad.csv").write_text("name,lon,lat\nz,1,999\n")
+    replacing = {"table": "sites", "flags": ["-overwrite"]}
+    assert not strandline.load(tmp_path / "bad.csv", database=database_address, **replacing).ok
+    assert names_in(database, "sites") == ["a", "b2", "c"]
+    assert load("last.csv", "d", **replacing).ok
     assert names_in(database, "sites") == ["d"]
+
+
+def test_a_keyed_table_is_not_appended_to(tmp_path, database_address, database):
+    def load(name, *rows, **options):
+        file = write_points(tmp_path / name, *rows)
+        return strandline.load(file, database=database_address, table="t", **options)
+
+    assert load("1.csv", "a", "b", key="name").ok
+    assert "--key name" in load("2.csv", "b").plan.errors[0].message
+    assert load("2.csv", "b", key="name").ok
+    assert names_in(database, "t") == ["a", "b"]
+    assert load("2.csv", "b", mode="overwrite").ok
+    assert load("3.csv", "b").ok
+    assert names_in(database, "t") == ["b", "b"]
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_view_is_not_loaded(tmp_path, database_address, database, mode):
+    with database.transaction():
+        database.execute("CREATE VIEW a AS SELECT 1 AS name")
+    file = write_points(tmp_path / "a.csv", "a")
+    report = strandline.load(file, database=database_address, mode=mode)
+    assert "a is a view" in report.plan.errors[0].message
 
 
 def test_files_of_one_name_in_a_bucket_stay_apart(s3, tmp_path):
@@ -190,6 +215,16 @@ def test_a_collection_holds_every_file_once(veda, s3, database, flags):
     assert names_in(database, "all_sites") == ["a", "b2"]
 
 
+@pytest.mark.parametrize("collection", ["sites", ""])
+def test_overwriting_replaces_only_the_tables_of_listed_files(veda, s3, database, collection):
+    for name in "ab":
+        s3.put(f"csv/{name}.csv", csv_of(name))
+    assert veda(collection=collection).ok
+    s3.client.delete_object(Bucket=s3.bucket, Key="csv/a.csv")
+    assert veda(collection=collection).ok
+    assert names_in(database, collection or "a") == (["b"] if collection else ["a"])
+
+
 def test_appending_configs_can_share_a_table(veda, s3, database):
     for folder in ("2023", "2024"):
         s3.put(f"{folder}/sites.csv", csv_of(f"y{folder}"))
@@ -269,3 +304,23 @@ def test_a_text_column_takes_each_files_own_text(tmp_path, database_address, dat
         assert strandline.load(each, database=database_address, table="t").ok
     stored = [row[0] for row in database.query("SELECT v FROM t ORDER BY ogc_fid")]
     assert stored == ["x", "1.50", "NA", "TRUE", "2024/01/02"]
+
+
+def test_earlier_rows_get_their_own_text_when_a_column_widens(tmp_path, database_address, database):
+    def load(name, text, **options):
+        (tmp_path / name).write_text(text)
+        report = strandline.load(tmp_path / name, database=database_address, table="t", **options)
+        assert report.ok, report.failures
+        return " ".join(report.outcomes[0].notes)
+
+    load("a.csv", "v,b,lon,lat\n1.50,TRUE,1,2\nNA,,1,2\n3.0,false,1,2\n")
+    load("b.csv", "v;lon;lat\n0;1;2\n+7;1;2\n", where="v > 0")
+    load("gone.csv", "v,lon,lat\n2.5,1,2\n")
+    (tmp_path / "gone.csv").unlink()
+    with database.transaction():
+        database.execute("UPDATE t SET v = 4.5 WHERE v = 3")
+    assert "gone.csv cannot be read again" in load("c.csv", "v,b,lon,lat\n007,maybe,1,2\n")
+    assert database.query("SELECT v, b FROM t ORDER BY ogc_fid") == [
+        ("1.50", "TRUE"), ("NA", None), ("4.5", "false"), ("+7", None), ("2.5", None),
+        ("007", "maybe"),
+    ]  # fmt: skip

@@ -129,6 +129,10 @@ class Database(ABC):
         """Whether there is a table or a view of this name."""
 
     @abstractmethod
+    def is_view(self, name: str) -> bool:
+        """Whether this is the name of a view, materialized or not."""
+
+    @abstractmethod
     def tables(self, only: str | None = None) -> dict[str, bool]:
         """Every table and view, and whether we made or adopted it."""
 

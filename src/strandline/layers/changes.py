@@ -66,6 +66,12 @@ def compare(
     changes, mirrors = Changes(), layer.writing == "overwrite"
     if files and held.has_foreign_rows:
         _meet_foreign_rows(layer, table, held, changes, context)
+    if files and layer.writing == "append" and (key := held.metadata.get("key")):
+        raise LayerError(
+            f"the table {table} has one row for each {', '.join(key)}, and appending could double "
+            f"them. Give that 'key' again (for 'load', --key {' --key '.join(key)}), or state "
+            "mode: overwrite to load the table anew with no key."
+        )
     settings, listed = layer.row_settings(), {file.href for file in files}
     unlisted = {href: record for href, record in held.records.items() if href not in listed}
     # A mirror follows its source to another folder.
@@ -96,6 +102,11 @@ def compare(
 def _meet_foreign_rows(
     layer: Layer, table: str, held: Holding, changes: Changes, context: Context
 ) -> None:
+    if context.database.is_view(table):
+        raise LayerError(
+            f"{table} is a view, which has no rows of its own. Give another 'table', such as the "
+            "one that the view reads."
+        )
     if layer.writing == "overwrite":
         if layer.mode is None and not context.options.replace_foreign:
             raise LayerError(

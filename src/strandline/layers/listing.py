@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from strandline.database.names import why_reserved
 from strandline.database.schema import NAME_BYTES
+from strandline.errors import LayerError
 from strandline.layers.naming import table_name
 from strandline.settings import is_url
 from strandline.sources.files import Files
@@ -64,6 +65,15 @@ def offer_to(product: str, layer: Layer, context: Context, *, afresh: bool = Fal
         return _assign(product, layer, Offer(source, {}, others=others), files)
 
     return make() if afresh else context.once(("layer", product), make)
+
+
+def find_again(href: str, listed: Files | FeatureService) -> tuple[Files, File]:
+    """A file of an earlier load, which the source may not list."""
+    source = Files(type="files", path=href, anonymous=getattr(listed, "anonymous", False))
+    for file in _list(source)[0]:
+        if file.href == href:
+            return source, file
+    raise LayerError(f"{href} has gone.")
 
 
 def _assign(product: str, layer: Layer, offer: Offer, files: list[File]) -> Offer:

@@ -82,12 +82,17 @@ class Layer(Reading, Published):
         """The mode, stated or not."""
         return self.mode or ("upsert" if self.key else "overwrite")
 
+    def row_values(self) -> dict[str, Any]:
+        """The settings that decide which rows a file gives, where they are not the default."""
+        names = {*Reading.model_fields, "key"}
+        return self.model_dump(mode="json", include=names, exclude_defaults=True)
+
     def row_settings(self) -> str:
-        """A digest of the settings that decide which rows a file gives."""
-        values: dict[str, Any] = self.model_dump(
-            mode="json", include={*Reading.model_fields, "key"}, exclude_defaults=True
-        )
-        return fingerprint(values)
+        return fingerprint(self.row_values())
+
+    def with_row_values(self, values: Mapping[str, Any]) -> Self:
+        reading = Reading(**{name: value for name, value in values.items() if name != "key"})
+        return self.model_copy(update=dict(reading))
 
     def sole_table(self, name: str) -> str | None:
         return None if self.table_template else stored_name(self.table or name)

@@ -19,7 +19,9 @@ PathLike = str | os.PathLike[str]
 def one_layer(
     source: Files, settings: Mapping[str, Any], database: PathLike | None, cloudfront: Any
 ) -> Project:
-    layer = checked(Layer, {"type": "layer", "source": source, **settings})
+    # To overwrite is to replace the table, as in ogr2ogr: no other file's rows stay.
+    usual = {"prune": True} if settings.get("mode") == "overwrite" else {}
+    layer = checked(Layer, {"type": "layer", "source": source, **usual, **settings})
     name = re.sub(r"[^\w.-]+", "_", layer.table or "", flags=re.ASCII).strip("_.-")[:100]
     content: dict[str, Any] = {"products": {name or "tables": layer}}
     # There is no store to hold the scratch, and the current folder may be read-only.

@@ -85,6 +85,10 @@ class Keys(Files):
         match = re.compile(self.key_regex).match
         return lambda path: (folder + path).startswith(self.prefix) and match(folder + path)
 
+    def matches(self, path: str) -> bool:
+        """As in VEDA, a table that no listed file goes into is left alone."""
+        return False
+
 
 def read_config(path: PathLike) -> dict[str, Any] | None:
     """A file's content if it is a VEDA config, and None if it may be GeoJSON."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
@@ -13,12 +13,13 @@ from strandline.errors import DatabaseError, LayerError, StrandlineError
 from strandline.layers import keys, records, rejects, shaping
 from strandline.layers.arrivals import Arrival, Intake, named
 from strandline.layers.changes import Changes, wanted_indexes
-from strandline.layers.listing import File
+from strandline.layers.listing import File, find_again
 from strandline.layers.naming import ColumnNames
 from strandline.layers.records import Holding, Record
+from strandline.layers.respelling import respelled
 from strandline.layers.shaping import Rows
 from strandline.settings import suggest
-from strandline.tasks import counted
+from strandline.tasks import counted, some_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,6 +48,7 @@ class Writer:
         self.product, self.layer, self.name, self.database = product, layer, name, database
         self.held, self.records, self.tally = held, dict(held.records), Tally()
         self.settings = layer.row_settings()
+        self.readings = held.metadata.get("readings", {}) | {self.settings: layer.row_values()}
         self.has_foreign_rows = held.has_foreign_rows
         self.before = database.describe(name)
         start = self.before or Table(name, {})
@@ -59,7 +61,7 @@ class Writer:
     def write(
         self, changes: Changes, arrivals: Sequence[Arrival], files: Sequence[File], intake: Intake
     ) -> Tally:
-        self.intake = intake
+        self.intake, self.listed = intake, {file.href: file for file in files}
         if self.before and not (self.before.id and self.before.is_ours):
             self.database.alter(self.table)
             self.database.adopt(self.table)
@@ -77,7 +79,7 @@ class Writer:
         gone = [each for each in changes.vanished if changes.prunes and each not in replaced]
         self._replace_all_that_can_be(batch, gone, changes.takes_over)
         if self.lost_keys:
-            self._restore_keys(files)
+            self._restore_keys()
         if self.database.exists(self.name):
             self._index()
             self._save()
@@ -191,8 +193,26 @@ class Writer:
                 self.tally.notes += shaping.differences(old, fitted)
                 return
         self.table = shaping.widened(database, old, arriving, self.layer)
-        database.alter(self.table)
+        stored = [each for each in self.records.values() if each.row_count]
+        with respelled(database, old, self.table, stored, self._reread) as unread:
+            database.alter(self.table)
         self.tally.notes += shaping.differences(old, self.table)
+        if unread:
+            self.tally.notes.append(
+                f"{some_of(unread)} cannot be read again, so the text is made from stored values."
+            )
+
+    def _reread(self, record: Record, verbatim: Collection[str] = ()) -> Rows:
+        """A file's rows, with the settings that it was loaded with."""
+        if record.settings not in self.readings:
+            raise LayerError(f"the settings of {record.name} are not known.")
+        source, file = self.intake.source, self.listed.get(record.href)
+        if file is None:
+            source, file = find_again(record.href, source)
+        layer = self.layer.with_row_values(self.readings[record.settings])
+        intake = Intake(layer, source, self.intake.scratch, self.intake.threads)
+        features = intake.read(file, record.digest, verbatim)
+        return Rows(features, self.names.of(file.name, features.columns))
 
     def _as_written(self, file: File, digest: str, rows: Rows) -> Rows:
         """A text column takes a file's own text, which 1.50 or NA read as a number is not."""
@@ -235,15 +255,13 @@ class Writer:
             found = self.database.value(count, a=record.first_id, b=record.last_id)
             self.records[record.href] = replace(record, row_count=found)
 
-    def _restore_keys(self, files: Sequence[File]) -> None:
+    def _restore_keys(self) -> None:
         """A key that a file no longer has goes back to the latest listed file that does have it."""
-        listed = {(file.href, file.version): file for file in files}
         for record in sorted(self.records.values(), key=lambda each: -each.first_id):
-            file = listed.get((record.href, record.version))
-            if file and _is_covered(record) and record.settings == self.settings:
-                features = self.intake.read(file, record.digest)
-                rows = Rows(features, self.names.of(file.name, features.columns))
-                rows = self._as_written(file, record.digest, rows)
+            file = self.listed.get(record.href)
+            is_current = file and (file.version, self.settings) == (record.version, record.settings)
+            if file and is_current and _is_covered(record):
+                rows = self._as_written(file, record.digest, self._reread(record))
                 batches = numbered(rows.batches(self.table), self.id, record.first_id)
                 absent = keys.absent(self.database, self.table, self.key, batches)
                 count = self.database.insert(self.table, absent)
@@ -268,6 +286,12 @@ class Writer:
         metadata = {
             "layer": self.product,
             "id": self.id,
+            "key": self.key,
+            "readings": {
+                each.settings: self.readings[each.settings]
+                for each in self.records.values()
+                if each.settings in self.readings
+            },
             "has_foreign_rows": self.has_foreign_rows,
             "cut": {
                 name: whole for name, whole in self.names.cut.items() if name in self.table.columns

@@ -60,6 +60,9 @@ class GeoPackage(Connected):
     def exists(self, name: str) -> bool:
         return self._definition(name) is not None
 
+    def is_view(self, name: str) -> bool:
+        return (self._definition(name) or "").startswith("CREATE VIEW")
+
     def tables(self, only: str | None = None) -> dict[str, bool]:
         found: dict[str, bool] = {}
         # The mark is in the definition of a table that we made, or of its index of nothing.

@@ -70,6 +70,10 @@ class PostGIS(Connected):
         )
         return bool(self.query(sql, name=name))
 
+    def is_view(self, name: str) -> bool:
+        sql = "SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = to_regclass(:name)"
+        return bool(self.value(sql, name=f"public.{quote(name)}"))
+
     def tables(self, only: str | None = None) -> dict[str, bool]:
         sql = _sql("tables") + ("AND c.relname = :only" if only else "")
         return {row[0]: row[1] for row in self.query(sql, only=only, mark=MARK)}
