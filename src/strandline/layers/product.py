@@ -111,6 +111,11 @@ class Layer(Reading, Published):
 
         return tables_of(name, stamps)
 
+    def tables_written(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
+        from strandline.layers.naming import table_name
+
+        return self.tables(name, stamps) if self.table_template else [table_name(name, self)]
+
     def check(self, name: str, project: Project) -> None:
         from strandline.layers.naming import check_table_of
 

@@ -124,16 +124,10 @@ def _stale(
     name: str, product: Published, distribution: Distribution, context: Context
 ) -> dict[str, str]:
     """The revision of each of a product's tables that has changed since it was last purged."""
-    from strandline.layers.naming import table_name
-    from strandline.layers.product import Layer
-
     stamps, purged = context.database.stamps(), context.database.receipts(distribution.receipt())
-    tables = product.tables(name, stamps)
-    if isinstance(product, Layer) and not product.table_template:
-        tables = [table_name(name, product)]  # Another layer may have been the last to write it.
     return {
         table: stamps[table].revision
-        for table in tables
+        for table in product.tables_written(name, stamps)
         if table in stamps and purged.get(distribution.receipt(table)) != stamps[table].revision
     }
 

@@ -86,6 +86,10 @@ class Published(Product):
         True, description="Purge the CloudFront distribution, if there is one, after a change."
     )
 
+    def tables_written(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Its tables, and any that it shares with a product that wrote there since."""
+        return self.tables(name, stamps)
+
     @abstractmethod
     def tables(self, name: str, stamps: Mapping[str, Stamp]) -> list[str]:
         """Which of the stamped tables this product wrote."""
