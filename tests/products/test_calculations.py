@@ -161,6 +161,19 @@ def test_the_gravest_fraction_of_the_latest_sample_counts(water):
     assert water.make(rows, "exceedance", fraction="dissolved")[0]["any_exceedance"] is False
 
 
+def test_nitrate_with_nitrite_is_judged_under_its_usual_names(water):
+    names = ["Nitrate + Nitrite", "Inorganic nitrogen (nitrate and nitrite)", "NO3+NO2"]
+    rows = [reading(name, "2020-01-01", "29 mg/L as N", name) for name in names]
+    found = [row["exceeded_analytes"] for row in water.make(rows, "exceedance")]
+    assert found == ["nitrate_nitrite"] * 3
+
+
+def test_a_parameter_that_the_files_spell_otherwise_is_pointed_out(water):
+    water.readings([reading("a", "2020-01-01", 3, "Water Level", unit="m")])
+    water.declare(made={"type": "summary", "parameter": "waterlevel"})
+    assert "Did you mean 'water_level'?" in water.run().outcomes[-1].notes[-1]
+
+
 def test_limits_can_be_overridden_and_added(water):
     results = {"arsenic": 0.007, "nitrate": "11 mg/L as N", "boron": 1}
     rows = [reading("a", "2020-01-01", value, name) for name, value in results.items()]

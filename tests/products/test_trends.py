@@ -148,7 +148,12 @@ def test_43_years_of_a_usgs_well(water):
     logger = trends["logger", "NGVD29"]
     assert fields(logger, "record_count span_years") == (len(daily), approx(43, abs=0.6))
     assert logger["mk_p_value"] < logger["adjusted_p_value"] < 0.05
-    assert {row["water_direction"] for row in trends.values()} == {"falling"}
+    assert logger["water_direction"] == "falling"
+    # The tape's record starts later, and the water has come back since 2008. On the same medians,
+    # pymannkendall's Hamed-Rao test gives 0.138.
+    tape = trends["tape", "ground"]
+    assert tape["mk_p_value"] < 1e-5 and tape["adjusted_p_value"] == approx(0.138, abs=0.005)
+    assert tape["trend_category"] == "no trend detected"
     days = np.array([r["Date"] for r in daily], "M8[D]").astype(int)[::5] / 365.25
     plain = stats.theilslopes([float(r["X_62610_00001"]) for r in daily[::5]], days)[0]
     assert logger["slope_per_year"] == approx(plain, rel=0.03)

@@ -146,6 +146,18 @@ def test_values_are_harmonised(row, expected):
         assert reading.get(key) == (pytest.approx(value, rel=1e-5) if is_number else value)
 
 
+def test_levels_under_other_names_are_in_feet_and_are_not_taken_for_depths():
+    names = ["Water Level", "Depth to Water", "GW elevation", "LEVEL", "Casing diameter"]
+    rows = [chemistry(name, 3.048, "m") for name in names] + [chemistry("Water levels", 2, "psi")]
+    readings, _ = harmonised(rows)
+    assert not any("datum" in each for each in readings)
+    assert [(each["parameter"], each["value"], each["unit"]) for each in readings] == [
+        *((name.lower().replace(" ", "_"), 10, "ft") for name in names[:4]),
+        ("casing_diameter", 3.048, "m"),
+        ("water_levels", 2, "psi"),
+    ]
+
+
 def test_a_converted_value_at_a_limit_is_not_above_it():
     rows = [chemistry("arsenic", n, "ug/L", sample=n) for n in range(1, 200)]
     assert sorted(e["value"] for e in harmonised(rows)[0]) == [n / 1000 for n in range(1, 200)]

@@ -9,6 +9,7 @@ import pytest
 
 import strandline
 from strandline.errors import ProjectError
+from strandline.sources.areas import Area
 from strandline.sources.readings import Deployment, Site
 from tests.series.gauges import AGENCIES, WELLS, Agency, day
 
@@ -58,6 +59,10 @@ def test_an_area_inside_another_costs_nothing(loader, agency, spread, outer):
     loader.run("outer")
     assert (len(agency.listings), sorted(agency.starts())) == (1, ["a", "b"])
     assert (sites(loader, "inner"), states(loader, "inner")) == (["a"], {"wells": "loaded"})
+
+
+def test_the_corner_of_missouri_beside_kansas_is_not_taken_to_be_in_kansas():
+    assert not Area(state="KS").is_certain_of(-95.22, 39.98)
 
 
 def test_areas_that_overlap_read_a_site_once_and_a_wider_one_duplicates_nothing(

@@ -133,6 +133,69 @@ def test_a_value_that_the_service_blanks_is_withdrawn_unless_approved(loader, ag
     assert loader.values() == {0: 1, 2: 2}
 
 
+def correct(agency, time, new_time, **changes):
+    [key] = (key for key in agency.rows if key[2] == day(time))
+    row = agency.rows.pop(key)[0] | {"time": new_time, "modified": day(60)} | changes
+    agency.put(code=row.pop("analyte"), **row)
+
+
+def test_a_corrected_time_or_sample_id_replaces_the_reading(loader, agency):
+    loader.declare(lookback="30d")
+    agency.fill("a", [0, 2, 3, 9])
+    for number in (4, 5, 6, 7):
+        agency.put("a", number, number, sample=f"s{number}", approval="Approved")
+    loader.run()
+    correct(agency, 2, 2.25)
+    correct(agency, 9, 8.5)
+    correct(agency, 4, 4, sample="t4", value=40)
+    correct(agency, 5, 5.5, value=50)
+    correct(agency, 6, 6.5, approval="Provisional")
+    del agency.rows["a", "DTW", day(3), None, None]
+    agency.put("a", 7, 7, sample="second")
+    assert "4 withdrawn" in loader.run().outcomes[0].message
+    assert loader.values() == {0: 0, 2.25: 2, 3: 3, 4: 40, 5.5: 50, 6: 6, 6.5: 6, 7: 7, 8.5: 9}
+    samples = sorted(each for (each,) in loader.rows("sample") if each)
+    assert samples == ["s5", "s6", "s6", "s7", "second", "t4"]
+
+
+def test_a_time_that_is_corrected_behind_the_lookback_replaces_the_reading(loader, agency):
+    agency.has_modified_filter = True
+    agency.fill("a", range(50))
+    loader.run()
+    correct(agency, 3, 3.5)
+    loader.run()
+    assert loader.values() == {3.5 if n == 3 else n: n for n in range(50)}
+
+
+def test_a_service_that_keeps_only_its_latest_readings_loses_us_none(loader, agency):
+    for number in range(4):
+        agency.rows.clear()
+        agency.put("a", number, 1)
+        agency.put("a", number + 1, 1)
+        agency.put("b", number, number, sample="latest")
+        loader.run()
+    assert (len(loader.values("a")), len(loader.values("b"))) == (5, 4)
+
+
+def test_a_gap_in_an_answer_deletes_nothing_even_among_equal_values(loader, agency):
+    for number in range(4):
+        agency.put("a", number, 1)
+    loader.run()
+    del agency.rows["a", "DTW", day(2), None, None]
+    agency.put("a", 4, 2)
+    loader.run()
+    assert list(loader.values()) == [0, 1, 2, 3, 4]
+
+
+def test_a_date_that_gains_its_time_of_day_is_one_reading(loader, agency):
+    agency.put("a", 1, 5)
+    next(iter(agency.rows.values()))[0]["time"] = "2024-01-02"
+    loader.run()
+    correct(agency, 1, 1.75)
+    loader.run()
+    assert loader.values() == {1.75: 5}
+
+
 def test_an_empty_answer_deletes_nothing(loader, agency):
     agency.fill("a", range(5))
     loader.run()
@@ -220,6 +283,23 @@ def test_a_backfill_of_a_series_never_loaded_runs_the_normal_load_first(loader, 
     assert list(loader.values("dormant")) == list(range(-15, -9))
 
 
+def test_a_backfill_gives_no_watermark_to_a_series_that_was_loaded_and_empty(loader, agency):
+    agency.fill("a", range(-20, -5))
+    loader.run()
+    agency.fill("a", range(5))
+    report = loader.backfill(-15, -10)
+    assert "normal load" not in report.plan.tasks[0].reason
+    assert list(loader.values()) == list(range(-15, -9))
+    assert "left to 'strandline run'" in loader.backfill(-7, 2).outcomes[0].notes[0]
+    assert max(loader.values()) == -6
+    loader.declare(start="2024-01-04")
+    assert [task.reason for task in loader.plan()] == [
+        "1 series with only backfilled readings: from 2024-01-01 (start)"
+    ]
+    loader.run()
+    assert list(loader.values()) == [*range(-15, -9), -7, -6, *range(5)]
+
+
 def test_a_backfill_does_not_stand_in_for_a_normal_load_that_failed(loader, agency):
     agency.fill("a", range(-20, 10))
     agency.before_read = failing(lambda _, window: window.is_open)
@@ -266,6 +346,7 @@ def test_any_mix_of_runs_backfills_and_interruptions_ends_with_the_sources_rows(
     loader.declare(lookback="20d", connections=chance.choice([1, 3]))
     for site in "abc":
         agency.fill(site, [0, *chance.sample(range(-400, 200), 150)])
+    agency.fill("dormant", range(-400, -30, 9))
     today, ranges, risk = 200, [], [0.0]
     put = Writer.put
 
@@ -293,7 +374,9 @@ def test_any_mix_of_runs_backfills_and_interruptions_ends_with_the_sources_rows(
                 loader.workspace.run()
             else:
                 first = chance.randrange(-400, today)
-                ranges.append((first, first + chance.randrange(300), chance.sample("abc", 2)))
+                ranges.append(
+                    (first, first + chance.randrange(300), [*chance.sample("abc", 2), "dormant"])
+                )
                 report = loader.backfill(*ranges[-1][:2], sites=ranges[-1][2])
                 # One that succeeded is not run again.
                 ranges[-1] += (report.ok,)
@@ -301,7 +384,7 @@ def test_any_mix_of_runs_backfills_and_interruptions_ends_with_the_sources_rows(
     for first, last, sites, *succeeded in ranges:
         assert any(succeeded) or loader.backfill(first, last, sites=sites).ok
     loader.run()
-    for site in "abc":
+    for site in [*"abc", "dormant"]:
         held = {
             (k[2] - day(0)).days: row["value"]
             for k, (row, _) in agency.rows.items()

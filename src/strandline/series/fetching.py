@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow.compute as pc
 
 from strandline.database.base import as_time
 from strandline.errors import DatabaseError, explain
@@ -53,6 +54,12 @@ def _step(lane: Lane, writers: Writers) -> Tally:
     """Fetch a lane's first window and commit it."""
     rows, tally, window = _answer(lane), Tally(), lane.windows[0]
     limits = {span.id: span.limits(window) for span in lane.asked()}
+    if rows and window.modified_since and len(rows.readings):
+        with writers.one(0) as writer:
+            is_news = writer.lacks_any(rows.readings)
+        # It may be a stored reading with a corrected time, which only a full answer can show.
+        if is_news:
+            return _step(lane.around(*pc.min_max(rows.readings["time"]).as_py().values()), writers)
     with writers.one(len(rows.readings) if rows else 0) as writer:
         near = f"{among('series', limits)} AND time >= :start"
         # Only a full answer shows that a row is no longer rejected.
@@ -70,6 +77,9 @@ def _step(lane: Lane, writers: Writers) -> Tally:
                 if rows:
                     tally.removed = writer.withdraw(_blanks(rows))
                     tally.add(rows, writer.put(rows.readings))
+                    if not window.modified_since:
+                        spans = [span for span in lane.asked() if tally.changed[span.id]]
+                        tally.removed += writer.drop_superseded(rows.readings, spans, window)
     return tally
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from strandline.series.asks import Ask
+from strandline.series.asks import Ask, fewest
+from strandline.series.selection import LOADED
 from strandline.series.windows import resume_from
 from strandline.sources.readings import ServiceSource
 
@@ -77,6 +78,13 @@ def starts(stored: Stored, order: Order, marks: Mapping[int, datetime]) -> dict[
                 start = resume_from(marks[each.id], lookback, each.floor or source.earliest)
             found[each.id] = min(start, found.get(each.id, start))
     return found
+
+
+def never_loaded(stored: Stored, order: Order, ids: Iterable[int]) -> set[int]:
+    """Of series with no watermark, those that were not loaded and found empty."""
+    receipts = stored.database.receipts("readings/")
+    done = [ask for ask in fewest(order.chosen) if receipts.get(ask.receipt) == LOADED]
+    return set(ids) - {each.id for ask in done for each in stored.asked_by(ask) if each.floor}
 
 
 def shown(time: datetime) -> str:

@@ -14,6 +14,7 @@ from strandline.series.orders import (
     Order,
     ahead_note,
     is_chosen,
+    never_loaded,
     shown,
     shown_range,
     starts,
@@ -85,7 +86,8 @@ def _plan_service(plan: Plan, order: Order, register: Register) -> None:
         for ask in made
     }
     ids = set().union(*by_ask.values())
-    marks = watermarks(register.database, ids)
+    newest = watermarks(register.database, ids)
+    marks = register.watermarks_among(newest)
     sources = [ask.source for ask in order.chosen if isinstance(ask.source, ServiceSource)]
     start = min(source.start or source.earliest for source in sources)
     origin = f"from {shown(start)} (start)" if all(s.start for s in sources) else "all history"
@@ -94,8 +96,14 @@ def _plan_service(plan: Plan, order: Order, register: Register) -> None:
     if new := [ask for ask in made if not by_ask[ask]]:
         was_empty = all(receipts.get(ask.receipt) == LOADED for ask in new)
         parts.append(f"{_subject(new)} {'empty so far' if was_empty else 'never loaded'}: {origin}")
-    if len(ids) > len(marks):
-        parts.append(f"{len(ids) - len(marks):,} series with no readings yet: {origin}")
+    unmarked = ids - set(marks)
+    if order.period:
+        unmarked = never_loaded(register, order, unmarked)
+    if empty := unmarked - set(newest):
+        parts.append(f"{len(empty):,} series with no readings yet: {origin}")
+    if floors := [floor for id_ in unmarked - empty if (floor := register.series[id_].floor)]:
+        since = shown_range(floors)
+        parts.append(f"{len(floors):,} series with only backfilled readings: from {since} (start)")
 
     if order.period:
         first, end = order.period

@@ -13,7 +13,7 @@ from strandline.series.asks import Ask, asks_of, project_asks
 from strandline.series.stored import Stored, StoredSeries, StoredSite, among, inside, watermarks
 from strandline.series.tables import READING, SITE, Tables
 from strandline.series.units import usual_name
-from strandline.settings import fingerprint
+from strandline.settings import fingerprint, suggest
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,6 +43,7 @@ class Selection:
         services = {each: Stored(self._database, each) for each in {a.service for a in self._asks}}
         self._ids: dict[str, set[int]] = {ask.label: set() for ask in self._asks}
         found: dict[int, StoredSeries] = {}
+        others: set[str] = set()
         for ask in self._asks:
             # Files that declare no names are stored under the usual ones.
             wanted = {
@@ -53,8 +54,17 @@ class Selection:
                 if each.parameter in wanted or not wanted:
                     found.setdefault(each.id, replace(each, source=ask.label))
                     self._ids[ask.label].add(each.id)
+                else:
+                    others.add(each.parameter)
         self.series = [found[id_] for id_ in sorted(found)]
         """By id. One that several of the sources share is here once, under the first of them."""
+        held = {each.parameter for each in self.series}
+        self.unmatched = [
+            f"no readings are stored as '{name}'. {suggest(name, sorted(others))}"
+            for name in need.parameters
+            if others and not {name, usual_name(name)} & held
+        ]
+        """Notes on parameters that the files may have under another name."""
 
     @cached_property
     def _newest(self) -> dict[int, datetime]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +11,7 @@ from strandline.net.retry import LoginError
 from strandline.series import windows
 from strandline.series.asks import Ask, bundles, fewest
 from strandline.series.fetching import Fetcher
-from strandline.series.orders import Order, ahead_note, starts
+from strandline.series.orders import Order, ahead_note, never_loaded, starts
 from strandline.series.register import Register
 from strandline.series.selection import LOADED
 from strandline.series.stored import watermarks
@@ -42,7 +42,8 @@ class ServiceLoad:
         ids = [id_ for each in self._listed for id_ in each.series]
         marks = self._marks()
         if order.period:
-            self._catch_up([id_ for id_ in ids if id_ not in marks], marks)
+            unmarked = set(ids) - set(self._register.watermarks_among(marks))
+            self._catch_up(never_loaded(self._register, order, unmarked), marks)
             self._backfill(*order.period)
         else:
             self._catch_up(ids, marks)
@@ -79,7 +80,7 @@ class ServiceLoad:
             self._listed.append(_Listed(source, series))
             seen |= set(series)
 
-    def _catch_up(self, ids: Sequence[int], marks: dict[int, datetime]) -> None:
+    def _catch_up(self, ids: Iterable[int], marks: dict[int, datetime]) -> None:
         register, wanted = self._register, set(ids)
         begin = starts(register, self._order, marks)
         register.set("floor", {id_: begin[id_] for id_ in wanted - set(marks)})
@@ -95,30 +96,27 @@ class ServiceLoad:
         self._fetcher.run(lanes)
 
     def _backfill(self, start: datetime, end: datetime) -> None:
-        register, marks, end = self._register, self._marks(), min(end, self._now)
+        register, end = self._register, min(end, self._now)
+        marks = register.watermarks_among(self._marks())
         lanes: list[windows.Lane] = []
         floors = {}
         for listed in self._listed:
-            loaded, empty = [], []
+            spans = []
             for id_, series in listed.series.items():
                 floor = register.series[id_].floor or start
                 if id_ in marks:
                     # One millisecond on, so that the reading at the watermark is included.
-                    loaded.append(
-                        Span(id_, series, start, min(end, marks[id_] + timedelta(milliseconds=1)))
-                    )
-                    if marks[id_] < end:
-                        self._ahead[id_] = marks[id_]
+                    stop = marks[id_] + timedelta(milliseconds=1)
+                    if start < floor <= end:
+                        floors[id_] = start
                 elif id_ in self._fetcher.failures:
                     continue
                 else:
-                    # The normal load has just found nothing from its floor on.
-                    empty.append(Span(id_, series, start, min(end, floor)))
-                if start < floor and (floor <= end or id_ not in marks):
-                    floors[id_] = start
-            lanes += windows.backfilling(listed.source, loaded, self._now, newest_first=False)
-            # Oldest first, their first chunk would set a watermark that bars the rest on a rerun.
-            lanes += windows.backfilling(listed.source, empty, self._now, newest_first=True)
+                    stop = floor  # Where the next run begins.
+                if stop < end:
+                    self._ahead[id_] = marks.get(id_, floor)
+                spans.append(Span(id_, series, start, min(end, stop)))
+            lanes += windows.backfilling(listed.source, spans, self._now)
         register.set("floor", floors)
         self._fetcher.run(lanes)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -103,6 +103,10 @@ class Stored:
             id_: StoredSeries(id_, source, self.sites[site], name, revision, codes, as_time(floor))
             for id_, source, site, name, revision, codes, floor in series
         }
+
+    def watermarks_among(self, newest: Mapping[int, datetime]) -> dict[int, datetime]:
+        """Readings before a series' floor come from backfills, which set no watermark."""
+        return {id_: at for id_, at in newest.items() if at >= (self.series[id_].floor or at)}
 
     def asked_by(self, ask: Ask) -> list[StoredSeries]:
         sites = set(ask.source.sites)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from strandline.sources.readings import parameter_name
@@ -90,6 +91,15 @@ _DATUMS = {
     r"ngvd ?(?:19)?29": "NGVD29",
     r"[al]?msl|asl|sea ?level": "MSL",
 }
+_OTHER_LEVEL = re.compile(
+    r"^levels?$|(?:water|gw)_?(?:level|table|elev|depth|surface)|depth_to_(?:ground_?)?water"
+    r"|(?:^|_)(?:dtw|swl|(?:gage|gauge)_height)(?:_|$)"
+)
+"""Names that do not say enough to be taken for DEPTH or ELEVATION. Only their unit is changed."""
+_NITRATE_AND_NITRITE = re.compile(
+    r"^inorganic_nitrogen_nitrate_and_nitrite(?:_retired_.*)?|nitrate_(?:and|plus)_nitrite"
+    r"|nitrite_(?:and_|plus_)?nitrate|no3_no2|no2_no3"
+)
 _DEPTH_DATUMS = ("ground", "casing")
 
 
@@ -109,15 +119,19 @@ def is_chemistry(parameter: str) -> bool:
     return parameter in _BASES
 
 
+def _parsed(name: str) -> re.Match[str] | None:
+    return _NAME.fullmatch(_NITRATE_AND_NITRITE.sub("nitrate_nitrite", name))
+
+
 def usual_name(name: str) -> str:
     """`nitrate_as_n` is nitrate, and `arsenic_dissolved` is arsenic. Other names stay."""
-    found = None if name in _BASES else _NAME.fullmatch(name)
+    found = None if name in _BASES else _parsed(name)
     is_known = found and (not found[4] or _spelled(found[4]) in _BASES[found[2]])
     return found[2] if found and is_known else name
 
 
 def named_fraction(name: str) -> str | None:
-    found = None if name in _BASES else _NAME.fullmatch(name)
+    found = None if name in _BASES else _parsed(name)
     return found[1] or found[3] or found[5] if found else None
 
 
@@ -148,6 +162,9 @@ def conversion(
     unit = unit or declared
     if parameter in (DEPTH, ELEVATION):
         return _level(parameter, unit, datum, declared)
+    if _OTHER_LEVEL.search(parameter):
+        with suppress(UnconvertibleError):  # Such as a pressure, which passes through.
+            return _level(parameter, unit, datum, declared)
     stated = [each for each in (_basis(f"as {basis or ''}"), _named_basis(analyte)) if each]
     if parameter in _BASES:
         return _chemistry(parameter, unit, stated, declared)
@@ -199,7 +216,7 @@ def _basis(text: str) -> str | None:
 
 def _named_basis(analyte: str | None) -> str | None:
     name = parameter_name(analyte or "")
-    if (found := _NAME.fullmatch(name)) and found[4] and usual_name(name) != name:
+    if (found := _parsed(name)) and found[4] and usual_name(name) != name:
         return _spelled(found[4])
     found = re.search(r"(?i)(?:\bas[ _]|_as_)(\w+(?:-N\b)?)|-(N|nitrogen)\b", analyte or "")
     return _spelled(found[1] or found[2]) if found else None

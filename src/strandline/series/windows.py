@@ -13,12 +13,14 @@ from strandline.sources.readings import Series, ServiceSource, Window
 T = TypeVar("T")
 
 _HINT_MARGIN = timedelta(days=1)
+_NEARBY = timedelta(days=32)
+"""How far a corrected time is looked for, behind the lookback."""
 
 
-def resume_from(watermark: datetime, lookback: timedelta, floor: datetime | None) -> datetime:
-    """The lookback stops at the floor, or a rerun would load what `start` left out."""
+def resume_from(watermark: datetime, lookback: timedelta, floor: datetime) -> datetime:
+    """Never before the floor, or a rerun would load what `start` left out."""
     behind = watermark - min(lookback, watermark - datetime(1, 1, 2, tzinfo=watermark.tzinfo))
-    return min(watermark, max(behind, floor or behind))
+    return max(behind, floor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +75,14 @@ class Lane:
         first, *rest = self.windows
         middle = (first.start + (first.end - first.start) / 2).replace(microsecond=0)
         halves = [replace(first, end=middle, is_open=False), replace(first, start=middle)]
-        is_newest_first = bool(rest) and rest[0].end <= first.start and not first.modified_since
-        return replace(self, windows=(halves[::-1] if is_newest_first else halves) + rest)
+        return replace(self, windows=halves + rest)
+
+    def around(self, first: datetime, last: datetime) -> Lane:
+        """A full request in place of a first window that asks only for what was modified."""
+        window = self.windows[0]
+        near = Window(max(window.start, first - _NEARBY), min(window.end, last + _NEARBY))
+        spans = [Span(span.id, span.series, *span.limits(window)) for span in self.asked()]
+        return Lane(self.source, spans, [near])
 
     def halves(self) -> list[Lane]:
         middle = len(self.spans) // 2
@@ -123,13 +131,10 @@ def catching_up(source: ServiceSource, spans: Iterable[Span], now: datetime) -> 
         yield Lane(source, batch, windows)
 
 
-def backfilling(
-    source: ServiceSource, spans: Iterable[Span], now: datetime, *, newest_first: bool
-) -> Iterator[Lane]:
+def backfilling(source: ServiceSource, spans: Iterable[Span], now: datetime) -> Iterator[Lane]:
     for batch in batches(source, spans, now):
         start, end = min(span.start for span in batch), max(span.end for span in batch)
-        windows = cut(start, end, chunk_length(source))
-        yield Lane(source, batch, windows[::-1] if newest_first else windows)
+        yield Lane(source, batch, cut(start, end, chunk_length(source)))
 
 
 def chunk_length(source: ServiceSource) -> timedelta:

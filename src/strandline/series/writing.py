@@ -16,6 +16,7 @@ import pyarrow as pa
 from strandline.database import open_database
 from strandline.database.base import as_time
 from strandline.database.schema import Table, quote_all
+from strandline.series import corrections
 from strandline.series.stored import among
 from strandline.series.tables import READING, READING_KEY, Tables, batch_of
 from strandline.series.times import micros
@@ -23,9 +24,13 @@ from strandline.series.times import micros
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.database.base import Database
+    from strandline.series.windows import Span
+    from strandline.sources.readings import Window
 
 _MANY = 20_000
 KEYS = Table("keys", {name: READING[name] for name in READING_KEY})
+_LIMITS = Table("limits", {"series": "int", "since": "timestamptz", "until": "timestamptz"})
+_SAME_KEY = "k.series = r.series AND k.time = r.time AND k.variant = r.variant"
 _MAY_REPLACE = (
     "stored.approval {differs} 'approved' OR excluded.approval = 'approved' "
     "OR stored.file = excluded.file"
@@ -35,6 +40,9 @@ _MAY_REPLACE = (
 class Writer:
     def __init__(self, database: Database, service: str) -> None:
         self._database, self._tables, self._service = database, Tables(database), service
+        self._stored: dict[int, list[int]] = {}
+        self._upserted: list[tuple[Any, ...]] = []
+        """Of the last `put`: each series' span before it, and the keys written inside that."""
 
     @contextmanager
     def holding(self, series: Iterable[int]) -> Iterator[None]:
@@ -53,7 +61,9 @@ class Writer:
         starts = np.flatnonzero(np.diff(series, prepend=-1))
         ids, sizes = series[starts], np.diff(starts, append=len(series))
         # What lies outside a series' span cannot conflict, and is copied straight in.
-        first, last = (np.repeat(each, sizes) for each in self._spans(ids.tolist()).T)
+        self._stored, self._upserted = self._spans(ids.tolist()), []
+        spans = np.array([self._stored.get(id_, (1, 0)) for id_ in ids.tolist()], np.int64)
+        first, last = (np.repeat(each, sizes) for each in spans.T)
         is_new = (time > last) | (time < first)
         counts = np.add.reduceat(is_new, starts, dtype=np.int64)
         changed = Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
@@ -61,17 +71,17 @@ class Writer:
             new = readings if is_new.all() else readings.filter(is_new)
             self._database.insert(self._tables.readings, new.to_batches())
         if not is_new.all():
-            changed += self._upsert(readings.filter(~is_new), only_missing)
+            self._upserted = self._upsert(readings.filter(~is_new), only_missing)
+            changed.update(key[0] for key in self._upserted)
         return self._revised(+changed)
 
-    def _spans(self, ids: list[int]) -> np.typing.NDArray[np.int64]:
+    def _spans(self, ids: list[int]) -> dict[int, list[int]]:
         end = "(SELECT r.time FROM {readings} r WHERE r.series = s.id ORDER BY r.time"
         sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1) FROM {{series}} s"
         rows = self._database.query(self._tables.sql(f"{sql} WHERE {among('s.id', ids)}"))
-        spans = {row[0]: [micros(t) for each in row[1:] if (t := as_time(each))] for row in rows}
-        return np.array([spans[id_] or [1, 0] for id_ in ids], np.int64)
+        return {r[0]: [micros(t) for each in r[1:] if (t := as_time(each))] for r in rows if r[1]}
 
-    def _upsert(self, readings: pa.Table, only_missing: bool) -> Counter[int]:
+    def _upsert(self, readings: pa.Table, only_missing: bool) -> list[tuple[Any, ...]]:
         database, differs = self._database, self._database.differs
         rest = [name for name in READING if name not in READING_KEY]
         action = (
@@ -85,9 +95,9 @@ class Writer:
             sql = self._tables.sql(
                 f"INSERT INTO {{readings}} AS stored ({columns}) SELECT {columns} FROM {staging} "
                 f"WHERE TRUE ON CONFLICT ({quote_all(READING_KEY)}) "
-                f"DO {'NOTHING' if only_missing else action} RETURNING series"
+                f"DO {'NOTHING' if only_missing else action} RETURNING series, time, variant"
             )
-            return Counter(row[0] for row in database.query(sql))
+            return database.query(sql)
 
     def _revised(self, changed: Counter[int]) -> Counter[int]:
         if changed:
@@ -101,21 +111,67 @@ class Writer:
 
     def withdraw(self, blanks: Sequence[Mapping[str, Any]]) -> Counter[int]:
         """Delete readings that the service now gives with no value, unless they were approved."""
-        if not blanks:
+        return self._delete_keys(blanks, f"approval {self._database.differs} 'approved'")
+
+    def _delete_keys(self, rows: Sequence[Mapping[str, Any]], where: str = "TRUE") -> Counter[int]:
+        if not rows:
             return Counter()
-        with self._database.staged(KEYS, batch_of(KEYS, blanks)) as keys:
+        with self._database.staged(KEYS, batch_of(KEYS, rows)) as keys:
             return self._delete(
-                f"(series, time, variant) IN (SELECT series, time, variant FROM {keys}) "
-                f"AND approval {self._database.differs} 'approved'"
+                f"(series, time, variant) IN (SELECT series, time, variant FROM {keys}) AND {where}"
             )
+
+    def lacks_any(self, readings: pa.Table) -> bool:
+        with self._database.staged(KEYS, readings.select(READING_KEY).to_batches()) as keys:
+            sql = f"SELECT 1 FROM {keys} k WHERE NOT EXISTS (SELECT 1 FROM {{readings}} r WHERE "
+            return bool(self._database.query(self._tables.sql(f"{sql}{_SAME_KEY}) LIMIT 1")))
+
+    def drop_superseded(self, given: pa.Table, spans: list[Span], window: Window) -> Counter[int]:
+        """After a full answer is `put`, delete what it gives under another time or sample id."""
+        asked = {span.id: span for span in spans if span.id in self._stored}
+        if not asked:
+            return Counter()
+        limits = [
+            dict(zip(_LIMITS.columns, (id_, *span.limits(window)), strict=True))
+            for id_, span in asked.items()
+        ]
+        with self._database.staged(_LIMITS, batch_of(_LIMITS, limits)) as staging:
+            inside = "r.series = w.series AND r.time >= w.since AND r.time < w.until"
+            sql = f"SELECT w.series, (SELECT count(*) FROM {{readings}} r WHERE {inside})"
+            counts = self._database.query(self._tables.sql(f"{sql} FROM {staging} w"))
+        series = given["series"].to_numpy()
+        dropped: list[corrections.Row] = []
+        for id_, count in counts:
+            first, end = np.searchsorted(series, [id_, id_ + 1]).tolist()
+            if count > end - first:
+                dropped += self._superseded(given[first:end].to_pylist(), asked[id_], window)
+        return self._delete_keys(dropped)
+
+    def _superseded(
+        self, given: list[corrections.Row], span: Span, window: Window
+    ) -> Iterator[corrections.Row]:
+        columns = {name: READING[name] for name in corrections.COLUMNS}
+        sql = self._tables.sql(
+            f"SELECT {quote_all(columns)} FROM {{readings}} "
+            "WHERE series = :id AND time >= :since AND time < :until ORDER BY time, variant"
+        )
+        (since, until), (first, last) = span.limits(window), self._stored[span.id]
+        batches = self._database.read(sql, columns, id=span.id, since=since, until=until)
+        stored = {(r["time"], r["variant"]): r for batch in batches for r in batch.to_pylist()}
+        keys = {(row["time"], row["variant"]) for row in given}
+        upserted = {(as_time(key[1]), key[2]) for key in self._upserted if key[0] == span.id}
+        return corrections.superseded(
+            [row for key, row in stored.items() if key not in keys],
+            [r for k, r in stored.items() if k in upserted or not first <= micros(k[0]) <= last],
+            min(filter(None, (span.series.first, given[0]["time"]))),
+        )
 
     def keep_only(self, keys: Iterable[pa.RecordBatch], where: str, **values: Any) -> Counter[int]:
         """Of the readings that meet `where`, delete those that do not have one of these keys."""
         with self._database.staged(KEYS, keys) as staging:
             self._database.execute(f"CREATE INDEX kept_keys ON {staging} (series, time, variant)")
             return self._delete(
-                f"{where} AND (SELECT 1 FROM {staging} k WHERE k.series = r.series "
-                "AND k.time = r.time AND k.variant = r.variant LIMIT 1) IS NULL",
+                f"{where} AND (SELECT 1 FROM {staging} k WHERE {_SAME_KEY} LIMIT 1) IS NULL",
                 **values,
             )
 

@@ -1,4 +1,7 @@
-"""The US states: their FIPS codes, and boxes that hold them with a little to spare."""
+"""The US states: their FIPS codes, and boxes that hold them with a little to spare.
+
+Both kinds of box are checked against the Census Bureau's cartographic boundaries of 2017.
+"""
 
 STATES: dict[str, tuple[str, tuple[float, float, float, float]]] = {
     "AL": ("01", (-88.5, 30.1, -84.8, 35.1)),
@@ -57,7 +60,7 @@ STATES: dict[str, tuple[str, tuple[float, float, float, float]]] = {
 CORES: dict[str, tuple[float, float, float, float]] = {
     "AZ": (-114.0, 32.5, -109.06, 36.99),
     "CO": (-109.03, 37.01, -102.06, 40.99),
-    "KS": (-102.03, 37.01, -95.2, 39.99),
+    "KS": (-102.03, 37.01, -95.35, 39.99),
     "MT": (-112.7, 45.02, -104.07, 48.99),
     "ND": (-104.03, 45.96, -97.3, 48.99),
     "NE": (-102.04, 40.01, -96.8, 42.4),

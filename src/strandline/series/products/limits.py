@@ -43,20 +43,28 @@ def _mg(most: float, **others: Any) -> dict[str, Any]:
 
 
 EPA: dict[str, dict[str, Any]] = {
+    "antimony": _mg(0.006),
     "arsenic": _mg(0.010),
     "barium": _mg(2),
+    "beryllium": _mg(0.004),
     "cadmium": _mg(0.005),
     "chromium": _mg(0.1),
     "fluoride": _mg(4.0, smcl=2.0),
     "mercury": _mg(0.002),
     "nitrate": _mg(10, basis="N"),
+    "nitrate_nitrite": _mg(10, basis="N"),
     "nitrite": _mg(1, basis="N"),
     "selenium": _mg(0.05),
+    "thallium": _mg(0.002),
     "uranium": _mg(0.030),
     "chloride": _mg(250, secondary=True),
+    "iron": _mg(0.3, secondary=True),
+    "manganese": _mg(0.05, secondary=True),
+    "silver": _mg(0.1, secondary=True),
     "sulfate": _mg(250, secondary=True),
     "tds": _mg(500, secondary=True),
     "total_dissolved_solids": _mg(500, secondary=True),
+    "zinc": _mg(5, secondary=True),
     "ph": {"min": 6.5, "max": 8.5, "secondary": True},
 }
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from strandline.database.base import Database
     from strandline.series.selection import Selection
 
-METHODS = 1
+METHODS = 2
 """Raise it when a calculation changes, so that stored tables are made again."""
 _NO_BEARING = {*Published.model_fields, "sources", "area"} - {"type"}
 
@@ -50,11 +50,12 @@ class Readings:
             "failed": "failed, so only its readings stored earlier count: {error}",
             "empty": "is loaded, and has no readings for this product.",
         }
-        return tuple(
+        states = tuple(
             f"the source '{each['source']}' {words[each['state']].format(**each)}"
             for each in self.sources
             if each["state"] in words
         )
+        return (*states, *self.selection.unmatched)
 
 
 def readings_key(product: Derived) -> str:
