@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from strandline.errors import StrandlineError
 
 PACKAGES = {
+    "dagster": ("dagster",),
     "dask": ("distributed",),
     "s3": ("boto3",),
     "serve": ("tipg", "uvicorn", "plotly", "xstatic-leaflet", "basemap-data"),

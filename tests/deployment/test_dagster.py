@@ -1,4 +1,6 @@
+import importlib
 import runpy
+import sys
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -142,3 +144,10 @@ def test_a_schedule_waits_for_its_last_run(defs, tmp_path):
         assert requests() == 1
         instance.add_run(dg.DagsterRun("daily_job", status=dg.DagsterRunStatus.STARTED))
         assert requests() == 0
+
+
+def test_without_dagster_the_error_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dagster", None)
+    monkeypatch.delitem(sys.modules, "strandline.remote.dagster", raising=False)
+    with pytest.raises(strandline.StrandlineError, match="Run: pip install dagster"):
+        importlib.import_module("strandline.remote.dagster")

@@ -1,6 +1,8 @@
 """`deploy maap` and `run --on maap`, against a stand-in that builds and runs what it is given."""
 
+import base64
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -20,8 +22,10 @@ from strandline.remote.maap import dps
 from strandline.remote.maap.job import work_on_maap
 from strandline.remote.maap.service import MaapError
 from strandline.running import access
+from tests.standins.cloudfront import DISTRIBUTION, CloudFront
 from tests.standins.maap import CWLTOOL, QUEUE, TICKET, TOKEN, USER, Maap, exception
 from tests.standins.server import Reply, hang_up
+from tests.support.points import csv_of
 from tests.support.projects import GRID, Workspace
 from tests.support.rasters import read
 
@@ -205,6 +209,64 @@ def test_runs_that_never_wait_keep_the_cube_one_run_behind(held):
     held.work()
     assert held.cube() == [3, 4]
     assert held.submit() == {}
+
+
+@pytest.fixture
+def tables(held, postgis_url, serve, monkeypatch):
+    """A layer and a summary, each with an export, behind CloudFront."""
+    held.cdn = serve(CloudFront())
+    monkeypatch.setenv("DATABASE_URL", postgis_url)
+    towers, lab = ({"path": f"{held.s3.url}/shared/{name}"} for name in ("towers", "lab"))
+    products = {
+        "towers": {"type": "layer", "source": towers | {"type": "files"}, "export": "csv"},
+        "levels": {"type": "summary", "sources": [lab | {"type": "table"}], "export": "csv"},
+    }
+    top = {"database": "${DATABASE_URL}", "cloudfront": {"id": DISTRIBUTION, "url": held.cdn.url}}
+    held.register(top=top | {"sources": {}, "products": products})
+
+    def arrive(name):
+        held.s3.put(f"shared/towers/{name}.csv", csv_of(name))
+        rows = f"site,time,parameter,value,unit\n{name},2020-01-01T00:00Z,waterlevel,1,ft\n"
+        held.s3.put(f"shared/lab/{name}.csv", rows.encode())
+
+    def exported():
+        files = sorted(held.download("exports").rglob("*.csv"))
+        return {file.stem: len(file.read_text().splitlines()) - 1 for file in files}
+
+    held.arrive, held.exported = arrive, exported
+    return held
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_layers_and_readings_and_a_purge_with_the_planners_keys(tables, monkeypatch):
+    tables.arrive("a")
+    monkeypatch.setattr("strandline.remote.maap.submitting.sleep", lambda _: tables.work())
+    report = tables.run(on="maap")
+    assert report.ok, report.failures
+    assert (tables.exported(), len(tables.cdn.purges)) == ({"levels": 1, "towers": 1}, 1)
+    jobs = (base64.urlsafe_b64decode(job.params["tasks"]) for job in tables.maap.jobs.values())
+    assert not any(b'"purge' in job for job in map(lzma.decompress, jobs))
+    assert tables.submit() == {}
+
+
+def test_tables_that_change_in_every_run_are_still_purged_and_exported(tables):
+    for landed, name in enumerate("abc"):
+        tables.arrive(name)
+        outcomes = tables.submit()
+        assert len(tables.cdn.purges) == landed
+        assert "failed" not in {each.status for each in outcomes.values()}
+        tables.work()
+    assert min(tables.exported()[name] for name in ("levels", "towers")) >= 2
+
+
+def test_status_and_verify_borrow_the_workspace_credentials(held):
+    held.register()
+    held.arrive(1)
+    held.submit()
+    held.work()
+    assert "1 day" in held.cli("status", "daily", "--on", "maap").stdout
+    assert "run daily --on=maap" in held.cli("verify", "daily", "--on", "maap").stdout
+    assert {request.access_key for request in held.s3.requests} <= set(held.maap.keys)
 
 
 @both_apis
@@ -391,6 +453,18 @@ def test_what_only_this_machine_has_is_refused(site, top, reason):
         with pytest.raises(ProjectError, match=reason):
             action()
     assert not site.maap.log
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_readings_on_this_machine_are_refused_before_any_job(held, postgis_url, is_named):
+    (held.folder / "lab").mkdir()
+    lab = {"type": "table", "path": "lab"}
+    levels = {"type": "summary", "sources": ["lab" if is_named else lab]}
+    top = {"sources": {"lab": lab} if is_named else {}, "products": {"levels": levels}}
+    held.declare(top=top | {"database": postgis_url})
+    with pytest.raises(ProjectError, match="A source is the local path"):
+        held.submit()
+    assert not held.maap.jobs
 
 
 def test_logins(site, monkeypatch):

@@ -13,7 +13,9 @@ from distributed import Client, LocalCluster
 
 import strandline
 from strandline.database import open_database
+from strandline.remote.reach import local_parts
 from tests.standins import cmr
+from tests.standins.cloudfront import DISTRIBUTION, CloudFront
 from tests.standins.holdings import s1_name
 from tests.support.cubes import open_cube
 from tests.support.projects import GRID
@@ -73,6 +75,29 @@ def test_a_task_is_small_and_needs_only_its_own_secrets(workspace, archive, monk
         strandline.work(build)
 
 
+def test_a_layer_needs_nothing_of_the_other_tables(workspace, monkeypatch):
+    (workspace.folder / "towers.csv").write_text("lon,lat\n1,2\n")
+    (workspace.folder / "mine.sql").write_text("SELECT 1 AS longitude, 2 AS latitude")
+    monkeypatch.setenv("LAB", "lab")
+    products = {
+        "towers": {"type": "layer", "source": {"type": "files", "path": "towers.csv"}},
+        "mine": {"type": "sql", "file": "mine.sql", "sources": "lab"},
+    }
+    workspace.write(sources={"lab": {"type": "table", "path": "${LAB}"}}, products=products)
+    printed = workspace.cli("plan", "towers", "--parcels").stdout
+    assert "LAB" not in printed and "mine" not in json.loads(printed)["project"]["products"]
+    project = strandline.load_project(workspace.file)
+    assert "'file' is the local file" in " ".join(local_parts(project, ["lab"]))
+
+
+def test_a_worker_takes_a_whole_plan_even_an_empty_one(workspace):
+    workspace.granule("a_20240301")
+    workspace.declare()
+    for count in (2, 0):
+        done = workspace.cli("worker", "-", "--json", input="\n".join(parcels(workspace)) + "\n")
+        assert (done.returncode, len(json.loads(done.stdout)["results"])) == (0, count)
+
+
 def test_a_secret_written_in_the_file_does_not_travel(workspace):
     (workspace.folder / "towers.csv").write_text("lon,lat\n1,2\n")
     layer = {"type": "layer", "source": {"type": "files", "path": "towers.csv"}}
@@ -118,6 +143,27 @@ def test_remote_workers_cannot_use_local_destinations(workspace):
     workspace.declare()
     done = workspace.cli("run", "--on", "dask", "--scheduler", "tcp://cluster.invalid:8786")
     assert (done.returncode, "The store is the folder" in done.stderr) == (2, True)
+
+
+def test_an_address_that_dask_cannot_read_is_explained(workspace):
+    workspace.granule("a_20240301")
+    workspace.declare()
+    with pytest.raises(strandline.StrandlineError, match="unknown address scheme"):
+        workspace.run(on="dask", scheduler="tpc://127.0.0.1:9")
+
+
+def test_a_purge_that_was_moved_behind_an_export_does_not_hold_it_up(workspace, serve):
+    cdn = serve(CloudFront())
+    (workspace.folder / "towers.csv").write_text("lon,lat\n1,2\n")
+    (workspace.folder / "lab").mkdir()
+    towers = {"type": "layer", "source": {"type": "files", "path": "towers.csv"}, "export": "csv"}
+    levels = {"type": "summary", "sources": [{"type": "table", "path": "lab"}]}
+    workspace.write(
+        cloudfront={"id": DISTRIBUTION, "url": cdn.url},
+        products={"towers": towers, "levels": levels | {"invalidate_cloudfront": False}},
+    )
+    assert workspace.run(on="dask", threads=1).ok
+    assert len(cdn.purges) == 1
 
 
 def test_a_local_cluster_builds_in_dependency_order(workspace):

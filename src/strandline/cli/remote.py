@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,9 +16,28 @@ import strandline
 from strandline.cli import options as opt
 from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
 
+if TYPE_CHECKING:
+    from strandline.project import Project
+
+Lender = Annotated[
+    Literal["maap"] | None, typer.Option("--on", help="Read with MAAP's workspace credentials.")
+]
+
+
+@contextmanager
+def borrowing(project: Project, on: str | None) -> Iterator[Project]:
+    """For commands that only read the destinations."""
+    if not on:
+        yield project
+        return
+    from strandline.remote.maap.submitting import workspace_access
+
+    with workspace_access(project, ()):
+        yield project
+
 
 def worker(
-    task: Annotated[str, typer.Argument(help="A line of 'plan --parcels', a file with it, or -.")],
+    task: Annotated[str, typer.Argument(help="Lines of 'plan --parcels', a file of them, or -.")],
     maap: Annotated[
         bool,
         typer.Option("--maap", help="TASK is a MAAP job's input: use MAAP's secrets and keys."),
@@ -35,7 +57,8 @@ def worker(
         else:
             if not task.lstrip().startswith("{"):
                 task = sys.stdin.read() if task == "-" else Path(task).read_text("utf-8")
-            results = [strandline.work(task, threads=threads, observer=observer)]
+            lines = filter(str.strip, re.split(r"\n(?=\{)", task))
+            results = [strandline.work(each, threads=threads, observer=observer) for each in lines]
     rows = [row for result in results for row in result.to_json()]
     is_ok = all(row["status"] != "failed" for row in rows)
     if as_json:

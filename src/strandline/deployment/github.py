@@ -25,8 +25,8 @@ from strandline.project import Project
 from strandline.project.document import variables_in
 from strandline.project.loading import DEFAULT_FILE
 from strandline.remote.maap.dps import settings_of
-from strandline.remote.reach import local_parts, sources_behind, uses_store
-from strandline.settings import is_url, suggest
+from strandline.remote.reach import local_parts, side_files, source_paths, uses_store
+from strandline.settings import suggest
 from strandline.tasks import some_of
 
 _PLACES = ("local", "maap")
@@ -81,13 +81,14 @@ def _check_reach(project: Project, jobs: list[Job], root: Path, on: str) -> Iter
     names = [name for job in jobs for name in job.names]
     if parts := local_parts(project, names, inputs=on == "maap"):
         raise ProjectError(f"A runner's files vanish when its job ends. {' '.join(parts)}")
-    paths = (getattr(source, "path", None) for source in sources_behind(project, names))
-    for path in dict.fromkeys(path for path in paths if path and not is_url(path)):
+    inputs = source_paths(project, names)
+    for path in [*inputs, *(path for _, path in side_files(project, names))]:
         if not Path(path).is_relative_to(root):
             raise ProjectError(
-                f"A runner has only the repository, and the source {path} is outside it. "
-                "Put its files in a bucket."
+                f"A runner has only the repository, and {path} is outside it. "
+                "Move it there, or put a source's files in a bucket."
             )
+    for path in inputs:
         yield (
             f"Commit {path}. Each checkout gives its files a new time, so each run reads them "
             "again; files in a bucket are read once."
@@ -124,7 +125,7 @@ def _workflow(project: Project, place: Path, job: Job, on: str) -> str:
     else:
         secrets += logins(project, job.names)
         secrets += cloud_keys(project.store) if kinds and uses_store(project, job.names) else ()
-        secrets += cloud_keys("s3://") if purges else ()
+    secrets += cloud_keys("s3://") if purges else ()
     env = _from_secrets(secrets) | ({"DAYS": "${{ inputs.days }}"} if takes_days else {})
     steps = [
         *_step("Install", [f"pip install {_word(package)}"], _from_secrets(variables_in(package))),

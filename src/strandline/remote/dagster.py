@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import dagster as dg
-
 from strandline.context import Context
 from strandline.deployment.jobs import Job, identifier, jobs_of, staggered
+from strandline.extras import require
 from strandline.health.freshness import Line, status
 from strandline.planning import plan
 from strandline.project import Project, load_project
@@ -20,6 +19,9 @@ from strandline.series.orders import task_key
 from strandline.series.planning import plan_sources
 from strandline.sources.base import Source
 from strandline.tasks import Observer, Outcome, Plan, Result, Task
+
+require("dagster", "Making Dagster's definitions")
+import dagster as dg  # noqa: E402
 
 _UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED")]
 

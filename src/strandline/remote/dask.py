@@ -30,7 +30,11 @@ def run_on_dask(plan: Plan, scheduler: str | None) -> list[Result]:
     if scheduler and not _is_here(scheduler):
         require_reachable(context.project, names, f"The workers of {scheduler}")
     parcels = {id: pack(task, context) for id, task in tasks.items()}
-    order = TopologicalSorter({id: set(task.after) & tasks.keys() for id, task in tasks.items()})
+    # Only earlier tasks are waited for, as in a local run: a purge can be moved behind its export.
+    place = {id: number for number, id in enumerate(tasks)}
+    order = TopologicalSorter(
+        {id: [a for a in tasks[id].after if a in place and place[a] < place[id]] for id in tasks}
+    )
     order.prepare()
     ready = order.get_ready()
     cores = context.threads or usable_cores()
@@ -81,7 +85,7 @@ def _client(scheduler: str | None, workers: int) -> Iterator[Any]:
     if scheduler:
         try:
             client = dask.Client(scheduler, set_as_default=False)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise StrandlineError(
                 f"Cannot reach the Dask scheduler {scheduler}: {error}"
             ) from error

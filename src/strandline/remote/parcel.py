@@ -16,9 +16,8 @@ from strandline.errors import ProjectError
 from strandline.project import Project
 from strandline.project.loading import parse_project
 from strandline.remote.exposure import refuse_secrets
-from strandline.remote.reach import behind, local_parts, uses_database
+from strandline.remote.reach import declared_for, local_parts, uses_database
 from strandline.settings import fingerprint
-from strandline.sources.base import GranuleSource
 from strandline.tasks import Task
 
 
@@ -88,15 +87,9 @@ def _store_digest(project: Project) -> str:
 
 def _needed(content: dict[str, Any], task: Task, project: Project) -> dict[str, Any]:
     """Less what a task has no use for, so that a worker needs only that kind of task's secrets."""
-    kept, unwanted = set(task.products), {"deploy", "database", "cloudfront", "geoserver"}
-    if uses_database(project, task.products):
-        # A fetch of readings is shared by whichever sources and products need it.
-        kept = {name for name in project.products if uses_database(project, [name])}
-        kept |= {
-            name for name, each in project.sources.items() if not isinstance(each, GranuleSource)
-        }
-        unwanted = {"deploy"}
-    kept = behind(project, kept)
+    kept, unwanted = declared_for(project, task.products), {"deploy"}
+    if not uses_database(project, task.products):
+        unwanted |= {"database", "cloudfront", "geoserver"}
     return {
         key: {name: block for name, block in (value or {}).items() if name in kept}
         if key in ("sources", "products")

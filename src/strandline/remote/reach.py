@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from strandline.database.address import is_postgres
 from strandline.errors import ProjectError
 from strandline.project import Project
 from strandline.settings import Settings, is_url
+from strandline.sources.areas import Area
 from strandline.sources.base import Source
+
+_IN_PLACE_OF_A_FILE = {
+    "area": "give a box or a state",
+    "file": "write the SELECT as 'query'",
+    "site_list": "write the sites in the project",
+}
 
 
 def _blocks(project: Project, name: str) -> list[Settings]:
@@ -36,6 +44,17 @@ def behind(project: Project, names: Iterable[str]) -> set[str]:
             for block in _blocks(project, name):
                 pending += (each for each in _sources_in(block) if isinstance(each, str))
     return found
+
+
+def declared_for(project: Project, names: Iterable[str]) -> set[str]:
+    """The products and sources whose declarations a task of these must have."""
+    products, found = project.products, behind(project, names)
+    readers = {name for name, each in products.items() if each.needs()}
+    loaded = {name for name, each in project.sources.items() if each.has_tasks}
+    if found & (readers | loaded) or not found <= {*products, *project.sources}:
+        # A fetch of readings is shared by whichever sources and products need it.
+        found |= readers | loaded
+    return behind(project, found)
 
 
 def sources_behind(project: Project, names: Iterable[str]) -> Iterator[Source]:
@@ -73,14 +92,35 @@ def local_parts(project: Project, names: Iterable[str], *, inputs: bool = True) 
         parts.append(f"The store is the folder {project.store}: use a bucket, such as s3://...")
     if uses_database(project, names) and not is_postgres(project.database):
         parts.append(f"The database is the GeoPackage {project.database}: use PostGIS.")
-    blocks = [block for name in names for block in _blocks(project, name)] if inputs else []
-    for block in blocks:
-        referred = (project.sources[s] if isinstance(s, str) else s for s in _sources_in(block))
-        # A product of readings takes them from the database, not from their source.
-        for source in [block] if getattr(block, "sources", None) else [block, *referred]:
-            if isinstance(path := getattr(source, "path", None), str) and not is_url(path):
-                parts.append(f"A source is the local path {path}: put its files in a bucket.")
+    if inputs:
+        parts += (
+            f"A source is the local path {path}: put its files in a bucket."
+            for path in source_paths(project, names)
+        )
+        parts += (
+            f"'{key}' is the local file {path}: {_IN_PLACE_OF_A_FILE[key]}."
+            for key, path in side_files(project, names)
+        )
     return list(dict.fromkeys(parts))
+
+
+def source_paths(project: Project, names: Iterable[str]) -> list[str]:
+    """The local folders and files that their sources read."""
+    paths = (getattr(source, "path", None) for source in sources_behind(project, names))
+    return list(dict.fromkeys(path for path in paths if path and not is_url(path)))
+
+
+def side_files(project: Project, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The local files that their declarations refer to, each with its key."""
+    blocks = [
+        each for name in sorted(declared_for(project, names)) for each in _blocks(project, name)
+    ]
+    blocks += [each for block in blocks for each in _sources_in(block) if isinstance(each, Source)]
+    for block, key in itertools.product(blocks, _IN_PLACE_OF_A_FILE):
+        value = getattr(block, key, None)
+        path = value.file if isinstance(value, Area) else value
+        if isinstance(path, str) and not is_url(path):
+            yield key, path
 
 
 def require_reachable(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 
 from strandline.context import Context
 from strandline.mosaics import collection
@@ -11,6 +12,8 @@ from strandline.mosaics.holdings import stored_days
 from strandline.mosaics.product import Mosaic
 from strandline.planning import make_plan
 from strandline.project import Project
+from strandline.publishing.settings import Published
+from strandline.publishing.tasks import plan_publications
 from strandline.remote.maap.dps import settings_of
 from strandline.remote.reach import behind
 from strandline.settings import fingerprint
@@ -58,16 +61,19 @@ def is_overdue(task: Task, context: Context) -> bool:
 
     A run that always has a new day to submit, and never waits, would otherwise never get to it.
     """
-    name = task.products[0]
     products = context.project.products
-    product = products.get(name)
 
-    def ask() -> bool:
+    def ask(name: str) -> bool:
+        product = products.get(name)
         if isinstance(product, Mosaic):
             stored = stored_days(context.store, name)
             return bool(stored and collection.why_rewrite(context.store, name, product, stored))
         # Alone, a product that is made from others is compared with them as they are now.
-        is_derived = product and (product.needs() or set(product.upstream()) & products.keys())
-        return bool(is_derived and make_plan(context, name, only=True).tasks)
+        if product and (product.needs() or set(product.upstream()) & products.keys()):
+            return bool(make_plan(context, name, only=True).tasks)
+        publications = Plan(context)
+        if isinstance(product, Published):
+            plan_publications({name: product}, publications)
+        return bool(publications.tasks)
 
-    return context.once(("overdue", name), ask)
+    return any(context.once(("overdue", name), partial(ask, name)) for name in task.products)

@@ -10,7 +10,9 @@ from time import monotonic, sleep
 from pydantic import ValidationError
 
 from strandline.errors import StoreError
+from strandline.executing import run_task
 from strandline.project import Project
+from strandline.publishing import cloudfront
 from strandline.remote.maap.batches import Batch, batches, is_overdue
 from strandline.remote.maap.dps import ACTIVE, open_dps, settings_of
 from strandline.remote.maap.job import RESULTS, RESULTS_FILE, RESULTS_MARK, encode
@@ -35,12 +37,16 @@ def workspace_access(project: Project, products: Iterable[str]) -> Iterator[None
 
 
 def run_on_maap(plan: Plan, wait: bool) -> list[Result]:
-    run = _Run(plan)
+    # MAAP's workers have no keys for CloudFront, and a purge is one request: it is made from here.
+    sent = replace(plan, tasks=[task for task in plan if task.action != cloudfront.ACTION])
+    names = {name for task in sent for name in task.products}
+    require_reachable(plan.context.project, names, "MAAP's workers")
+    run = _Run(sent)
     if wait:
         run.to_the_end()
     else:
         run.submit_and_leave()
-    return [run.results[task.id] for task in plan]
+    return [run.results.get(task.id) or run_task(task, plan.context) for task in plan]
 
 
 @dataclass(slots=True)

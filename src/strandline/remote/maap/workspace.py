@@ -11,6 +11,7 @@ from typing import Any
 from strandline.errors import ProjectError
 from strandline.project import Project
 from strandline.remote.maap.service import Service
+from strandline.remote.reach import uses_store
 from strandline.store import Credentials, supply_credentials
 from strandline.store.credentials import supplier_for
 
@@ -34,14 +35,13 @@ class Workspace:
     @contextmanager
     def access(self, project: Project, names: Iterable[str]) -> Iterator[None]:
         """Use it wherever it is valid, having checked that these products can be stored."""
-        store, products = project.store.rstrip("/"), project.products
-        paths = self._paths
+        store, paths = project.store.rstrip("/"), self._paths
         if not paths:  # The older reply does not say, and covers the member's own folder.
             bucket = store.removeprefix("s3://").partition("/")[0]
             paths = {f"s3://{bucket}/{self._service.username}": True}
         writable = [path for path in paths if paths[path]]
-        writes_files = any(products[name].folder(name) for name in names if name in products)
-        if writes_files and not any(f"{store}/".startswith(f"{path}/") for path in writable):
+        is_writable = any(f"{store}/".startswith(f"{path}/") for path in writable)
+        if uses_store(project, names) and not is_writable:
             raise ProjectError(
                 f"MAAP's credentials cannot write to the store {store}. "
                 f"Put it under {' or '.join(writable) or 'a prefix that you may write to'}."
