@@ -2,8 +2,10 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import strandline
+from strandline.database import open_database
 from tests.standins import cmr
 from tests.support.projects import GRID
+from tests.support.water import Water, reading
 
 TODAY = datetime.now(UTC).date()
 
@@ -28,6 +30,9 @@ def test_days_gaps_and_sizes(workspace):
     assert found["daily"].gaps == found["series"].gaps == ["2024-03-03", "2024-03-04"]
     assert found["daily"].size == sum(p.stat().st_size for p in workspace.store.rglob("*_COG.tif"))
     assert "2 gaps: 2024-03-04, 2024-03-03" in workspace.cli("status").stdout
+    workspace.granule("a_20240306")
+    workspace.run("daily")
+    assert (found["series"].state, lines(workspace)["series"].state) == ("ok", "behind")
 
 
 def test_stale_after_fails_a_green_run_that_loads_nothing(workspace):
@@ -71,3 +76,33 @@ def test_tables_readings_and_missing_sources(workspace, database_address):
     assert (found["towers"].count, found["towers"].tables) == (2, ["towers"])
     assert found["wells"].newest == found["levels"].newest == "2020-06-01T00:00:00+00:00"
     assert (found["levels"].count, found["levels"].missing_sources) == (1, ["lab"])
+    assert (found["levels"].state, found["towers"].state) == ("partial", "ok")
+    (workspace.folder / "lab.csv").write_text("site,time,parameter,value,unit\n" + rows)
+    assert workspace.run("lab").ok
+    assert lines(workspace)["levels"].state == "partial"
+    assert workspace.run().ok
+    assert lines(workspace)["levels"].state == "ok"
+
+
+def test_a_missing_source_shows_in_a_product_of_a_product(workspace):
+    water = Water(workspace, str(workspace.folder / "water.gpkg"))
+    water.readings([reading("a", "2020-01-01", 1)])
+    water.sources["gone"] = {"type": "table", "path": "gone.csv"}
+    query = "SELECT 1 AS longitude, 2 AS latitude FROM levels"
+    second = {"type": "sql", "sources": "lab", "reads": "levels", "query": query}
+    water.declare(levels="summary", second=second)
+    workspace.run()
+    assert lines(workspace)["second"].missing_sources == ["gone"]
+
+
+def test_a_product_that_is_no_longer_built_does_not_borrow_its_sources_freshness(workspace):
+    water = Water(workspace, str(workspace.folder / "water.gpkg"))
+    water.make([reading("a", "2020-01-01", 1)], "summary", stale_after="3d")
+    with open_database(water.address) as database, database.transaction():
+        stamps = database.internal("tables")
+        database.execute(f"UPDATE {stamps} SET changed = '2020-01-02T00:00:00+00:00'")
+    water.readings([reading("a", str(TODAY), 2)], "lab/more.csv")
+    water.run("lab")
+    found = lines(workspace)
+    assert found["lab"].newest.startswith(str(TODAY))
+    assert (found["made"].state, found["made"].is_late) == ("behind", True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import pytest
+import yaml
 
 import strandline
 from strandline.database import open_database
@@ -66,6 +67,8 @@ FAULTS = {
     "truncated": lambda w: rewrite(w.path(DAY), lambda content: content[:-5000]),
     "damaged": lambda w: rewrite(w.path(DAY), lambda content: content[:100]),
     "COG of 2024-03-02 is gone": lambda w: w.path(DAY).unlink(),
+    "nothing is left of 2024-03-02": lambda w: shutil.rmtree(w.path(DAY).parent),
+    "all its days are gone": lambda w: shutil.rmtree(w.store / "cogs"),
     "item is missing": lambda w: w.path(DAY, ".json").unlink(),
     "proj:code": lambda w: rewrite(
         w.path(DAY, ".json"), lambda text: text.replace(b"32633", b"32634")
@@ -90,6 +93,17 @@ FAULTS = {
 def test_faults_of_mosaics_and_cubes(rasters, words):
     FAULTS[words](rasters)
     assert_found_and_repaired(rasters, words)
+
+
+def test_a_lost_day_before_the_window_is_restored_before_the_cube_can_drop_it(rasters):
+    project = yaml.safe_load(rasters.file.read_text())["products"]
+    daily = project["daily"] | {"days": {"from": "2024-03-03", "to": "2024-03-03"}}
+    rasters.write(products={"series": project["series"], "daily": daily})
+    shutil.rmtree(rasters.path(DAY).parent)
+    assert_found_and_repaired(rasters, "nothing is left")
+    assert verify(rasters).checked["series"].startswith("3 days")
+    shutil.rmtree(rasters.store / "cogs")
+    assert verify(rasters).state("series") == "faulty"
 
 
 def test_the_command_gives_the_repair_and_fails(rasters):
@@ -128,6 +142,27 @@ def test_deleted_rows(workspace, database_address, statement, words):
     with open_database(database_address) as database, database.transaction():
         database.execute(statement)
     assert_found_and_repaired(workspace, words)
+
+
+@pytest.mark.parametrize("settings", [{"mode": "append"}, {"key": "name"}])
+def test_repairs_of_layers_that_are_not_mirrors(workspace, database_address, settings):
+    (workspace.folder / "in").mkdir()
+    for file, names in (("a", "pq"), ("b", "qr")):
+        rows = "".join(f"{name},1,2\n" for name in names)
+        (workspace.folder / f"in/{file}.csv").write_text(f"name,lon,lat\n{rows}")
+    layer = {"type": "layer", "source": {"type": "files", "path": "in"}} | settings
+    workspace.write(database=database_address, products={"towers": layer})
+    assert workspace.run().ok
+    with open_database(database_address) as database:
+        before = sorted(database.query("SELECT name FROM towers"))
+        with database.transaction():
+            database.execute("DELETE FROM towers WHERE name = 'r'")
+            database.execute("INSERT INTO towers (ogc_fid, name) VALUES (1000, 'by hand')")
+        lost, added = verify(workspace).findings
+        with database.transaction():
+            database.execute(added.advice.partition(": ")[2])
+        assert_found_and_repaired(workspace, lost.problem)
+        assert sorted(database.query("SELECT name FROM towers")) == before
 
 
 @pytest.mark.parametrize(

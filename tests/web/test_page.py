@@ -91,6 +91,17 @@ def test_a_rebuilt_day_is_shown_and_downloaded_anew(workspace, request, where):
             assert file.open().read(1).max() == value
 
 
+def test_a_damaged_day_is_left_out_of_a_pixels_history(workspace):
+    for day in (1, 2):
+        workspace.granule(f"a_2024030{day}", day)
+    workspace.declare()
+    workspace.run()
+    workspace.path("2024-03-01").write_bytes(b"II*\0")
+    with in_process(workspace) as client:
+        found = get(client, "rasters/daily/2024-03-02/pixel", x=500_100, y=5_999_900)
+    assert (found["values"], found["damaged"]) == ({"2024-03-02": [2]}, ["2024-03-01"])
+
+
 def test_a_damaged_cog_is_explained(workspace):
     workspace.declare()
     workspace.granule("a_20240301")

@@ -9,19 +9,23 @@ import typer
 import strandline
 from strandline.cli import options as opt
 from strandline.cli.options import DEFAULT_PROJECT, explained, print_json
+from strandline.cli.remote import Lender, borrowing
 
 if TYPE_CHECKING:
     from strandline.health.freshness import Line
 
 
 def status(
-    names: opt.Names = None, project: opt.ProjectFile = DEFAULT_PROJECT, as_json: opt.AsJson = False
+    names: opt.Names = None,
+    on: Lender = None,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+    as_json: opt.AsJson = False,
 ) -> None:
     """Show how fresh the data are. Exits with 1 if any is past its stale_after."""
     from strandline.cli import show
 
-    with explained(as_json):
-        found = strandline.status(strandline.load_project(project), names or ())
+    with explained(as_json), borrowing(strandline.load_project(project), on) as loaded:
+        found = strandline.status(loaded, names or ())
     if as_json:
         print_json(found.to_json())
     else:
@@ -58,14 +62,17 @@ def _age(seconds: int) -> str:
 def verify(
     names: Annotated[list[str] | None, typer.Argument(metavar="[PRODUCT]...")] = None,
     deep: Annotated[bool, typer.Option("--deep", help="Read everything, not a sample.")] = False,
+    on: Lender = None,
     project: opt.ProjectFile = DEFAULT_PROJECT,
     as_json: opt.AsJson = False,
 ) -> None:
     """Check the stored outputs, and say how to repair what is wrong."""
     from strandline.cli import show
 
-    with explained(as_json):
-        verdict = strandline.verify(strandline.load_project(project), names or (), deep=deep)
+    with explained(as_json), borrowing(strandline.load_project(project), on) as loaded:
+        verdict = strandline.verify(loaded, names or (), deep=deep)
+    if on:
+        verdict = verdict.with_option(f"--on={on}")
     if project != DEFAULT_PROJECT:  # Or the repair would be made to another project.
         verdict = verdict.with_option(f"--project={project}")
     if as_json:

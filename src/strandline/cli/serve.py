@@ -10,6 +10,7 @@ import typer
 import strandline
 from strandline.cli import options as opt
 from strandline.cli.options import explained, option, print_json, surroundings
+from strandline.cli.remote import Lender, borrowing
 
 
 def serve(
@@ -21,6 +22,7 @@ def serve(
     all_tables: Annotated[
         bool, option("Also serve spatial tables that Strandline has not written.", "--all-tables")
     ] = False,
+    on: Lender = None,
     database: opt.Database = None,
     project: opt.OptionalProject = None,
     as_json: opt.AsJson = False,
@@ -34,9 +36,9 @@ def serve(
             print(f"Serving on {url}. Stop with Ctrl-C.")
         sys.stdout.flush()
 
-    with explained(as_json):
+    with explained(as_json), borrowing(surroundings(project, database), on) as loaded:
         strandline.serve(
-            surroundings(project, database),
+            loaded,
             host=host,
             port=port,
             allow_hosts=allow_host or (),

@@ -9,17 +9,22 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal
 
 from strandline.context import Context
-from strandline.cubes.planning import zarr_folder
+from strandline.cubes.planning import list_cogs, zarr_folder
+from strandline.cubes.product import Cube
 from strandline.cubes.state import read_state
 from strandline.database.schema import quote
 from strandline.errors import ProjectError, StrandlineError
 from strandline.health.tables import tables_of
 from strandline.mosaics.holdings import DayKeys, stored_files
 from strandline.project import Project
+from strandline.remote.reach import behind
 from strandline.series.needs import Need
-from strandline.series.selection import SourceState, select
+from strandline.series.products.base import Derived
+from strandline.series.products.standing import Readings, metadata_for, stored_metadata, why_rebuild
+from strandline.series.selection import select
 from strandline.settings import suggest
 from strandline.sources.readings import ReadingsSource
+from strandline.tasks import counted, some_of
 
 
 @dataclass(slots=True)
@@ -28,8 +33,9 @@ class Line:
     role: Literal["source", "product"]
     type: str
     reads: list[str] = field(default_factory=list)
-    state: Literal["ok", "stale", "empty", "failed", "unknown"] = "ok"
-    """`failed` is about the last fetch; `unknown`, about a destination that cannot be read."""
+    state: Literal["ok", "stale", "empty", "behind", "partial", "failed", "unknown"] = "ok"
+    """`behind` lacks what is stored upstream, and `partial` a source. `failed` is about the last
+    fetch; `unknown`, about a destination that cannot be read."""
     newest: str | None = None
     age_seconds: int | None = None
     count: int = 0
@@ -84,8 +90,10 @@ def status(project: Project, names: str | Sequence[str] = ()) -> Status:
         Line(name, "product", each.type, list(each.upstream()))
         for name, each in project.products.items()
     ]
+    # A source of files is known only by the products that read it, so those come first.
+    lines = [line for line in lines if not names or {line.name, *line.reads} & set(names)]
     with closing(Context(project)) as context:
-        for line in reversed(lines):  # Products first: a source of files is known only by them.
+        for line in reversed(lines):
             readers = [other for other in lines if line.name in other.reads]
             try:
                 _fill(line, readers, context)
@@ -105,16 +113,28 @@ def _fill(line: Line, readers: Sequence[Line], context: Context) -> None:
             newest = min(dated, key=lambda reader: reader.age_seconds or 0)
             line.newest, line.age_seconds = newest.newest, newest.age_seconds
             line.message = f"as seen in {newest.name}"
+        elif unread := [reader.name for reader in readers if reader.state == "unknown"]:
+            line.state, line.message = "unknown", f"{some_of(unread)} cannot be read"
     elif line.type == "mosaic":
         days = stored_files(context.store, line.name)
         cogs = {day: files.get(DayKeys(line.name, day).cog) for day, files in days.items()}
         empty = [day for day, files in days.items() if DayKeys(line.name, day).receipt in files]
         line.hold_days({day: cog.size for day, cog in cogs.items() if cog}, empty)
     elif line.type == "cube":
-        state = read_state(context.store, zarr_folder(line.name))
-        line.hold_days({each.day: state.sizes[each] for each in state.shown} if state else {})
+        _of_cube(line, context)
     else:
         _of_tables(line, context)
+
+
+def _of_cube(line: Line, context: Context) -> None:
+    state = read_state(context.store, zarr_folder(line.name))
+    line.hold_days({each.day: state.sizes[each] for each in state.shown} if state else {})
+    cube = context.project.products[line.name]
+    if state and isinstance(cube, Cube) and cube.mosaic:
+        lacking = {cog.slice for cog in list_cogs(cube, context)} - set(state.shown)
+        if lacking:
+            line.state = "behind"
+            line.message = f"lacks {counted(len(lacking), 'new or rebuilt day')} of {cube.mosaic}"
 
 
 def _of_readings(line: Line, context: Context) -> None:
@@ -135,18 +155,27 @@ def _of_tables(line: Line, context: Context) -> None:
     }
     line.tables, line.unit = sorted(stamps), "row"
     line.count = sum(database.value(f"SELECT count(*) FROM {quote(name)}") for name in stamps)
-    states: list[SourceState] = [
-        s for need in product.needs() for s in select(context, need).states()
-    ]
-    line.missing_sources = sorted(
-        {s.source for s in states if s.state in ("failed", "never loaded")}
-    )
-    if stamps:
-        # A table that is rebuilt from old readings is not fresh.
-        changes = [datetime.fromisoformat(stamp.changed) for stamp in stamps.values()]
-        line.date_by(
-            max(filter(None, (s.newest for s in states)), default=None) if states else max(changes)
-        )
+    selections = [select(context, need) for need in product.needs()]
+    states = [each for selection in selections for each in selection.states()]
+    missing = {each.source for each in states if each.state in ("failed", "never loaded")}
+    # A source that has recovered is still missing from tables that were built without it.
+    for name in behind(context.project, [line.name]) & context.project.products.keys():
+        for stamp in tables_of(name, context).values():
+            missing |= set(stamp.metadata.get("missing_sources", ()))
+    line.missing_sources = sorted(missing)
+    if not stamps:
+        return
+    changed = max(datetime.fromisoformat(stamp.changed) for stamp in stamps.values())
+    newest = max(filter(None, (each.newest for each in states)), default=None)
+    # A table is no fresher than its readings, nor than the moment when it was built.
+    line.date_by(newest and min(newest, changed) if states else changed)
+    if missing:
+        line.state = "partial"
+    elif isinstance(product, Derived):
+        readings = Readings(selections[0], selections[0].revision(), [])
+        wanted = metadata_for(line.name, product, readings, context)
+        if why := why_rebuild(stored_metadata(line.name, database), wanted, force=False):
+            line.state, line.message = "behind", f"{why} since it was built"
 
 
 def _judge(line: Line, project: Project) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
+from datetime import date
+from itertools import groupby
 
 import imagecodecs
 import numpy as np
@@ -56,8 +58,13 @@ def check_mosaic(name: str, product: Mosaic, inspection: Inspection) -> None:
     for day in files.keys() - days.keys():
         keys = DayKeys(name, day)
         found.append(Finding(name, f"the COG of {day} is gone.", _rebuild(keys)))
+    found += _lost_days(name, product, files.keys(), store)
     if reason := collection.why_rewrite(store, name, product, days):
         found.append(Finding(name, f"{reason}.", ("run", name)))
+    elif not store.stat(collection.key_of(name)) and stac.is_in_root(
+        store, collection.key_of(name)
+    ):
+        found.append(Finding(name, "all its days are gone.", ("run", name)))
     ours = {collection.key_of(name)}.union(*files.values())
     found += _strays(
         name, store, [e.key for e in store.list(product_folder(name)) if e.key not in ours]
@@ -65,6 +72,17 @@ def check_mosaic(name: str, product: Mosaic, inspection: Inspection) -> None:
     inspection.checked[name] = (
         f"{counted(len(with_cog), 'day')}, {len(opened):,} read" if with_cog else NOTHING
     )
+
+
+def _lost_days(name: str, product: Mosaic, held: Set[date], store: Store) -> Iterator[Finding]:
+    """Days of which only the collection knows. A plain run would forget those before its window."""
+    links = (store.get_json(collection.key_of(name)) or {}).get("links", [])
+    listed = {date.fromisoformat(link["title"]) for link in links if stac.STAMP in link}
+    lost = sorted(set(sorted(listed | held)[-(product.keep or 0) :]) - held)
+    for _, run in groupby(enumerate(lost), lambda each: each[1].toordinal() - each[0]):
+        days = [str(day) for _, day in run]
+        command = "backfill", name, "--from", days[0], "--to", days[-1]
+        yield Finding(name, f"nothing is left of {some_of(days)}.", command)
 
 
 def _strays(name: str, store: Store, keys: list[str]) -> list[Finding]:
@@ -140,6 +158,12 @@ def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
     if state is None:
         inspection.checked[name] = NOTHING
         return
+    if state.listed and not cogs:
+        problem, advice = (
+            "the COGs that it mirrors are all gone.",
+            "Put them back." * bool(cube.source),
+        )
+        inspection.findings.append(Finding(name, problem, ("run", name), advice=advice))
     slots = {each: slot for slot, each in enumerate(state.slots[: state.listed])}
     chosen = inspection.sample([cog for cog in cogs if cog.slice in slots], SAMPLE_DAYS)
     for day in chosen:

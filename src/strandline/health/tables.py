@@ -12,6 +12,8 @@ from strandline.publishing.settings import Published
 from strandline.publishing.tasks import Publication
 from strandline.tasks import counted
 
+_IF_GONE = "If the source no longer has that file, put it back."
+
 
 def tables_of(product: str, context: Context) -> dict[str, Stamp]:
     """The tables that a product has written, whether or not they are still there."""
@@ -65,7 +67,7 @@ def _check_layer(product: str, table: str, context: Context) -> list[Finding]:
         ]
     id_, count = quote(held.metadata["id"]), f"SELECT count(*) FROM {quote(table)}"
     found = [
-        Finding(product, f"{table} has lost all the rows of {href}.", reload)
+        Finding(product, f"{table} has lost all the rows of {href}.", reload, advice=_IF_GONE)
         for href in held.emptied
     ]
     traced = 0
@@ -77,7 +79,7 @@ def _check_layer(product: str, table: str, context: Context) -> list[Finding]:
         if rows != record.row_count and not record.is_untraced:
             part = f"{counted(rows, 'row')} of {record.name}"
             problem = f"{table} has {part}, which gave {record.row_count:,}."
-            found.append(Finding(product, problem, reload))
+            found.append(Finding(product, problem, reload, advice=_IF_GONE))
     if not held.has_foreign_rows and (extra := database.value(count) - traced):
         files, literal = database.internal("files"), table.replace("'", "''")
         statement = (

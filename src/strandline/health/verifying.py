@@ -48,7 +48,9 @@ def verify(project: Project, names: str | Sequence[str] = (), *, deep: bool = Fa
         raise ProjectError(f"There is no product '{name}'. {suggest(name, project.products)}")
     with closing(Context(project)) as context:
         inspection = Inspection(context, deep)
-        for name in names or project.products:
+        # Cubes last: one that is repaired ahead of its mosaic drops the days which that has lost.
+        chosen = names or list(project.products)
+        for name in sorted(chosen, key=lambda name: isinstance(project.products[name], Cube)):
             try:
                 _check(name, inspection)
             except StrandlineError as error:

@@ -124,8 +124,9 @@ def raster_routes(context: Context) -> APIRouter:
     def pixel(name: str, day: date, x: Number, y: Number) -> Response:
         crs = opened(name, day).grid.crs
         lon, lat = transformer(crs, LONLAT)(np.array([x]), np.array([y]))
-        values = rasters.through_time(name, crs, x, y)
-        return as_json({"longitude": lon.item(), "latitude": lat.item(), "values": values})
+        values, damaged = rasters.through_time(name, crs, x, y)
+        place = {"longitude": lon.item(), "latitude": lat.item()}
+        return as_json(place | {"values": values, "damaged": damaged})
 
     @router.get("/{day}/files/{kind}")
     def file(name: str, day: date, kind: Literal["cog", "item"]) -> Response:

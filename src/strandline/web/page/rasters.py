@@ -221,20 +221,26 @@ class Rasters:
         mirrored = self._context.store.stat(DayKeys(cube.mosaic, day).cog) if cube.mosaic else None
         return self._slice(name, day, self._cube(name)[1], mirrored)
 
-    def through_time(self, name: str, crs: str, x: float, y: float) -> dict[date, list[float]]:
-        """A point's values on each day that has any."""
+    def through_time(
+        self, name: str, crs: str, x: float, y: float
+    ) -> tuple[dict[date, list[float]], list[date]]:
+        """A point's values on each day that has any, and the days that cannot be read."""
         store = self._context.store
         state = self._cube(name)[0] if self._context.project.products[name].type == "cube" else None
 
-        def at(slot: int) -> list[float]:
-            if state:
-                return CubeDay(store, zarr_folder(name), state, slot, None).at(crs, x, y)
-            raster = self.day(name, days[slot])
-            return raster.at(crs, x, y) if raster else []
+        def at(slot: int) -> list[float] | None:
+            try:
+                if state:
+                    return CubeDay(store, zarr_folder(name), state, slot, None).at(crs, x, y)
+                raster = self.day(name, days[slot])
+                return raster.at(crs, x, y) if raster else []
+            except GranuleError:
+                return None
 
         days = [each.day for each in state.shown] if state else self.days(name)
-        found = zip(days, store.each(at, range(len(days))), strict=True)
-        return {day: values for day, values in found if any(map(math.isfinite, values))}
+        found = dict(zip(days, store.each(at, range(len(days))), strict=True))
+        held = {day: each for day, each in found.items() if each and any(map(math.isfinite, each))}
+        return held, [day for day in days if found[day] is None]
 
     def _cube(self, name: str) -> tuple[State | None, Entry | None]:
         root = self._context.store.stat(f"{zarr_folder(name)}/{ROOT}")

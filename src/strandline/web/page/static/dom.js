@@ -84,8 +84,19 @@ export function ago(seconds) {
 
 export const gradient = (colours) => `linear-gradient(to right, ${colours.join(",")})`;
 
-const STATES = { ok: "OK", stale: "Stale", empty: "No data", failed: "Failed", unknown: "Unknown" };
-export const badge = ({ state }) => el(`span.badge.${state}`, STATES[state]);
+const STATES = {
+  ok: "OK",
+  stale: "Stale",
+  behind: "Behind",
+  partial: "Partial",
+  empty: "No data",
+  failed: "Failed",
+  unknown: "Unknown",
+};
+export const missing = ({ missing_sources: names }) =>
+  names?.length > 0 && el("small.warn", `Missing source: ${names.join(", ")}`);
+export const badge = ({ state, is_late }) =>
+  el(`span.badge.${state}`, STATES[state] + (is_late && state !== "stale" ? ", late" : ""));
 export const dot = ({ state }) => el(`span.dot.${state}`, { title: STATES[state] });
 export const freshness = (line) => (line.newest ? `Newest data ${ago(line.age_seconds)}` : null);
 export const linkTo = (line, query) =>

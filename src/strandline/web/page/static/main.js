@@ -1,6 +1,6 @@
 // The navigation, and which view an address shows.
 
-import { badge, dot, el, fill, freshness, get, linkTo } from "./dom.js";
+import { badge, dot, el, fill, freshness, get, linkTo, missing } from "./dom.js";
 import { showFeatures } from "./features.js";
 import { showOverview } from "./overview.js";
 import { showRaster } from "./raster.js";
@@ -42,6 +42,7 @@ function heading(line) {
     "header.heading",
     el(".title", el("h1", line.name), el("span.kind", line.type), badge(line)),
     description && el("p", description),
+    missing(line),
     el("span.fresh", freshness(line)),
   );
 }

@@ -1,6 +1,6 @@
 // Sources flowing into products, their freshness, and a calendar of days.
 
-import { ago, badge, bytes, counted, el, fill, linkTo, section, whole } from "./dom.js";
+import { ago, badge, bytes, counted, el, fill, linkTo, missing, section, whole } from "./dom.js";
 
 const DAY = 86400000;
 const iso = (time) => new Date(time).toISOString().slice(0, 10);
@@ -23,11 +23,14 @@ export function showOverview({ project, body, signal }) {
 }
 
 function verdict({ lines }) {
-  const count = (state) => lines.filter((line) => line.state === state).length;
+  const count = (state) =>
+    lines.filter((line) => line.state === state || (state === "stale" && line.is_late)).length;
   const words = {
     failed: "failed",
     unknown: "cannot be read",
+    partial: "missing a source",
     stale: "stale",
+    behind: "behind",
     empty: "with no data",
   };
   const found = Object.keys(words).filter(count);
@@ -114,8 +117,7 @@ function card(line) {
     line.reads.length > 0 && el("small.reads", `From ${line.reads.join(", ")}`),
     line.newest && el("small", `Newest ${line.newest.slice(0, 10)}, ${ago(line.age_seconds)}`),
     line.gaps?.length > 0 && el("small.warn", `${counted(line.gaps.length, "day")} missing`),
-    line.missing_sources?.length > 0 &&
-      el("small.warn", `Made without ${line.missing_sources.join(", ")}`),
+    missing(line),
     line.message && line.state !== "ok" && el("small.warn", line.message),
   );
 }

@@ -142,10 +142,9 @@ export async function showRaster(view) {
       fill(reading, el("strong", shown.trim()), el("small", `on ${date}`));
     };
     showPicked();
-    fill(
-      pixel,
-      section(["Pixel", el("small", position(found))], reading, dates.length > 0 && plot),
-    );
+    const lost = `Left out: ${counted(found.damaged.length, "damaged day")}. Run: strandline verify`;
+    const below = [dates.length > 0 && plot, found.damaged.length > 0 && el("small.warn", lost)];
+    fill(pixel, section(["Pixel", el("small", position(found))], reading, below));
     const values = [days, days.map((each) => found.values[each]?.[stretch.band] ?? null)];
     if (dates.length) await chart(plot, signal, { values, areDays: true, onPick: slider.go });
   });
