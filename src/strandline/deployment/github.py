@@ -17,6 +17,7 @@ from strandline.deployment.writing import (
     is_edited,
     project_file,
     rendered,
+    repository_root,
     requirement,
     write_files,
 )
@@ -46,7 +47,7 @@ def deploy(project: Project, force: bool, on: str = "local") -> Deployment:
     if on == "maap":
         settings_of(project)
     file = project_file(project).resolve()
-    root = next((each for each in file.parents if (each / ".git").exists()), file.parent)
+    root = repository_root(file)
     place, folder = file.relative_to(root), root / ".github" / "workflows"
     jobs = staggered(jobs_of(project))
     if not jobs:

@@ -6,15 +6,20 @@ import os
 import re
 import subprocess
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
-from string import Template
 
 import yaml
 
 from strandline import __version__
 from strandline.deployment.settings import Maap
-from strandline.deployment.writing import Deployment, project_file, requirement, write_files
+from strandline.deployment.writing import (
+    Deployment,
+    project_file,
+    rendered,
+    repository_root,
+    requirement,
+    write_files,
+)
 from strandline.errors import ProjectError
 from strandline.project import Project
 from strandline.remote.maap.dps import open_dps, settings_of
@@ -22,10 +27,6 @@ from strandline.remote.reach import require_reachable
 
 _DESCRIPTION = "Runs tasks that Strandline has planned."
 _INPUT = "Written by 'strandline run --on maap'."
-
-
-class _Template(Template):
-    delimiter = "%%"  # Shell and CWL both have their own use for $.
 
 
 def deploy(project: Project, force: bool, register: bool = False) -> Deployment:
@@ -43,9 +44,8 @@ def deploy(project: Project, force: bool, register: bool = False) -> Deployment:
         "memory": settings.memory * 1024,
         "disk": settings.disk * 1024,
     }
-    templates = files("strandline.deployment") / "templates" / "maap"
     texts = {
-        folder / name: _Template((templates / name).read_text("utf-8")).substitute(values)
+        folder / name: rendered(f"maap/{name}", **values)
         for name in ("build.sh", "run.sh", "Dockerfile", "strandline.cwl")
     }
     done = write_files(texts | {folder / "algorithm.yaml": _algorithm(settings, folder)}, force)
@@ -61,7 +61,7 @@ def deploy(project: Project, force: bool, register: bool = False) -> Deployment:
 
 def _algorithm(settings: Maap, folder: Path) -> str:
     """MAAP clones the repository, and looks for the scripts from the folder above the clone."""
-    root = next((each for each in folder.parents if (each / ".git").exists()), folder.parent)
+    root = repository_root(folder)
     clone = str(settings.repository).rstrip("/").rpartition("/")[2].removesuffix(".git")
     scripts = f"{clone}/{folder.relative_to(root).as_posix()}"
     if not re.fullmatch(r"[\w./-]+", scripts):

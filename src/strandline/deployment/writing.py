@@ -50,6 +50,11 @@ def project_file(project: Project) -> Path:
     return project.origin.folder / Path(project.origin.name).name
 
 
+def repository_root(path: Path) -> Path:
+    """With no git repository, the folder that holds `path`."""
+    return next((each for each in path.parents if (each / ".git").exists()), path.parent)
+
+
 def requirement(project: Project, *extras: str) -> str:
     """What pip is given to install Strandline, which is not on PyPI."""
     if project.origin is None or not project.deploy.package:
@@ -88,7 +93,7 @@ class _Template(Template):
     delimiter = "%"  # Shell scripts and workflows are full of `$`.
 
 
-def rendered(template: str, **values: str) -> str:
+def rendered(template: str, **values: object) -> str:
     """A file of `templates`, with each `%name` filled in."""
     text = (Path(__file__).with_name("templates") / template).read_text("utf-8")
     return _Template(text).substitute(values).rstrip() + "\n"

@@ -4,12 +4,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # A fixed place, because a job runs as another user, with another home and another PATH.
-prefix=%%prefix
+prefix=%prefix
 python3 -m venv "$prefix"
 "$prefix/bin/python" -m pip install --no-cache-dir --requirement /dev/stdin <<'END'
-%%requirement
+%requirement
 END
 install -m 755 maap/run.sh "$prefix/bin/strandline-job"
 
 version=$("$prefix/bin/strandline" --version)
-echo "%%name:%%version, $version, built $(date -u +%FT%TZ)" >"$prefix/build-stamp"
+echo "%name:%version, $version, built $(date -u +%%FT%%TZ)" >"$prefix/build-stamp"

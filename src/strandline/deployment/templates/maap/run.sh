@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One job. CWL gives its input as an argument, and a YAML algorithm in _job.json.
 set -euo pipefail
-prefix=%%prefix
+prefix=%prefix
 cat "$prefix/build-stamp" >&2
 
 read_input='import json; print(json.load(open("_job.json"))["params"]["tasks"])'

@@ -1,20 +1,20 @@
 cwlVersion: v1.2
 $namespaces:
   s: https://schema.org/
-s:version: %%version
-s:softwareVersion: %%software
-s:codeRepository: %%repository
+s:version: %version
+s:softwareVersion: %software
+s:codeRepository: %repository
 s:keywords: strandline
 $graph:
   - class: Workflow
-    id: %%name
-    label: %%name
-    doc: %%description
+    id: %name
+    label: %name
+    doc: %description
     inputs:
       tasks:
         type: string
         label: Tasks
-        doc: %%input
+        doc: %input
     outputs:
       out:
         type: Directory
@@ -28,11 +28,11 @@ $graph:
     id: main
     requirements:
       NetworkAccess: {networkAccess: true}
-      ResourceRequirement: {coresMin: %%cores, ramMin: %%memory, outdirMax: %%disk}
+      ResourceRequirement: {coresMin: %cores, ramMin: %memory, outdirMax: %disk}
     hints:
       DockerRequirement:
-        dockerPull: %%image
-    baseCommand: %%prefix/bin/strandline-job
+        dockerPull: %image
+    baseCommand: %prefix/bin/strandline-job
     inputs:
       tasks:
         type: string
