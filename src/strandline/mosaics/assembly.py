@@ -135,12 +135,12 @@ class _Pass:
         for draft, key in keys.items():
             if key not in scenes:
                 try:
-                    own_folder = folder / f"scene-{len(scenes)}"
-                    own_folder.mkdir(parents=True)
+                    if not self._supply.is_local:
+                        folder.mkdir(exist_ok=True)
                     scene = self._surveyed.pop(key, None) or self._open(
                         draft, granule, folder, files
                     )
-                    scene.prepare(own_folder)
+                    scene.prepare(folder / f"scene-{len(scenes)}")
                     scenes[key] = scene
                 except Exception as error:
                     scenes[key] = error
@@ -182,7 +182,8 @@ class _Pass:
 
 
 def _remove(folder: Path, _: object) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _scene_key(draft: Draft, granule: Granule) -> tuple[str, str]:

@@ -26,6 +26,7 @@ from strandline.store import Extent
 BATCH_VALUES = 12 << 20
 """The most values of one band read at once, unless a patch needs more; of many, twice that."""
 
+_TILES_A_THREAD = 32
 _MARKS = Layout((Band("granule"),), "uint32", 0)
 
 
@@ -99,7 +100,7 @@ class Engine:
         if warp.is_aligned:
             by_area = blend = False
         tiles = warp.tiles()
-        patches = warp.patches(filterfalse(self._canvas.is_covered, tiles), by_area)
+        patches = self._patches(warp, list(filterfalse(self._canvas.is_covered, tiles)), by_area)
         stroke = Stroke(reached_grid=bool(patches) or any(map(self._canvas.is_covered, tiles)))
         painted_mark = mark if self._method.provenance else 0
 
@@ -135,6 +136,14 @@ class Engine:
             stroke.jobs.append(ended)
         self._last_jobs |= jobs
         return stroke
+
+    def _patches(self, warp: Warp, tiles: list[Position], by_area: bool) -> list[Patch]:
+        """Near a pole, projecting the meshes takes longer than painting, so threads share it."""
+        if len(tiles) <= _TILES_A_THREAD:
+            return warp.patches(tiles, by_area)
+        shares = (tiles[at : at + _TILES_A_THREAD] for at in range(0, len(tiles), _TILES_A_THREAD))
+        found = self._workers.readers.map(partial(warp.patches, by_area=by_area), shares)
+        return [patch for share in found for patch in share]
 
     def _in_layout(self, values: Array, layout: Layout) -> Array:
         """A scene's values in the mosaic's work type, unpacked if the mosaic is."""

@@ -104,7 +104,10 @@ class Scene(ABC):
         return Window(0, 0, self.height, self.width)
 
     def prepare(self, scratch: Path) -> None:  # noqa: B027
-        """Do slow work, such as unpacking, while the scene before this one is being used."""
+        """Do slow work, such as unpacking, while the scene before this one is being used.
+
+        `scratch` is a folder to make if it is needed. It is deleted afterwards.
+        """
 
     @abstractmethod
     def read(self, window: Window) -> Array:

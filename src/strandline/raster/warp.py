@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -48,9 +49,15 @@ class Patch:
 
 def lattice(window: Window, count: int) -> Points:
     """The columns and rows of `count` x `count` points from edge to edge of a window."""
+    across, down = _shares(count)
+    return window.left + window.width * across, window.top + window.height * down
+
+
+@cache
+def _shares(count: int) -> Points:
     share = np.arange(count) / (count - 1)
-    cols, rows = np.meshgrid(window.left + window.width * share, window.top + window.height * share)
-    return cols, rows
+    across, down = np.meshgrid(share, share)
+    return across, down
 
 
 def project(scene: Scene, crs: str, cols: Array, rows: Array) -> Points:

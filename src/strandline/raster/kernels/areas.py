@@ -166,8 +166,8 @@ def _shape_at(xs: Array, ys: Array, i: int) -> Shape:
 
 @step
 def _is_alike(one: Shape, other: Shape) -> bool:
-    in_x = abs(one[0] - other[0]) + abs(one[2] - other[2]) <= 0.002 * (abs(one[0]) + abs(one[2]))
-    in_y = abs(one[1] - other[1]) + abs(one[3] - other[3]) <= 0.002 * (abs(one[1]) + abs(one[3]))
+    in_x = abs(one[0] - other[0]) + abs(one[2] - other[2]) <= 0.01 * (abs(one[0]) + abs(one[2]))
+    in_y = abs(one[1] - other[1]) + abs(one[3] - other[3]) <= 0.01 * (abs(one[1]) + abs(one[3]))
     return in_x and in_y
 
 

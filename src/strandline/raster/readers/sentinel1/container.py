@@ -65,6 +65,7 @@ class Container:
             chunks = _mapped(Extent(self._zip, start, member.compress_size))
             extent = Extent(self._zip, start, member.file_size)
             if member.compress_type == zipfile.ZIP_DEFLATED:
+                scratch.mkdir(parents=True, exist_ok=True)
                 extent = Extent(scratch / "measurement.tiff", 0, member.file_size)
                 chunks = _inflate(chunks, extent)
             checksum = 0
