@@ -36,9 +36,14 @@ def encode(batch: pa.RecordBatch, jsonb: Container[str]) -> memoryview:
         valid = is_valid(values)
         absent = ~valid if values.null_count else None
         if values.type in (pa.string(), pa.binary()):
-            run.append(np.where(valid, np.diff(unpacked(values)[0]) + (name in jsonb), -1))
+            offsets, data = unpacked(values)
+            sizes = np.diff(offsets)
+            run.append(np.where(valid, sizes + (name in jsonb), -1))
             if name in jsonb:
                 run.append(np.ones(len(batch), np.uint8))  # The version of the format.
+            if absent is None and sizes[0] and (sizes == sizes[0]).all():
+                run.append(data.view(f"V{sizes[0]}"))  # Of one length, they lie as numbers do.
+                continue
             end_run(absent if name in jsonb else None)
             parts.append(values.view(pa.binary()))
         else:
