@@ -3,21 +3,25 @@
 python -m benchmarks.readings upsert [--rows N] [--ways WAY...] [--cases N] [--runs N]
 python -m benchmarks.readings watermarks [--rows N]
 python -m benchmarks.readings memory
+python -m benchmarks.readings short [--rows N]
 
 It starts a PostgreSQL of its own, with default settings. The rivals are in the `benchmarks` extra.
 """
 
 import argparse
+import itertools
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 import strandline
 from benchmarks.harness import measure, print_table
@@ -26,11 +30,12 @@ from strandline.database import open_database
 from strandline.project import Project
 from strandline.series.stored import watermarks
 from strandline.series.tables import Tables
-from strandline.sources.readings import Inventory, Series, ServiceSource, Site
+from strandline.sources.readings import Inventory, Series, ServiceSource, Site, Window
 from tests.support.postgres import running_cluster, server_programs
 
 HOUR = 3_600_000_000
 END = datetime(2024, 1, 1, tzinfo=UTC)
+PRODUCTS = ("summary", "trend", "recency", "exceedance")
 CASES = {"all new": 0, "again, 1% corrected": 0.01, "again, all corrected": 1}
 TABLES = {"strandline": "strandline_observations", "sqlalchemy": "readings", "dlt": "dlt.readings"}
 
@@ -140,8 +145,45 @@ def memory(cluster, options):
     print_table(rows)
 
 
+def short_series(kind, address, wells, folder):
+    """A project of four readings a well, from a service or a file, and its four products."""
+    products = {each: {"type": each, "sources": "wells"} for each in PRODUCTS}
+    products["exceedance"] |= {"limits": {"waterlevel": 9}}
+    source = generated(address, wells, 4, folder).sources["wells"]
+    if kind == "file":
+        rows = source.read(source.inventory().series, Window(source.start, END))
+        pyarrow.csv.write_csv(rows, f"{folder}/wells.csv")
+        source = {"type": "table", "path": f"{folder}/wells.csv"}
+    return Project(database=address, store=folder, sources={"wells": source}, products=products)
+
+
+def short(cluster, options):
+    def steps(kind, address, wells, folder):
+        project = short_series(kind, address, wells, folder)
+        for step, names, flags in (
+            ("load", [], {"sources": True}),
+            ("load again", ["wells"], {"force": True}),
+            ("four products", [], {"only": True}),
+        ):
+            seconds, report = timed(partial(strandline.run, project, names, **flags))
+            assert report.ok, report.failures
+            yield step, seconds
+        with open_database(address) as database:
+            assert database.value("SELECT sum(nrecords) FROM summary") == 4 * wells
+
+    rows = []
+    for kind, database in itertools.product(("service", "file"), ("GeoPackage", "PostGIS")):
+        for wells in (10, options.rows // 40, options.rows // 4):  # The first pays for imports.
+            with cluster.database() as url, tempfile.TemporaryDirectory() as folder:
+                address = url if database == "PostGIS" else f"{folder}/wells.gpkg"
+                row = {"source": kind, "database": database, "series": f"{wells:,}"}
+                row |= steps(kind, address, wells, folder)
+            rows += [row] * (wells > 10)
+    print_table(rows)
+
+
 if __name__ == "__main__":
-    parts = {"upsert": upsert, "watermarks": marks, "memory": memory}
+    parts = {"upsert": upsert, "watermarks": marks, "memory": memory, "short": short}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rows", type=int)
@@ -149,6 +191,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=len(CASES), help="how many of the cases")
     parser.add_argument("--runs", type=int, default=1, help="the median of so many is shown")
     options = parser.parse_args()
-    options.rows = options.rows or (20_000_000 if options.part == "watermarks" else 1_000_000)
+    usual = {"watermarks": 20_000_000, "short": 200_000}
+    options.rows = options.rows or usual.get(options.part, 1_000_000)
     with running_cluster(server_programs()) as cluster:
         parts[options.part](cluster, options)

@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
+import pandas  # noqa: F401  # PyArrow imports it on first use, in whichever way is timed.
 import pyarrow as pa
 import pyarrow.compute as pc
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Given = dict[str, str]
@@ -27,10 +28,16 @@ def given(row: dict[str, Any]) -> Given:
 
 def codes_of(values: pa.Array) -> tuple[NDArray[np.int64], int]:
     """A number for each value that equal values share, and how many numbers there are."""
-    if values.null_count == len(values):
+    if values.null_count == len(values) or _is_constant(values):
         return np.zeros(len(values), np.int64), 1
     encoded = values.dictionary_encode("encode")
     return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)
+
+
+def _is_constant(values: pa.Array) -> bool:
+    """Comparing is several times quicker than hashing."""
+    is_likely = not values.null_count and values[0] == values[-1]
+    return bool(is_likely and pc.all(pc.equal(values, values[0])).as_py())
 
 
 def distinct(table: pa.Table, names: Iterable[str]) -> tuple[list[Given], NDArray[np.int64]]:
@@ -52,6 +59,8 @@ def spread(texts: Sequence[str | None], index: NDArray[np.int64]) -> pa.Array:
     """The text of each row, from that of each distinct row."""
     if not any(texts):
         return pa.nulls(len(index), pa.string())
+    if len(set(texts)) == 1:
+        return pa.repeat(texts[0], len(index))
     return pa.array(texts, pa.string()).take(index)
 
 

@@ -141,6 +141,7 @@ class Tables:
         with database.transaction(lock=VIEW):
             for table in self._all.values():
                 database.ensure(table)
+                database.finish(table.name)  # A commit does so only for users' tables.
             database.index(self.deployments.name, ["site"])
             database.index(self.rejections.name, ["series", "time"])
             if not database.exists(VIEW):

@@ -91,10 +91,13 @@ class Writer:
         )
         columns = quote_all(readings.column_names)
         given = Table("given", {name: READING[name] for name in readings.column_names})
+        # A conflict locks its row, which is a write, even if nothing changes. So look first.
+        same = [f"NOT r.{n} {differs} {f'k.{n}' if n in given.columns else 'NULL'}" for n in rest]
+        found = f"SELECT 1 FROM {{readings}} r WHERE {' AND '.join([_SAME_KEY, *same])} LIMIT 1"
         with database.staged(given, readings.to_batches()) as staging:
             sql = self._tables.sql(
-                f"INSERT INTO {{readings}} AS stored ({columns}) SELECT {columns} FROM {staging} "
-                f"WHERE TRUE ON CONFLICT ({quote_all(READING_KEY)}) "
+                f"INSERT INTO {{readings}} AS stored ({columns}) SELECT {columns} FROM {staging} k "
+                f"WHERE ({found}) IS NULL ON CONFLICT ({quote_all(READING_KEY)}) "
                 f"DO {'NOTHING' if only_missing else action} RETURNING series, time, variant"
             )
             return database.query(sql)
