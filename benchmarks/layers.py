@@ -1,6 +1,6 @@
 """Layers against ogr2ogr (into PostGIS) and pyogrio's Arrow writer (into a GeoPackage).
 
-    python -m benchmarks.layers [points] [polygons] [files] [--scale 10 --alone]
+    python -m benchmarks.layers [points polygons files wide huge tiny] [--scale 10 --alone]
 
 Whole processes are timed, spatial index included, into a new table on a server with
 PostgreSQL's default settings. Both sides' rows are then compared.
@@ -8,6 +8,7 @@ PostgreSQL's default settings. Both sides' rows are then compared.
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,8 @@ with pyogrio.open_arrow(sys.argv[1], **json.loads(sys.argv[3])) as (meta, rows):
     )
 """
 STEP = 100_000
+UNQUOTED = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+CASES = ("points", "polygons", "files", "wide", "huge", "tiny")
 
 
 def write_points(path, count, dice):
@@ -50,21 +53,33 @@ def write_points(path, count, dice):
             }
         )
 
-    options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-    with pyarrow.csv.CSVWriter(path, rows(0, 1).schema, write_options=options) as writer:
+    with pyarrow.csv.CSVWriter(path, rows(0, 1).schema, write_options=UNQUOTED) as writer:
         for first in range(0, count, STEP):
             writer.write(rows(first, min(STEP, count - first)))
 
 
-def write_polygons(path, count, dice):
-    turn = np.arange(9) % 8 * np.pi / 4
-    octagon = np.column_stack([np.cos(turn), np.sin(turn)])
+def write_wide(path, count, dice):
+    """The columns of the points, and then numbers, counts and labels up to 500."""
+    write_points(path, count, dice)
+    table = pyarrow.csv.read_csv(path)
+    for number in range(table.num_columns, 500):
+        values = dice.normal(0, 20, count).round(2) if number % 2 else dice.integers(0, 999, count)
+        if number % 10 == 0:
+            values = dice.choice(["forest", "water", "urban", "crop"], count)
+        table = table.append_column(f"field_{number}", pa.array(values))
+    pyarrow.csv.write_csv(table, path, UNQUOTED)
+
+
+def write_polygons(path, count, dice, corners=8):
+    turn = np.arange(corners + 1) % corners * 2 * np.pi / corners
+    outline = np.column_stack([np.cos(turn), np.sin(turn)])
+    radii = (0.01, 0.1) if corners < 1000 else (1, 9)
     with path.open("w") as out:
         out.write('{"type": "FeatureCollection", "features": [\n')
         for first in range(0, count, STEP):
             size = min(STEP, count - first)
             centres = dice.uniform((-170, -80), (170, 80), (size, 1, 2))
-            rings = (centres + octagon * dice.uniform(0.01, 0.1, (size, 1, 1))).round(6).tolist()
+            rings = (centres + outline * dice.uniform(*radii, (size, 1, 1))).round(6)
             values = dice.normal(400, 20, size).round(3).tolist()
             for number, ring, value in zip(range(first, count), rings, values, strict=False):
                 feature = {
@@ -74,7 +89,7 @@ def write_polygons(path, count, dice):
                         "value": value,
                         "samples": number % 97,
                     },
-                    "geometry": {"type": "Polygon", "coordinates": [ring]},
+                    "geometry": {"type": "Polygon", "coordinates": [ring.tolist()]},
                 }
                 out.write((",\n" if number else "") + json.dumps(feature))
         out.write("\n]}\n")
@@ -90,6 +105,15 @@ def make_inputs(case, folder, scale):
     if case == "polygons":
         write_polygons(folder / "polygons.geojson", count := round(200_000 * scale), dice)
         return f"{count:,} GeoJSON polygons"
+    if case == "wide":
+        write_wide(folder / "wide.csv", count := round(20_000 * scale), dice)
+        return f"{count:,} CSV points of 500 columns"
+    if case == "huge":
+        write_polygons(folder / "huge.geojson", count := round(20 * scale), dice, 500_000)
+        return f"{count:,} GeoJSON polygons of 500,000 vertices"
+    if case == "tiny":
+        write_points(folder / "tiny.csv", 20, dice)
+        return "20 CSV points"
     for number in range(count := round(500 * scale)):
         write_points(folder / f"day_{number:05}.csv", 200, dice)
     return f"{count:,} CSV files of 200 points"
@@ -160,11 +184,12 @@ def race(folder, new_database, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help="points, polygons or files. Default: all")
+    parser.add_argument("cases", nargs="*", help=f"{', '.join(CASES)}. Default: all")
     parser.add_argument("--into", choices=["postgis", "geopackage"], help="default: both")
     parser.add_argument("--scale", type=float, default=1, help="of the inputs' size")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave the rivals out")
+    os.environ["OGR_GEOJSON_MAX_OBJ_SIZE"] = "0"  # GDAL refuses the huge polygons by default.
     arguments, rows = parser.parse_args(), []
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -174,7 +199,7 @@ def main():
             targets["PostGIS"] = stack.enter_context(cluster).database
         if arguments.into != "postgis":
             targets["GeoPackage"] = new_geopackage
-        for case in arguments.cases or ("points", "polygons", "files"):
+        for case in arguments.cases or CASES:
             label = make_inputs(case, root / case, arguments.scale)
             for into, new_database in targets.items():
                 if (case, into) != ("files", "GeoPackage"):

@@ -55,6 +55,6 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("strandline.tabular.delimited.BLOCK_BYTES", 256)
     monkeypatch.setattr("strandline.tabular.table._CELLS_AT_ONCE", 40)
     monkeypatch.setattr("strandline.vector.json_pieces.BLOCK_BYTES", 300)
-    monkeypatch.setattr("strandline.vector.geojson.MANY", 1)
+    monkeypatch.setattr("strandline.vector.geojson.MANY_BYTES", 1)
     monkeypatch.setattr("strandline.vector.spool.MEMORY_BYTES", 500)
-    monkeypatch.setattr("strandline.vector.assembly._LARGE_BYTES", 0)
+    monkeypatch.setattr("strandline.vector.prefetching.LARGE_BYTES", 0)

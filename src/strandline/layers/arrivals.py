@@ -93,6 +93,11 @@ class Intake:
                 self.source.fetch(asset, folder / "fetched" / PurePosixPath(asset.name).name)
                 for asset in file.assets
             ]
+            if file.size > _LARGE and not (load.replaces or unclaimed or only_record):
+                with ThreadPoolExecutor(1) as pool:  # Nothing waits on what the content is.
+                    hashed = pool.submit(_digest, paths)
+                    features = self._read(file, paths[0], folder / "rows", verbatim)
+                    return Arrival(load, hashed.result(), features)
             digest = _digest(paths)
             if not load.replaces and not load.is_forced:
                 load = replace(load, replaces=self._claim(file, digest, unclaimed))

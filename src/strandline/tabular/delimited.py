@@ -164,12 +164,14 @@ class Delimited(Table):
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         encoding = self.options.encoding
+        # Each column of each block has a fixed cost, so a wide file needs more rows at once.
+        block = BLOCK_BYTES * min(1 + len(self.names) // 128, 8)
         with pa.OSFile(str(self.path)) as file:
             options = {
                 "read_options": pa.csv.ReadOptions(
                     column_names=self.names,
                     skip_rows=self._skip,
-                    block_size=BLOCK_BYTES,
+                    block_size=block,
                     use_threads=False,
                     encoding="utf8" if encoding in (None, "utf-8-sig") else encoding,
                 ),
@@ -182,7 +184,7 @@ class Delimited(Table):
                     strings_can_be_null=True,
                 ),
             }
-            if file.size() <= BLOCK_BYTES:
+            if file.size() <= block:
                 yield from pa.csv.read_csv(file, **options).to_batches()
                 return
         yield from pa.csv.open_csv(pa.OSFile(str(self.path)), **options)

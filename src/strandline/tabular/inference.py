@@ -18,6 +18,7 @@ Origin = ColumnType | Literal["unparsed", "string"]
 """What a file says of some values: their type; nothing, as in delimited text (`unparsed`); or
 that they are no numbers but may be times, as in JSON (`string`)."""
 
+_NUMBERS: tuple[ColumnType, ...] = ("int", "float")
 _TIMES: tuple[ColumnType, ...] = ("date", "timestamp", "timestamptz", "time")
 _LADDER: tuple[ColumnType, ...] = ("int", "float", "bool", *_TIMES, "json", "binary", "text")
 _PARSED: dict[Origin, tuple[ColumnType, ...]] = {
@@ -72,9 +73,11 @@ class Inference:
         if self.kind == "text":
             return as_text(column), {}
         # Most files are neither padded nor marked, and tidying costs as much as parsing.
-        known = self.kind in _PARSED.get(origin, ())
-        if known and (parsed := parse(values, self.kind, self.spelling)) is not None:
-            return parsed, {}
+        for kind in _NUMBERS if self.kind == "empty" else (self.kind,):
+            known = kind in _PARSED.get(origin, ())
+            if known and (parsed := parse(values, kind, self.spelling)) is not None:
+                self._become(kind)
+                return parsed, {}
         tidied = tidy(values) if origin == "unparsed" else values
         marks = 0
         if tidied.null_count > values.null_count:

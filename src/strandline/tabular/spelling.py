@@ -155,12 +155,14 @@ def _has_codes(text: pa.Array, sample: str) -> bool:
     lettered = data.max() >= ord("E") and not (data == ord(".")).any()
     if lettered and pc.any(pc.match_substring_regex(text, r"^\d+E\d+$")).as_py():
         return True
-    starts = offsets[:-1][np.diff(offsets) > 1]
-    one, two = data[starts], data[starts + 1]
-    zero = ord("0")
-    suspect = (one == zero) & (two != ord(".")) | (one == ord("+"))
-    signed = starts[(one == ord("-")) & (two == zero)]
-    if not suspect.any() and (data.take(signed + 2, mode="clip") == ord(".")).all():
+    # The pattern is slow, so first look for a value that starts with a plus or a needless zero.
+    starts, zero = offsets[:-1], ord("0")
+    one = data.take(starts, mode="clip")
+    digits = starts + (one == ord("-"))
+    zeros = np.flatnonzero(data.take(digits, mode="clip") == zero)
+    after = digits[zeros] + 1
+    is_padded = (after < offsets[zeros + 1]) & (data.take(after, mode="clip") != ord("."))
+    if not is_padded.any() and not (one == ord("+")).any():
         return False
     return bool(pc.any(pc.match_substring_regex(text, _CODE)).as_py())
 

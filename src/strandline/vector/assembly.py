@@ -17,11 +17,13 @@ import pyarrow.compute as pc
 from strandline.errors import LayerError, TableError
 from strandline.settings import suggest
 from strandline.tabular.arrays import Numbers, from_numpy, holding
+from strandline.tabular.geometries import type_codes
 from strandline.tabular.inference import Inference, as_text
 from strandline.tabular.table import distinct
 from strandline.vector import ogr_sql, wkb
 from strandline.vector.features import FORMATS, GEOMETRY, ColumnType, Features, Reading, arrow_type
 from strandline.vector.geometry import Shaper
+from strandline.vector.prefetching import prefetched
 from strandline.vector.projection import Projection, names_a_path
 from strandline.vector.rejects import Rejects
 from strandline.vector.source import LONLAT, Chunk, Source
@@ -38,7 +40,6 @@ _SOURCES = {
     "flatgeobuf": "ogr:FlatGeobuf",
 }
 _LISTED = 5  # Rows named in one message.
-_LARGE_BYTES = 4 << 20
 
 
 def assemble(
@@ -77,16 +78,15 @@ def _key(name: str) -> str:
 
 
 def _chunks(source: Source) -> Iterator[Chunk]:
-    """In a large file, the next chunk is parsed while this one is converted."""
-    chunks = source.chunks()
-    if source.path.stat().st_size < _LARGE_BYTES:
-        yield from chunks
-        return
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, chunks, None)
-        while (chunk := coming.result()) is not None:
-            coming = pool.submit(next, chunks, None)
-            yield chunk
+    """In a large file, later chunks and their geometries are made while this one is converted."""
+
+    def started(chunk: Chunk) -> Chunk:
+        if callable(chunk.geometry):
+            chunk.geometry = pool.submit(chunk.geometry).result
+        return chunk
+
+    with ThreadPoolExecutor(2) as pool:
+        yield from prefetched(map(started, source.chunks()), source.path, depth=2)
 
 
 def _filled(values: pa.Array | None, kind: ColumnType, size: int) -> pa.Array:
@@ -139,7 +139,8 @@ class _Pass:
             batch = batch.filter(from_numpy(kept))
         if len(batch):
             self.count += len(batch)
-            self.codes.update(np.flatnonzero(np.bincount(wkb.codes(batch.columns[-1]))).tolist())
+            codes = np.flatnonzero(np.bincount(type_codes(batch.columns[-1])))
+            self.codes.update(codes[codes > 0].tolist())
             self.spool.add(batch)
 
 
@@ -177,7 +178,7 @@ class _Assembly:
 
     def run(self) -> Features:
         while self.reading.where:  # A condition can only be judged on the final types.
-            for chunk in _chunks(self.source):
+            for chunk in prefetched(self.source.chunks(), self.source.path):
                 self._convert(chunk)
             if self._settled():
                 break

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from itertools import chain, repeat
 from pathlib import Path
@@ -21,17 +22,20 @@ from msgspec import Raw
 from strandline.errors import LayerError
 from strandline.tabular.arrays import binaries
 from strandline.tabular.delimited import not_text, text_lines
+from strandline.tabular.geometries import type_codes
 from strandline.tabular.table import distinct
 from strandline.vector import wkb
 from strandline.vector.attributes import from_values
 from strandline.vector.features import Reading
 from strandline.vector.json_pieces import Piece, pieces
+from strandline.vector.prefetching import prefetched
 from strandline.vector.source import LONLAT, Chunk, Source
 
-MANY = 2000
-"""From this many geometries on, DuckDB repays its import."""
+MANY_BYTES = 1 << 20
+"""From a file of this size on, DuckDB repays its import."""
 
 _OWN_ID = "\0id"
+_CONNECTING = threading.Lock()
 _NULL = Raw(b"null")
 _TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*")|\bNaN\b')
 _FOUR_NUMBERS = r"\[[^\[\]]*,[^\[\]]*,[^\[\]]*,"
@@ -70,6 +74,7 @@ class GeoJson(Source):
         super().__init__(path, name, reading, scratch)
         self.crs = LONLAT
         self.renamed[_OWN_ID] = "id"
+        self._is_large = path.stat().st_size >= MANY_BYTES
         self._stated: str | None = None
         self._keys: dict[str, None] = {}
 
@@ -88,8 +93,8 @@ class GeoJson(Source):
 
     def chunks(self) -> Iterator[Chunk]:
         count, found = 0, False
-        with self._open() as file:
-            for piece in pieces(file):
+        with self._open() as file, closing(prefetched(pieces(file), self.path, 2)) as cut:
+            for piece in cut:
                 try:
                     objects = self._decode(piece)
                     found = found or bool(objects)
@@ -207,7 +212,7 @@ class GeoJson(Source):
         columns = {} if ids.origin == "empty" else {_OWN_ID: ids}
         columns |= {key: from_values(list(map(dict.get, rows, repeat(key)))) for key in keys}
         texts = [feature.geometry for feature in features]
-        geometry = partial(self._geometries, texts, faults)
+        geometry = partial(self._geometries, binaries(texts), faults)
         return Chunk(columns, geometry, start + np.arange(len(texts)), faults, texts.__getitem__)
 
     def _properties(self, features: list[_Feature], faults: dict[int, str]) -> list[dict[str, Any]]:
@@ -226,17 +231,17 @@ class GeoJson(Source):
                         faults[row] = "its properties are not an object. Correct them."
         return rows
 
-    def _geometries(self, texts: list[Raw], faults: dict[int, str]) -> pa.Array:
-        if len(texts) >= MANY and (encoded := _convert_many(texts)) is not None:
+    def _geometries(self, texts: pa.Array, faults: dict[int, str]) -> pa.Array:
+        if self._is_large and (encoded := _convert_many(texts)) is not None:
             return encoded
         values: list[bytes | None] = []
-        for row, text in enumerate(texts):
+        for row, text in enumerate(texts.to_pylist()):
             try:
                 geometry = msgspec.json.decode(text)
                 values.append(None if geometry is None else wkb.from_geojson(geometry))
             except ValueError as error:
                 values.append(None)
-                shown = " ".join(bytes(text)[:400].decode(errors="replace").split())[:80]
+                shown = " ".join(text[:400].decode(errors="replace").split())[:80]
                 faults[row] = f"the geometry is malformed ({error}): {shown}. Correct it."
             else:
                 if geometry and geometry.get("crs") is not None:
@@ -302,20 +307,22 @@ def _duckdb() -> Any:
     return duckdb.connect(config={**dict.fromkeys(closed, False), "threads": 1})
 
 
-def _convert_many(texts: list[Raw]) -> pa.Array | None:
+def _convert_many(texts: pa.Array) -> pa.Array | None:
     """None if any geometry is bad, or has what DuckDB would drop: a CRS or a fourth number."""
     import duckdb
 
-    column = binaries(texts).view(pa.string())
+    column = texts.view(pa.string())
     if pc.any(pc.match_substring_regex(column, '"(crs|geometries)"')).as_py():
         return None
     stream = pa.table([column], names=["text"]).__arrow_c_stream__()
     try:
-        with _duckdb().cursor() as cursor:
+        with _CONNECTING:
+            connection = _duckdb()
+        with connection.cursor() as cursor:
             query = "st_aswkb(st_geomfromgeojson(nullif(text, 'null')))"
             encoded = cursor.from_arrow(stream).project(query).to_arrow_table()[0].combine_chunks()
     except duckdb.Error:
         return None
-    if (wkb.codes(encoded) > 1000).any():
+    if (type_codes(encoded) > 1000).any():
         return None if pc.any(pc.match_substring_regex(column, _FOUR_NUMBERS)).as_py() else encoded
     return encoded

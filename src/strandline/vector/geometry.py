@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from strandline.tabular.arrays import Numbers, binaries, packed, unpacked
+from strandline.tabular.arrays import Numbers, binaries, packed, unpacked, without
+from strandline.tabular.geometries import simple_bounds
 from strandline.vector import wkb
 from strandline.vector.features import Reading
 from strandline.vector.projection import Projection
@@ -100,15 +102,22 @@ class Shaper:
     def _shapes(self, chunk: Chunk, encoded: pa.Array) -> tuple[pa.Array, set[int]]:
         import shapely
 
-        raw = np.array(encoded.to_pylist(), object)
-        shapes, mended = self._decode(chunk, raw)
-        self._check_range(chunk, *shapely.bounds(shapes).T)
+        is_kept = self.writes_iso and not self.reading.dimensions
+        boxes = simple_bounds(encoded) if is_kept else np.full((len(encoded), 4), np.nan)
+        # What could be measured is well-formed, so GEOS need see only the rest.
+        is_simple = ~np.isnan(boxes[:, 0])
+        shapes, mended = np.full(len(encoded), None), np.zeros(len(encoded), bool)
+        if not is_simple.all():
+            raw = np.array(without(encoded, is_simple).to_pylist(), object)
+            shapes, mended = self._decode(chunk, raw)
+            boxes[~is_simple] = shapely.bounds(shapes[~is_simple])[:, [0, 2, 1, 3]]
+        self._check_range(chunk, *boxes.T[[0, 2, 1, 3]])
         if self.reading.dimensions:
             shapes = shapely.force_2d(shapes) if self.reading.dimensions == "XY" else _xyz(shapes)
-        if not self.writes_iso or self.reading.dimensions or mended.any():
-            encoded = _encode(shapes)
+        if not is_kept or mended.any():
+            encoded = pc.coalesce(_encode(shapes), without(encoded, ~is_simple))
         if self.projection.transformer:
-            encoded = self._move(chunk, encoded, shapes)
+            encoded = self._move(chunk, encoded, shapely.is_missing(shapes) & ~is_simple)
         if self.reading.make_valid:
             # After the transform, which can itself fold a ring.
             encoded, invalid = self._repair(chunk, encoded)
@@ -140,12 +149,9 @@ class Shaper:
                     chunk.faults[row] = f"the geometry is malformed ({reason}). {fix}."
         return shapes, mended
 
-    def _move(self, chunk: Chunk, encoded: pa.Array, shapes: Any) -> pa.Array:
+    def _move(self, chunk: Chunk, encoded: pa.Array, bad: Numbers) -> pa.Array:
         """Overwrite x and y where they lie, which leaves all else as it was."""
-        import shapely
-
         offsets, data = unpacked(encoded)
-        bad = shapely.is_missing(shapes)
         within = [
             [] if skip else wkb.position_offsets(value)
             for value, skip in zip(encoded.to_pylist(), bad, strict=True)

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 _NEXT_ITEM = re.compile(rb"\s*,\s*(?=\{)")
 
 

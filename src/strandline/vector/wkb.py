@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from strandline.tabular.arrays import Numbers, packed, unpacked
+from strandline.tabular.arrays import packed
 from strandline.vector.source import Points
 
 TYPES = (
@@ -41,14 +41,6 @@ def from_points(points: Points) -> pa.Array:
     if sizes.sum() != len(data):
         data = data.reshape(len(rows), -1)[np.arange(rows.itemsize) < sizes[:, None]]
     return packed(pa.binary(), sizes, data, valid)
-
-
-def codes(geometries: pa.Array) -> Numbers:
-    """The type code of each geometry that is not null."""
-    offsets, data = unpacked(geometries.drop_null() if geometries.null_count else geometries)
-    starts = offsets[:-1]
-    found: Numbers = data[starts + 1] + data[starts + 2].astype(np.int32) * 256
-    return found
 
 
 def code(geometry: bytes) -> int:
