@@ -89,3 +89,11 @@ def test_help_and_idle_runs_do_not_load_the_engine(workspace):
         ).stderr
         assert "typer" in imports
         assert unwanted not in imports
+
+
+def test_a_missing_source_is_one_failure_and_is_always_named(workspace):
+    workspace.write(sources={"lab": {"type": "table", "path": "absent"}})
+    assert workspace.cli("run").stdout == "lab  1 failed\n"
+    planned = workspace.cli("plan", "--parcels")
+    assert planned.returncode == 1
+    assert "absent does not exist" in planned.stderr

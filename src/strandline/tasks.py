@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from strandline.context import Context
 
+EXPORT, PUBLISH, PURGE = ANNOUNCING = ("export", "publish", "purge")
+"""Actions that pass a product on, and change nothing in it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Task:
@@ -71,8 +74,9 @@ class Plan:
         return not self.errors
 
     def ids_for(self, *products: str) -> tuple[str, ...]:
-        """The tasks so far that touch any of these products."""
-        return tuple(task.id for task in self.tasks if set(task.products) & set(products))
+        """The tasks so far that may change any of these products."""
+        changing = (task for task in self.tasks if task.action not in ANNOUNCING)
+        return tuple(task.id for task in changing if set(task.products) & set(products))
 
     def current(self) -> list[str]:
         """The products that need nothing."""
@@ -137,6 +141,12 @@ class Report:
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.status == "failed"]
+
+    @property
+    def planning_errors(self) -> list[Remark]:
+        """Those that no task met again."""
+        met = {Remark(failure.product, failure.message) for failure in self.failures}
+        return [error for error in self.plan.errors if error not in met]
 
     @property
     def ok(self) -> bool:

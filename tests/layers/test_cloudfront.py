@@ -119,3 +119,22 @@ def test_derived_tables_share_the_one_purge(workspace, cdn, database_address, wi
         actions = [task.action for task in workspace.plan().tasks]
         assert (actions.count("purge"), actions[-1]) == (1, "purge")
         assert (workspace.run().ok, len(cdn.purges), workspace.steps()) == (True, count, [])
+
+
+def test_nothing_waits_for_the_purge(workspace, cdn, database_address):
+    write_points(workspace.folder / "one/a.csv", "first")
+    layer = {"type": "layer", "source": {"type": "files", "path": "one"}, "export": ["geojson"]}
+    query = "SELECT name, 0 AS longitude, 0 AS latitude FROM one"
+    copy = {"type": "sql", "query": query, "reads": "one", "sources": "lab"}
+    workspace.write(
+        database=database_address,
+        cloudfront={"id": DISTRIBUTION, "url": cdn.url},
+        sources={"lab": LAB},
+        products={"one": layer, "copy": copy},
+    )
+    Water(workspace, database_address).readings([reading("a", "2024-01-01", 1)])
+    earlier = set()
+    for task in workspace.plan():
+        assert set(task.after) <= earlier
+        earlier.add(task.id)
+    assert (workspace.run().failures, len(cdn.purges)) == ([], 1)

@@ -111,6 +111,7 @@ def plan(
             replace_foreign=replace_foreign,
         )
         if parcels:
+            show.LogLines().planned(planned)
             print(*(strandline.pack(task, planned.context) for task in planned), sep="\n")
             raise typer.Exit(0 if planned.ok else 1)
     show.plan(planned, as_json)

@@ -61,7 +61,7 @@ def report(result: Report, as_json: bool, advice: str = "") -> None:
         counts: dict[str, Counter[str]] = {name: Counter() for name in result.plan.products}
         for outcome in result.outcomes:
             counts[outcome.product][outcome.status] += 1
-        for error in result.plan.errors:
+        for error in result.planning_errors:
             counts[error.product]["failed"] += 1
         table(
             [

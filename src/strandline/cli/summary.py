@@ -22,7 +22,7 @@ def summarise(report: Report) -> None:
 
 def markdown(report: Report) -> str:
     plan = report.plan
-    rows = [(error.product, "plan", "failed", error.message) for error in plan.errors]
+    rows = [(error.product, "plan", "failed", error.message) for error in report.planning_errors]
     for result in report.results:
         task = f"{result.task.action} {result.task.key}"
         for outcome in result.outcomes:
@@ -31,7 +31,7 @@ def markdown(report: Report) -> str:
     rows += [(note.product, "plan", "note", note.message) for note in plan.notes]
     rows += [(name, "", "up to date", "") for name in plan.current()]
     rows.sort(key=lambda row: row[2] != "failed")
-    failures = len(plan.errors) + len(report.failures)
+    failures = sum(row[2] == "failed" for row in rows)
     lines = [f"### Strandline: {f'{failures:,} failed' if failures else 'nothing failed'}", ""]
     lines += ["| Name | Task | Result | Details |", "|---|---|---|---|"]
     room = _MOST_BYTES

@@ -12,7 +12,7 @@ from strandline.layers.listing import offer_to
 from strandline.layers.writing import Tally, Writer
 from strandline.publishing import cloudfront
 from strandline.scratch import scratch_folder
-from strandline.tasks import Outcome, Task, counted
+from strandline.tasks import PURGE, Outcome, Task, counted
 
 if TYPE_CHECKING:
     from strandline.context import Context
@@ -68,5 +68,5 @@ def _summary(tally: Tally, has_indexed: bool) -> str:
 
 ACTIONS: dict[str, Callable[[Mapping[str, Layer], Task, Context], list[Outcome]]] = {
     "load": load,
-    cloudfront.ACTION: cloudfront.purge,
+    PURGE: cloudfront.purge,
 }

@@ -13,13 +13,12 @@ from pydantic import Field, field_validator, model_validator
 from strandline.errors import StrandlineError
 from strandline.extras import require
 from strandline.settings import Settings, fingerprint, invalid
-from strandline.tasks import Outcome, Plan, Remark, Task, some_of
+from strandline.tasks import PURGE, Outcome, Plan, Remark, Task, some_of
 
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.publishing.settings import Published
 
-ACTION = "purge"
 _REFUSALS = {
     "AccessDenied": "the credentials need cloudfront:CreateInvalidation on it.",
     "NoSuchDistribution": "there is no such distribution. Check the id and the account.",
@@ -73,7 +72,7 @@ def plan_purge(products: Mapping[str, Published], plan: Plan) -> None:
     """
     declared: Mapping[str, Any] = plan.context.project.products
     wanted = [name for name in products if products[name].invalidate_cloudfront]
-    for earlier in [task for task in plan.tasks if task.action == ACTION]:
+    for earlier in [task for task in plan.tasks if task.action == PURGE]:
         plan.tasks.remove(earlier)
         wanted = [*earlier.products, *wanted]
     changing = [name for name in wanted if plan.ids_for(name)]
@@ -98,7 +97,7 @@ def plan_purge(products: Mapping[str, Published], plan: Plan) -> None:
     if due := tuple(name for name in stale if stale[name] or name in changing):
         tables = sorted({table for name in due for table in stale[name]})
         reason = "tables will change" if changing else f"not purged since {some_of(tables)} changed"
-        plan.tasks.append(Task(due, ACTION, distribution.id, reason, after=plan.ids_for(*due)))
+        plan.tasks.append(Task(due, PURGE, distribution.id, reason, after=plan.ids_for(*due)))
 
 
 def purge(products: Mapping[str, Published], task: Task, context: Context) -> list[Outcome]:

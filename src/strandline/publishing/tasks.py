@@ -10,13 +10,13 @@ from strandline.errors import StrandlineError, explain
 from strandline.product import planning_for
 from strandline.publishing.settings import Format, Published
 from strandline.settings import fingerprint
-from strandline.tasks import Outcome, Plan, Task, some_of
+from strandline.tasks import EXPORT, PUBLISH, Outcome, Plan, Task, some_of
 
 if TYPE_CHECKING:
     from strandline.context import Context
     from strandline.database.schema import Stamp
 
-EXPORT, PUBLISH = ACTIONS = ("export", "publish")
+ACTIONS = (EXPORT, PUBLISH)
 ENDINGS: dict[Format, str] = {
     "geojson": "geojson",
     "geoparquet": "parquet",

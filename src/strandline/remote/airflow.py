@@ -18,7 +18,7 @@ from pydantic import Field, PositiveInt, TypeAdapter
 import strandline
 from strandline.errors import StrandlineError
 from strandline.settings import Settings
-from strandline.tasks import Observer, Plan, Result, Task
+from strandline.tasks import ANNOUNCING, Observer, Plan, Result, Task
 
 if TYPE_CHECKING:
     from strandline.project import Project
@@ -28,7 +28,7 @@ log = logging.getLogger("airflow.task")
 STAGES = ("build", "derive", "publish")
 MOST_BATCHES = 1024
 """Airflow's default `max_map_length`."""
-_PUBLISHING = {"catalog", "purge", "export", "publish"}
+_PUBLISHING = {"catalog", *ANNOUNCING}
 
 
 class Request(Settings):

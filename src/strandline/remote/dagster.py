@@ -12,13 +12,13 @@ from strandline.extras import require
 from strandline.health.freshness import Line, status
 from strandline.planning import plan
 from strandline.project import Project, load_project
-from strandline.publishing.tasks import ACTIONS, EXPORT, PUBLISH
+from strandline.publishing.tasks import ACTIONS
 from strandline.running import run
 from strandline.series.asks import Ask, project_asks
 from strandline.series.orders import task_key
 from strandline.series.planning import plan_sources
 from strandline.sources.base import Source
-from strandline.tasks import Observer, Outcome, Plan, Result, Task
+from strandline.tasks import EXPORT, PUBLISH, Observer, Outcome, Plan, Result, Task
 
 require("dagster", "Making Dagster's definitions")
 import dagster as dg  # noqa: E402

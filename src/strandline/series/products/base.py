@@ -20,6 +20,7 @@ from strandline.sources.areas import DeclaredArea
 from strandline.sources.base import SourceReference
 from strandline.sources.readings import Texts, parameter_name
 from strandline.tabular.types import ColumnType
+from strandline.tasks import PURGE
 
 if TYPE_CHECKING:
     from strandline.context import Context
@@ -108,7 +109,7 @@ class Derived(Published):
     def execute(cls, products: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:
         if task.action in publishing.ACTIONS:
             return publishing.publish(products, task, context)
-        if task.action == cloudfront.ACTION:
+        if task.action == PURGE:
             return cloudfront.purge(products, task, context)
         from strandline.series.products.building import build
 
