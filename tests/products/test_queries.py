@@ -45,6 +45,8 @@ def test_a_query_follows_its_file_and_the_products_that_it_reads(water):
         ("SELECT site FROM strandline_observations", "must return longitude and latitude"),
         (f"{PLACE}, site, site FROM strandline_observations", "'site' is taken"),
         (f"{PLACE}, depth FROM strandline_observations", "depth"),
+        ("SELECT 35 AS longitude, -106.5 AS latitude", "not swapped"),
+        ("SELECT 400000 AS longitude, 0 AS latitude", "WGS84 degrees"),
     ],
 )
 def test_a_bad_query_changes_nothing(water, query, said):

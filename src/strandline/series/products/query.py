@@ -115,6 +115,8 @@ class Query(WholeProduct):
             spool.seek(0)
             for _ in range(chunks):
                 found = [_with_text(row, texts) for row in pickle.load(spool)]
+                for row in found:
+                    _check_place(row[x], row[y])
                 try:
                     draft.add_rows((point(row[x], row[y]), *row) for row in found)
                 except (ValueError, TypeError, NotImplementedError) as error:
@@ -141,6 +143,14 @@ def _names(given: Sequence[str], taken: Sequence[str]) -> list[str]:
     if not {"longitude", "latitude"} <= set(names):
         raise DatabaseError("the query must return longitude and latitude, which may be null.")
     return names
+
+
+def _check_place(longitude: float | None, latitude: float | None) -> None:
+    if abs(longitude or 0) > 360 or abs(latitude or 0) > 90:
+        raise DatabaseError(
+            f"the query gives longitude {longitude} and latitude {latitude}, which is not on "
+            "Earth. Return WGS84 degrees, and check that the two are not swapped."
+        )
 
 
 def _kind(value: Any) -> ColumnType:
