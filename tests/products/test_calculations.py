@@ -184,9 +184,50 @@ def test_limits_can_be_overridden_and_added(water):
     assert fields(row, "nitrate nitrate_units") == (approx(48.697), "mg/L as NO3")
 
 
+def test_a_limit_may_give_its_basis_in_its_unit(water):
+    rows = [reading("a", "2020-01-01", "11 mg/L as N", "nitrate")]
+    [row] = water.make(rows, "exceedance", limits={"nitrate": {"max": 45, "unit": "mg/L as NO3"}})
+    found = fields(row, "nitrate nitrate_units nitrate_exceeds")
+    assert found == (approx(48.697), "mg/L as NO3", True)
+
+
+def test_another_spelling_of_the_unit_keeps_the_rest_of_a_built_in_limit(water):
+    rows = [reading("a", "2020-01-01", 3, "fluoride")]
+    rows += [reading("a", "2020-01-01", 5, "ph", unit="SU")]
+    limits = {"fluoride": {"max": 3.5, "unit": "mg/l"}, "ph": {"max": 9, "unit": "SU"}}
+    [row] = water.make(rows, "exceedance", limits=limits)
+    assert row["secondary_exceeded_analytes"] == "fluoride, ph"
+    [row] = water.make(rows, "exceedance", limits={"fluoride": {"max": 3500, "unit": "ug/L"}})
+    assert "fluoride_smcl" not in row
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"limits": {"arsnic": 0.005}}, "applies to no reading. Did you mean 'arsenic'?"),
+        ({"fraction": "disolved"}, "fraction 'disolved'. Did you mean 'dissolved'?"),
+        ({"type": "summary", "parameter": "Arsenic, total"}, "every fraction of 'arsenic'"),
+        ({"limits": {"arsenic": 0.005}, "fraction": "dissolved"}, None),
+    ],
+)
+def test_a_setting_that_misses_the_readings_is_pointed_out(water, settings, said):
+    water.readings([reading("a", "2020-01-01", 0.007, "arsenic", fraction="dissolved")])
+    water.declare(made={"type": "exceedance"} | settings)
+    notes = water.run().outcomes[-1].notes
+    assert [said in note for note in notes] == ([True] if said else [])
+
+
 @pytest.mark.parametrize(
     ("products", "said"),
     [
+        (
+            {"x": {"type": "exceedance", "limits": {"arsenic": {"max": 10, "unit": "ugl"}}}},
+            "limits.arsenic: 'ugl' cannot be converted",
+        ),
+        (
+            {"x": {"type": "exceedance", "limits": {"nitrate": {"max": 10, "basis": "P"}}}},
+            "nitrate as P cannot be converted",
+        ),
         ({"x": {"type": "exceedance", "parameter": "boron"}}, "no limit for 'boron'"),
         ({"x": {"type": "trend", "sources": ["lib"]}}, "Did you mean 'lab'"),
         ({"a-b": "trend", "a_b": "summary"}, "writes the table a_b too"),

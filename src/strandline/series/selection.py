@@ -12,7 +12,7 @@ from strandline.database.schema import quote_all
 from strandline.series.asks import Ask, asks_of, project_asks
 from strandline.series.stored import Stored, StoredSeries, StoredSite, among, inside, watermarks
 from strandline.series.tables import READING, SITE, Tables
-from strandline.series.units import usual_name
+from strandline.series.units import named_fraction, usual_name
 from strandline.settings import fingerprint, suggest
 
 if TYPE_CHECKING:
@@ -65,6 +65,12 @@ class Selection:
             if others and not {name, usual_name(name)} & held
         ]
         """Notes on parameters that the files may have under another name."""
+        self.unmatched += [
+            f"'{name}' selects every fraction of '{usual_name(name)}', and not only the "
+            f"{fraction}. Set 'fraction', or filter on that column."
+            for name in need.parameters
+            if (fraction := named_fraction(name)) and name not in held and usual_name(name) in held
+        ]
 
     @cached_property
     def _newest(self) -> dict[int, datetime]:

@@ -12,6 +12,7 @@ from strandline.errors import explain
 from strandline.scratch import scratch_folder
 from strandline.series.products.base import Derived, SiteProduct, WholeProduct
 from strandline.series.products.standing import Readings, metadata_for, stored_metadata, why_rebuild
+from strandline.settings import suggest
 from strandline.tasks import Outcome, counted
 
 if TYPE_CHECKING:
@@ -102,8 +103,10 @@ def _fill_together(
     for product, draft in pairs:
         draft.columns = SITE | product.columns(list(product.parameter) or stored)
     samples = any(product.per_sample for product, _ in pairs)
+    fractions: set[str | None] = set()
     with closing(scan(context.database, selection.series, samples=samples)) as chunks:
         for sites in chunks:
+            fractions.update(each.of.fraction for site in sites for each in site if len(each))
             for product, draft in pairs:
                 try:
                     if not draft.error:
@@ -112,6 +115,17 @@ def _fill_together(
                     draft.error = error
     for product, draft in pairs:
         draft.notes += product.notes(draft, stored)
+        draft.notes += _unmatched(product.fraction, fractions)
+
+
+def _unmatched(wanted: Sequence[str], found: set[str | None]) -> list[str]:
+    stated = sorted(filter(None, found))
+    return [
+        f"no reading has the fraction '{name}'. "
+        + (suggest(name, stated) if stated else "None states one, so remove 'fraction'.")
+        for name in wanted
+        if found and name not in found
+    ]
 
 
 def _rows(

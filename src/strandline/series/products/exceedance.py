@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from strandline.series.products.base import Columns, Row, SiteProduct
 from strandline.series.products.limits import EPA, Limit, exceeds, factor, with_built_in
 from strandline.series.units import DEPTH, ELEVATION
-from strandline.settings import invalid
+from strandline.settings import invalid, suggest
 from strandline.sources.readings import parameter_name
 from strandline.tasks import some_of
 
@@ -76,7 +76,12 @@ class Exceedance(SiteProduct):
     def notes(self, draft: Draft, parameters: list[str]) -> list[str]:
         unjudged = [name for name in parameters if name not in (*self.all_limits, DEPTH, ELEVATION)]
         advice = "Add 'limits', or map them to our names under the source's 'parameters'."
-        return [f"no limit, so no verdict, for {some_of(unjudged)}. {advice}"] if unjudged else []
+        notes = [f"no limit, so no verdict, for {some_of(unjudged)}. {advice}"] if unjudged else []
+        return notes + [
+            f"the limit for '{name}' applies to no reading. {suggest(name, parameters)}"
+            for name in self.limits
+            if parameters and name not in parameters
+        ]
 
     def rows(self, records: list[Record]) -> Iterator[Row]:
         limits = self.all_limits

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
+from strandline.series.units import UnconvertibleError, conversion, is_chemistry
 from strandline.settings import Settings, invalid
 
 if TYPE_CHECKING:
@@ -72,8 +73,6 @@ EPA: dict[str, dict[str, Any]] = {
 @cache
 def factor(parameter: str, kind: Kind, limit: Limit) -> float | None:
     """What turns such readings into the limit's unit and basis. None if nothing is known to."""
-    from strandline.series.units import UnconvertibleError, conversion
-
     try:
         stored = conversion(
             parameter, limit.unit or kind.unit, basis=limit.basis or kind.basis, datum=kind.datum
@@ -86,9 +85,21 @@ def factor(parameter: str, kind: Kind, limit: Limit) -> float | None:
 def with_built_in(parameter: str, limit: Limit) -> Limit:
     """What a declared limit leaves out is the EPA's, but for numbers in another unit or basis."""
     usual, own = EPA.get(parameter, {}), limit.model_dump(exclude_unset=True)
-    if any(own.get(key, usual.get(key)) != usual.get(key) for key in ("unit", "basis")):
-        usual = {key: value for key, value in usual.items() if key not in ("min", "max", "smcl")}
+    if is_chemistry(parameter):
+        unit, _, basis = (limit.unit or "").partition(" as ")
+        if basis and not limit.basis:
+            own |= {"unit": unit, "basis": basis}
+        if _scale(parameter, usual | own) != _scale(parameter, usual):
+            usual = {key: usual[key] for key in usual.keys() - {"min", "max", "smcl"}}
     return Limit(**usual | own)
+
+
+def _scale(parameter: str, limit: dict[str, Any]) -> float:
+    try:
+        return conversion(parameter, limit.get("unit") or "mg/L", basis=limit.get("basis")).factor
+    except UnconvertibleError as error:
+        advice = "Give a 'unit' such as ug/L, and a 'basis' only where the analyte has several."
+        raise invalid(f"{error}. {advice}", "limits", parameter) from None
 
 
 def exceeds(
