@@ -29,6 +29,15 @@ def test_init_plan_run_and_run_again(workspace):
     assert json.loads(workspace.cli("plan", "--json").stdout)["tasks"] == []
 
 
+def test_the_first_project_takes_either_ending_of_a_geotiff(workspace):
+    workspace.cli("init")
+    workspace.granule("a_20240301")
+    path = workspace.granule("b_20240302")
+    path.rename(path.with_suffix(".tiff"))
+    tasks = json.loads(workspace.cli("plan", "--json").stdout)["tasks"]
+    assert [task["key"] for task in tasks] == ["2024-03-01", "2024-03-02", "collection"]
+
+
 def test_exit_statuses(workspace):
     missing = workspace.cli("run", "--json")
     assert (missing.returncode, json.loads(missing.stdout)["ok"]) == (2, False)

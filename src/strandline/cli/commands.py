@@ -244,7 +244,7 @@ def mosaic(
     on_bad_granule: Annotated[str | None, option("fail or skip.")] = None,
     reader: Annotated[str | None, option("Default: by the first file's name.")] = None,
     band: Annotated[list[int] | None, option("GeoTIFF: a band to read. Repeat for more.")] = None,
-    nodata: Annotated[float | None, option("GeoTIFF: for files that have no tag.")] = None,
+    nodata: Annotated[float | None, option("GeoTIFF: means no data, beside any tag.")] = None,
     variable: Annotated[list[str] | None, option("NetCDF, GRIB: repeat for more bands.")] = None,
     select: Annotated[
         list[str] | None, option("NetCDF: pick from a dimension.", metavar="NAME=VALUE")

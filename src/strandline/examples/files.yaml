@@ -7,7 +7,7 @@ sources:
   scenes:
     type: files
     path: scenes
-    match: "*.tif"
+    match: "*.{tif,tiff}"
     # time: "%d%m%Y"        # only if the usual spellings do not date the names
 
 products:
