@@ -234,8 +234,8 @@ def test_granules_that_add_no_pixel_are_reported(built):
     built.granule("far_20240301T0700", col=5000)
     built.granule("hidden_20240301T0100")
     assert set(built.run().outcomes[0].notes) == {
-        "far_20240301T0700.tif adds no pixel: it lies outside the grid.",
-        "hidden_20240301T0100.tif adds no pixel: it is empty there, or others cover it.",
+        "far_20240301T0700.tif added no pixel: it lies outside the grid.",
+        "hidden_20240301T0100.tif added no pixel: it is empty there, or others cover it.",
     }
 
 

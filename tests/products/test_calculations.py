@@ -184,6 +184,22 @@ def test_limits_can_be_overridden_and_added(water):
     assert fields(row, "nitrate nitrate_units") == (approx(48.697), "mg/L as NO3")
 
 
+@pytest.mark.parametrize("type_", ["summary", "timeseries"])
+def test_a_parameter_named_with_its_fraction_selects_only_that(water, type_):
+    rows = [reading("a", "2020-01-01", 1, "arsenic", fraction=f) for f in ("dissolved", "total")]
+    rows += [reading("a", "2020-01-01", 1, "iron", fraction="total")]
+    made = water.make(rows, type_, parameter=["Arsenic, dissolved", "iron"])
+    found = sorted(fields(row, "parameter fraction") for row in made)
+    assert found == [("arsenic", "dissolved"), ("iron", "total")]
+    assert len(water.make(rows, type_, parameter=["arsenic_dissolved", "arsenic"])) == 2
+
+
+def test_a_limit_on_dissolved_solids_holds_under_either_name(water):
+    rows = [reading("a", "2020-01-01", 700, "total_dissolved_solids", unit="mg/L")]
+    [row] = water.make(rows, "exceedance", limits={"tds": 1000})
+    assert fields(row, "total_dissolved_solids_mcl secondary_exceedance_count") == (1000, 0)
+
+
 def test_a_limit_may_give_its_basis_in_its_unit(water):
     rows = [reading("a", "2020-01-01", "11 mg/L as N", "nitrate")]
     [row] = water.make(rows, "exceedance", limits={"nitrate": {"max": 45, "unit": "mg/L as NO3"}})
@@ -206,7 +222,7 @@ def test_another_spelling_of_the_unit_keeps_the_rest_of_a_built_in_limit(water):
     [
         ({"limits": {"arsnic": 0.005}}, "applies to no reading. Did you mean 'arsenic'?"),
         ({"fraction": "disolved"}, "fraction 'disolved'. Did you mean 'dissolved'?"),
-        ({"type": "summary", "parameter": "Arsenic, total"}, "every fraction of 'arsenic'"),
+        ({"type": "summary", "parameter": "Arsenic, total"}, "no reading has the fraction 'total'"),
         ({"limits": {"arsenic": 0.005}, "fraction": "dissolved"}, None),
     ],
 )

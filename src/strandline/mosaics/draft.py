@@ -169,7 +169,7 @@ class Draft:
         names: dict[str, list[str]] = {}
         for each in self.inputs():
             if each.status != "used":
-                what = "adds no pixel" if each.status == "no pixels" else "skipped"
+                what = "added no pixel" if each.status == "no pixels" else "skipped"
                 names.setdefault(f"{what}: {each.reason}", []).append(each.name)
         for id, remark in self._remarks.items():
             names.setdefault(remark, []).append(self.granules[id].name)

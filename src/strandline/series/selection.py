@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -65,12 +66,15 @@ class Selection:
             if others and not {name, usual_name(name)} & held
         ]
         """Notes on parameters that the files may have under another name."""
-        self.unmatched += [
-            f"'{name}' selects every fraction of '{usual_name(name)}', and not only the "
-            f"{fraction}. Set 'fraction', or filter on that column."
-            for name in need.parameters
-            if (fraction := named_fraction(name)) and name not in held and usual_name(name) in held
-        ]
+        named: dict[str, set[str | None]] = defaultdict(set)
+        for name in need.parameters:
+            named[usual_name(name)].add(named_fraction(name))
+        self.fractions = {
+            parameter: sorted(filter(None, fractions))
+            for parameter, fractions in named.items()
+            if parameter in held and None not in fractions
+        }
+        """All that is wanted of a parameter that is named only as in `arsenic_dissolved`."""
 
     @cached_property
     def _newest(self) -> dict[int, datetime]:
@@ -113,8 +117,17 @@ class Selection:
         )
 
     def where(self, column: str = "series") -> str:
-        """An SQL condition for these series: on `Tables.readings`, or the view's `series_id`."""
-        return among(column, (each.id for each in self.series))
+        """An SQL condition for these readings: on `Tables.readings`, or the view's `series_id`."""
+        conditions = [among(column, (each.id for each in self.series))]
+        for parameter, fractions in self.fractions.items():
+            narrowed = among(column, (e.id for e in self.series if e.parameter == parameter))
+            # Each is one of the two words that `named_fraction` knows.
+            listed = ", ".join(f"'{fraction}'" for fraction in fractions)
+            conditions.append(f"(NOT {narrowed} OR fraction IN ({listed}))")
+        return " AND ".join(conditions)
+
+    def includes(self, parameter: str, fraction: str | None) -> bool:
+        return parameter not in self.fractions or fraction in self.fractions[parameter]
 
     def readings(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns of `tables.READING`, ordered by series and time.

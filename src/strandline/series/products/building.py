@@ -107,22 +107,28 @@ def _fill_together(
     with closing(scan(context.database, selection.series, samples=samples)) as chunks:
         for sites in chunks:
             fractions.update(each.of.fraction for site in sites for each in site if len(each))
+            if selection.fractions:
+                sites = [
+                    [each for each in site if selection.includes(each.parameter, each.of.fraction)]
+                    for site in sites
+                ]
             for product, draft in pairs:
                 try:
                     if not draft.error:
                         draft.add_rows(_rows(product, draft, sites))
                 except Exception as error:
                     draft.error = error
+    named = [name for names in selection.fractions.values() for name in names]
     for product, draft in pairs:
         draft.notes += product.notes(draft, stored)
-        draft.notes += _unmatched(product.fraction, fractions)
+        draft.notes += _unmatched([*dict.fromkeys([*product.fraction, *named])], fractions)
 
 
 def _unmatched(wanted: Sequence[str], found: set[str | None]) -> list[str]:
     stated = sorted(filter(None, found))
     return [
         f"no reading has the fraction '{name}'. "
-        + (suggest(name, stated) if stated else "None states one, so remove 'fraction'.")
+        + (suggest(name, stated) if stated else "None states one, so ask for none.")
         for name in wanted
         if found and name not in found
     ]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from strandline.series.products.records import Record
 
 _GRAVITY = {False: 0, None: 1, True: 2}
+_TDS = ("tds", "total_dissolved_solids")
 _LONGEST_NAME = 48
 """Leaves room for the endings of its columns."""
 
@@ -38,9 +39,11 @@ class Exceedance(SiteProduct):
 
     @cached_property
     def all_limits(self) -> dict[str, Limit]:
-        return {
-            name: with_built_in(name, self.limits.get(name, Limit())) for name in EPA | self.limits
+        solids = {
+            other: self.limits[name] for name in _TDS if name in self.limits for other in _TDS
         }
+        own = solids | self.limits
+        return {name: with_built_in(name, own.get(name, Limit())) for name in EPA | own}
 
     @model_validator(mode="after")
     def _has_limits(self) -> Self:
@@ -77,10 +80,11 @@ class Exceedance(SiteProduct):
         unjudged = [name for name in parameters if name not in (*self.all_limits, DEPTH, ELEVATION)]
         advice = "Add 'limits', or map them to our names under the source's 'parameters'."
         notes = [f"no limit, so no verdict, for {some_of(unjudged)}. {advice}"] if unjudged else []
+        held = {*parameters, *(_TDS if set(_TDS) & set(parameters) else ())}
         return notes + [
             f"the limit for '{name}' applies to no reading. {suggest(name, parameters)}"
             for name in self.limits
-            if parameters and name not in parameters
+            if held and name not in held
         ]
 
     def rows(self, records: list[Record]) -> Iterator[Row]:
