@@ -148,14 +148,15 @@ def test_a_dropped_table_is_built_again(water, database):
     assert water.done() == {("made", "build")}
 
 
-def test_a_failed_calculation_keeps_its_old_table_and_spares_the_others(water, monkeypatch):
+@pytest.mark.parametrize("step", ["_test", "notes"])
+def test_a_failed_calculation_keeps_its_old_table_and_spares_the_others(water, monkeypatch, step):
     water.readings([reading("a", "2020-01-01", 1)])
     water.declare(**LEVELS)
     water.run()
     old = water.table("trend")
     water.readings([reading("b", "2020-01-01", 1)], "lab/more.csv")
     with monkeypatch.context() as patch:
-        patch.setattr(trend.Trend, "_test", lambda *_: 1 / 0)
+        patch.setattr(trend.Trend, step, lambda *_: 1 / 0)
         assert [failure.product for failure in water.workspace.run().failures] == ["trend"]
     assert (water.table("trend"), len(water.table("summary"))) == (old, 2)
     assert water.done() == {("trend", "build")}

@@ -120,7 +120,10 @@ def _fill_together(
                     draft.error = error
     named = [name for names in selection.fractions.values() for name in names]
     for product, draft in pairs:
-        draft.notes += product.notes(draft, stored)
+        try:
+            draft.notes += product.notes(draft, stored)
+        except Exception as error:
+            draft.error = draft.error or error
         draft.notes += _unmatched([*dict.fromkeys([*product.fraction, *named])], fractions)
 
 
