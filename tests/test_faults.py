@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -16,6 +17,8 @@ from strandline.database import open_database
 from strandline.store import open_store
 from tests.standins.sensorthings import SensorThings
 from tests.support.cubes import days_of, open_cube
+from tests.support.points import write_points
+from tests.support.postgres import running_cluster, server_programs
 from tests.support.projects import Workspace
 from tests.support.rasters import noise, write_tif
 from tests.support.victim import start_run
@@ -178,3 +181,37 @@ def test_a_database_that_drops_its_connections_fails_the_task_and_loses_nothing(
     assert tested.run().ok
     assert clean.run().ok
     assert_clean(tested, seen(clean))
+
+
+@pytest.mark.usefixtures("postgres")  # Only so that it skips as the others do.
+def test_a_server_that_crashes_in_mid_write_and_restarts_loses_nothing(workspace):
+    def wait_for(sql):
+        for _ in range(600):
+            with suppress(strandline.StrandlineError), open_database(url) as database:
+                if found := database.value(sql):
+                    return found
+            time.sleep(0.1)
+        raise TimeoutError(sql)
+
+    names = "SELECT string_agg(name, ' ' ORDER BY name) FROM towers"
+    with running_cluster(server_programs()) as server, ThreadPoolExecutor(1) as pool:
+        layer = {"type": "layer", "source": {"type": "files", "path": "towers"}}
+        workspace.write(database=(url := server.url("with_postgis")), products={"towers": layer})
+        write_points(workspace.folder / "towers/a.csv", "old")
+        assert workspace.run().ok
+        server.execute(
+            "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN PERFORM pg_sleep(60); RETURN NULL; END';"
+            "CREATE TRIGGER pause AFTER INSERT ON towers EXECUTE FUNCTION pause()",
+            "with_postgis",
+        )
+        write_points(workspace.folder / "towers/a.csv", "new", "newer")
+        running = pool.submit(workspace.run)
+        # PostgreSQL answers the death of one of its processes by restarting them all.
+        os.kill(wait_for("SELECT max(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), 9)
+        [failure] = running.result().failures
+        assert "was lost. Check the server, and run again" in failure.message
+        assert wait_for(names) == "old"
+        server.execute("DROP TRIGGER pause ON towers", "with_postgis")
+        assert workspace.run().ok
+        assert wait_for(names) == "new newer"

@@ -98,6 +98,10 @@ class Connected(Database):
             with self._connection.cursor() as cursor:
                 yield cursor
         except psycopg.Error as error:
+            if self._open and self._open.closed:
+                raise DatabaseError(
+                    f"the connection to {self.label} was lost. Check the server, and run again."
+                ) from error
             said = [error.diag.message_primary or str(error), error.diag.message_detail]
             if row := re.search(r"^COPY .*?, line (\d+), (column [^:]*)", error.diag.context or ""):
                 said.append(f"in {row[2]} of row {row[1]}")
