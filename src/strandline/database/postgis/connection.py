@@ -29,7 +29,10 @@ SELECT set_config('search_path', 'public, ' || coalesce(nullif(current_setting('
     set_config('timezone', 'UTC', false),
     set_config('datestyle', 'ISO', false),
     set_config('extra_float_digits', '1', false),
-    set_config('default_transaction_isolation', 'read committed', false)
+    set_config('default_transaction_isolation', 'read committed', false),
+    -- PostgreSQL's own method takes longer over a large geometry than all else in a load.
+    (SELECT set_config(name, 'lz4', false) FROM pg_settings
+    WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals))
 """
 
 

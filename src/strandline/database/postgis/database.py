@@ -42,11 +42,6 @@ _AS_TEXT = {
     "timestamp": "to_jsonb({}) #>> '{{}}'",
     "timestamptz": "replace(to_jsonb({}) #>> '{{}}', '+00:00', 'Z')",
 }
-# PostgreSQL's own method takes longer over a large geometry than all else in a load.
-_QUICK_COMPRESSION = """
-SELECT set_config(name, 'lz4', true) FROM pg_settings
-WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals)
-"""
 _sql = partial(sql_file, __package__)
 
 
@@ -297,7 +292,6 @@ class PostGIS(Connected):
 
         jsonb = {name for name, kind in types.items() if kind == "jsonb"}
         statement = f"COPY {quote(table)} ({quote_all(types)}) FROM STDIN (FORMAT binary)"
-        self.execute(_QUICK_COMPRESSION)
         with self._cursor() as cursor:
             with cursor.copy(statement) as copy:
                 copy.write(HEADER)
