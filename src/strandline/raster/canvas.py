@@ -67,6 +67,7 @@ class Canvas:
         from strandline.raster.kernels.points import sample_points
 
         position = patch.tile
+        values, mesh = patch.resolve(values)
         with self._lock:
             if position in self._covered:
                 return 0
@@ -79,7 +80,7 @@ class Canvas:
         with self._hold(position) as tile:
             for band, plane in enumerate(values):
                 held = tile[band] if self._rule == FILL else tile[band, :0]
-                sample(plane, patch.mesh, blend[band], held, corner, new)
+                sample(plane, mesh, blend[band], held, corner, new)
                 counts = merge(new, tile, band, self._bands, corner, self._rule, mark)
                 filled, changed = filled + counts[0], changed + counts[1]
         size = whole.intersection(self._window).area * self._bands

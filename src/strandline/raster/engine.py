@@ -102,7 +102,7 @@ class Engine:
         return result
 
     def _paint(self, scene: Scene, mark: int, result: PaintResult) -> None:
-        warp = Warp(scene, self.grid)
+        warp = scene.placement.warp(scene, self.grid)
         resampling, blend = self._options.resampling, self._options.blend
         by_area = resampling in ("average", "mode") or (resampling != "nearest" and warp.is_coarser)
         if warp.is_aligned:

@@ -9,12 +9,17 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array, Points, full_turn, is_geographic, near_longitude
+
+if TYPE_CHECKING:
+    from strandline.raster.grid import Grid
+    from strandline.raster.scene import Scene
+    from strandline.raster.warp import Warp
 
 MAX_CONTROL_POINTS = 5000
 
@@ -35,6 +40,12 @@ class Placement(ABC):
     def wraps(self, width: int) -> bool:
         """Whether the column after the last is the first, as on a global grid."""
         return False
+
+    def warp(self, scene: Scene, grid: Grid) -> Warp:
+        """Return the mapping from a grid's pixels to those of a scene with this placement."""
+        from strandline.raster.warp import Warp
+
+        return Warp(scene, grid)
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,20 @@ class Patch:
     mesh: Array
     """Columns, then rows, within `source`, at evenly spaced nodes. They run from the centre of the
     pixel before the patch to that of the pixel after it; between them, positions are interpolated.
+    A dense mesh has a node for each of those pixels, and NaN where a pixel has no source.
     """
 
     @property
     def tile(self) -> tuple[int, int]:
         return self.target.top // TILE, self.target.left // TILE
+
+    def resolve(self, values: Array) -> tuple[Array, Array]:
+        """Return the values to resample and the mesh to do it by, given the values of `source`.
+
+        A scene's dense meshes would not fit in memory, so a subclass makes its own here, on the
+        thread that paints it. `values` may be shared, and must not be changed.
+        """
+        return values, self.mesh
 
 
 def lattice(window: Window, count: int) -> Points:
@@ -66,7 +75,10 @@ def project(scene: Scene, crs: str, cols: Array, rows: Array) -> Points:
 
 
 class Warp:
-    """The mapping from a grid's pixels to one scene's, which it cuts into patches."""
+    """The mapping from a grid's pixels to one scene's, which it cuts into patches.
+
+    A placement that meshes of `to_pixel` cannot follow gives a subclass, from `Placement.warp`.
+    """
 
     def __init__(self, scene: Scene, grid: Grid) -> None:
         self.scene, self.grid = scene, grid
