@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING
 
 from strandline.settings import invalid, suggest
@@ -25,6 +26,13 @@ class ReadingsNeed:
     parameters: tuple[str, ...] = ()
     """Our names of the parameters. Empty means all that the sources have."""
     area: Area | None = None
+    first: date | None = None
+    last: date | None = None
+    """The first and the last day, by the date at the site."""
+    approvals: tuple[str, ...] = ()
+    """Of approved, provisional and unknown. Empty means any."""
+    qualities: tuple[str, ...] = ()
+    """Of pass, suspect, unchecked and fail. Empty means any."""
 
     @property
     def labels(self) -> tuple[str, ...]:

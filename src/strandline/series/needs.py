@@ -8,6 +8,7 @@ from datetime import datetime
 from strandline.core.context import Context
 from strandline.core.needs import ReadingsNeed
 from strandline.core.status_line import StatusLine
+from strandline.series.criteria import NOT_FAILED
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Need(ReadingsNeed):
 
     Its tasks come `after=plan.ids_for(*need.labels)`. Read with `series.selection.select`.
     """
+
+    qualities: tuple[str, ...] = NOT_FAILED
 
     def describe(self, line: StatusLine, context: Context) -> None:
         """Tell a product's line of `status` of missing sources, and how old its readings are."""

@@ -93,14 +93,23 @@ class ReadingsSourceNode(Node):
                 line.state, line.message = "failed", each.error or ""
             elif each.state != "loaded":
                 line.message = "loaded, and empty" if each.state == "empty" else each.state
+        if line.state != "failed" and (due := selection.unflagged()):
+            line.state, line.message = "behind", _unflagged(due)
 
     def verify(self, name: str, inspection: Inspection) -> None:
         database = inspection.context.database
         if Tables(database).exist() and not database.exists(VIEW):
             finding = Finding(name, f"the view {VIEW} is gone.", ("run", name, "--force"))
             inspection.findings.append(finding)
-        count = len(select(inspection.context, need_for(name, inspection.context)).series)
+        selection = select(inspection.context, need_for(name, inspection.context))
+        if due := selection.unflagged():
+            inspection.findings.append(Finding(name, f"{_unflagged(due)}.", ("run", name)))
+        count = len(selection.series)
         inspection.checked[name] = f"{count:,} series, values not checked" if count else NOTHING
+
+
+def _unflagged(series: Sequence[int]) -> str:
+    return f"{len(series):,} series not flagged as 'checks' and 'exclude' now say"
 
 
 def need_for(label: str, context: Context) -> ReadingsNeed:

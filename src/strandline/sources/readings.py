@@ -22,9 +22,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from strandline.errors import SourceError
 from strandline.formats.iso_times import parse_utc
 from strandline.settings import Duration as Duration
-from strandline.settings import Location, Settings, fingerprint, invalid
+from strandline.settings import Location, Settings, fingerprint, invalid, suggest
 from strandline.sources.areas import DeclaredArea
 from strandline.sources.base import Source
+from strandline.sources.checks import Checks, Exclusion
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -286,11 +287,29 @@ class ReadingsSource(Source):
     deployments: tuple[Deployment, ...] = Field(
         (), description="Which instrument was at which site, and when."
     )
+    checks: dict[str, Checks] = Field(
+        {}, description="By parameter, the tests that give readings their `quality`."
+    )
+    exclude: tuple[Exclusion, ...] = Field(
+        (), description="Readings that are known to be bad, by site and time. They `fail`."
+    )
     schedule: str | None = Field(
         None,
         pattern=r"^\S+( +\S+){4}$",
         description="A cron line, for schedulers. Default: ahead of the products that read it.",
     )
+
+    @model_validator(mode="after")
+    def _checks_its_parameters(self) -> Self:
+        for key, names in (
+            ("checks", list(self.checks)),
+            ("exclude", [each.parameter for each in self.exclude if each.parameter]),
+        ):
+            for name in names if self.parameters else ():
+                if parameter_name(name) not in self.parameters:
+                    hint = suggest(name, self.parameters)
+                    raise invalid(f"'{name}' is not one of the source's parameters. {hint}", key)
+        return self
 
     def service(self) -> str:
         """A digest of the address and account: the id that readings are first stored under."""

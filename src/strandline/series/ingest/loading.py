@@ -11,16 +11,18 @@ from strandline.series.ingest import registration
 from strandline.series.ingest.fetch_task import FetchTask, task_key
 from strandline.series.ingest.fetching import BatchFetcher
 from strandline.series.ingest.file_load import FileLoad
+from strandline.series.ingest.flagging import flag_after
 from strandline.series.ingest.inventory import WritableInventory
 from strandline.series.ingest.service_load import ServiceLoad
 from strandline.series.queries import project_queries
 from strandline.series.storage.tables import Tables
 from strandline.series.storage.writing import WriterPool
 from strandline.sources.readings import ServiceSource
+from strandline.tasks import Outcome
 
 if TYPE_CHECKING:
     from strandline.core.context import Context
-    from strandline.tasks import Outcome, Task
+    from strandline.tasks import Task
 
 
 def load(task: Task, context: Context) -> list[Outcome]:
@@ -37,12 +39,16 @@ def load(task: Task, context: Context) -> list[Outcome]:
     fetch = FetchTask(queries, task.arguments)
     try:
         inventory = WritableInventory(database, queries)
-        if isinstance(queries[0].source, ServiceSource):
+        if task.action == "flag":
+            outcomes = [Outcome(label, "done", "no file read") for label in fetch.labels]
+        elif isinstance(queries[0].source, ServiceSource):
             with closing(WriterPool(context, inventory.service)) as writers:
-                return ServiceLoad(inventory, fetch, BatchFetcher(writers, advanced)).run()
-        return FileLoad(inventory, fetch, context, advanced).run()
+                outcomes = ServiceLoad(inventory, fetch, BatchFetcher(writers, advanced)).run()
+        else:
+            outcomes = FileLoad(inventory, fetch, context, advanced).run()
     except Exception as error:
         with suppress(DatabaseError):
             for query in [] if fetch.period else fetch.chosen:
                 database.put_receipt(query.receipt, explain(error))
         raise
+    return flag_after(outcomes, inventory, queries)

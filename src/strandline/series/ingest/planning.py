@@ -22,6 +22,7 @@ from strandline.series.ingest.fetch_task import (
 from strandline.series.ingest.files import list_files, records
 from strandline.series.ingest.identity import bindings, stored_queries
 from strandline.series.ingest.inventory import WritableInventory
+from strandline.series.ingest.rules import why_flag
 from strandline.series.queries import ReadingsQuery, drop_covered
 from strandline.series.storage.stored import watermarks
 from strandline.series.storage.tables import LOADED
@@ -143,6 +144,7 @@ def _plan_service(plan: Plan, task: FetchTask, inventory: WritableInventory) -> 
         parts.insert(
             0, f"{len(marks):,} series from {since} ({'forced' if task.is_forced else why})"
         )
+    parts += filter(None, [why_flag(inventory, task.queries)])
     _add(plan, task, "fetch", "; ".join(parts))
 
 
@@ -173,6 +175,8 @@ def _plan_files(plan: Plan, task: FetchTask, inventory: WritableInventory) -> No
         _add(plan, task, "read", "its name, site list or deployments changed")
     elif any(receipts.get(query.receipt) != LOADED for query in task.chosen):
         _add(plan, task, "read", "no file to read, which is not yet recorded")
+    elif why := why_flag(inventory, task.queries):
+        _add(plan, task, "flag", why)
     if gone := sorted(set(known) - {each.name for each in files}):
         note = f"no longer listed, and their readings are kept: {some_of(gone)}."
         plan.notes.append(Remark(task.labels[0], note))

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from strandline.formats.tabular.types import ColumnType
 from strandline.publishing.published import Published
+from strandline.series.criteria import NOT_FAILED, Approvals, Qualities, ReadingDays
 from strandline.series.needs import Need
 from strandline.settings import invalid
 from strandline.sources.areas import DeclaredArea
@@ -59,6 +60,13 @@ class Derived(Published):
     area: DeclaredArea | None = Field(
         None, description="Only sites in a box, a polygon file or a US state."
     )
+    days: ReadingDays | None = Field(None, description="Only readings `from` and `to` these days.")
+    approval: Approvals = Field(
+        (), description="Only readings that are approved, provisional or unknown. Default: any."
+    )
+    quality: Qualities = Field(
+        NOT_FAILED, min_length=1, description="The qualities to take. Add fail to have all."
+    )
 
     def as_site_product(self) -> SiteProduct | None:
         """The product, if its rows come site by site from a pass that others can share."""
@@ -73,7 +81,8 @@ class Derived(Published):
 
     @property
     def need(self) -> Need:
-        return Need(self.sources, self.parameter, self.area)
+        days = (self.days.first, self.days.last) if self.days else (None, None)
+        return Need(self.sources, self.parameter, self.area, *days, self.approval, self.quality)
 
     def needs(self) -> tuple[Need, ...]:
         return (self.need,)

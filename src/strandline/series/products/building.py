@@ -33,7 +33,10 @@ log = logging.getLogger(__name__)
 
 def build(products: Mapping[str, Derived], context: Context) -> list[Outcome]:
     database = context.database
-    readings = SelectionSnapshot.of(next(iter(products.values())), context)
+    first = next(iter(products.values()))
+    readings = SelectionSnapshot.of(first, context)
+    if readings.selection.flag():
+        readings = SelectionSnapshot.of(first, context)
     outcomes: dict[str, Outcome] = {}
 
     @contextmanager
@@ -134,7 +137,7 @@ def _fill_together(
     fractions: set[str | None] = set()
     minding = any(product.needs_set_aside for product, _ in pairs)
     options = {"samples": samples, "with_set_aside": minding}
-    with closing(scan(context.database, selection.series, selection.zones, **options)) as chunks:
+    with closing(scan(context.database, selection, **options)) as chunks:
         for sites in chunks:
             fractions.update(each.of.fraction for site in sites for each in site if len(each))
             if selection.fractions:

@@ -128,7 +128,7 @@ class Exceedance(SiteProduct):
                     )
 
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
-        if not any(map(len, records)):
+        if not any(len(each) or each.has_left_out for each in records):
             return
         screened, others = self._parted(records)
         doubts = doubts_from(

@@ -70,9 +70,10 @@ def _parsed(texts: Sequence[str], kind: pa.DataType) -> NDArray[Any]:
 class SeriesPacker:
     """Runs the queries that pack series into rows."""
 
-    def __init__(self, database: Database, samples: bool) -> None:
+    def __init__(self, database: Database, samples: bool, readings: str) -> None:
+        """`readings` is `Selection.table`."""
         self._database, tables = database, Tables(database)
-        self._readings, self._series = quote(tables.readings.name), quote(tables.series.name)
+        self._readings, self._series = readings, quote(tables.series.name)
         sample = "sample" if samples else _NO_SAMPLE
         self._columns = (*Kind._fields, "time_precision", sample, "own_offset", "quality")
         self._is_scaled = database.dialect == "geopackage"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from datetime import tzinfo
 from functools import lru_cache
@@ -21,7 +21,7 @@ from strandline.series.products.site_series import BELOW, Kind, ReadingDetail, S
 from strandline.tasks.interrupts import Pool
 
 if TYPE_CHECKING:
-    from strandline.series.selection import StoredSeries
+    from strandline.series.selection import Selection, StoredSeries
     from strandline.store.database.base import Database
 
 MOST_READINGS = 300_000
@@ -35,18 +35,18 @@ _Site = list["StoredSeries"]
 
 def scan(
     database: Database,
-    series: Sequence[StoredSeries],
-    zones: Mapping[int, tzinfo],
+    selection: Selection,
     *,
     samples: bool = False,
     with_set_aside: bool = False,
 ) -> Generator[list[list[SiteSeries]], None, None]:
     """Yield each site's records, some sites at a time. Ask the database nothing else meanwhile."""
+    series, zones = selection.series, selection.zones
     sites: dict[tuple[str, int], _Site] = defaultdict(list)
     for each in series:
         sites[each.source, each.site.key].append(each)
-    aside = set_aside(database, series) if with_set_aside and series else {}
-    chunks = _chunks(SeriesPacker(database, samples), list(sites.values()))
+    aside = set_aside(database, selection) if with_set_aside and series else {}
+    chunks = _chunks(SeriesPacker(database, samples, selection.table()), list(sites.values()))
     with Pool(1) as pool:  # Unlike `prefetched`, it cancels the query in hand on Ctrl-C.
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:

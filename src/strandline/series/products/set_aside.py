@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
 from strandline.series.products.site_series import Kind, SetAside
+from strandline.series.storage.periods import local_date
 from strandline.series.storage.stored import among
-from strandline.series.storage.tables import Tables
+from strandline.series.storage.tables import OFFSET, Tables
 
 if TYPE_CHECKING:
-    from strandline.series.selection import StoredSeries
+    from strandline.series.selection import Selection
     from strandline.store.database.base import Database
 
 _COLUMNS = (
@@ -21,24 +21,42 @@ _COLUMNS = (
 )
 
 
-def set_aside(database: Database, series: Sequence[StoredSeries]) -> dict[int, list[SetAside]]:
-    """The rejected results by series. One with no parameter goes to every series of its site."""
-    ids, tables = [each.id for each in series], Tables(database)
+def set_aside(database: Database, selection: Selection) -> dict[int, list[SetAside]]:
+    """By series, the results that were rejected, or that are left out for their quality.
+
+    One with no parameter goes to every series of its site.
+    """
+    ids, tables = [each.id for each in selection.series], Tables(database)
+    need = selection.need
+    in_period = (
+        f"COALESCE(j.date BETWEEN '{need.first or date.min}' AND '{need.last or date.max}', TRUE)"
+    )
     # Only the newest can bear on a verdict, and a logger may have millions of blanks.
     own = (
         f"SELECT j.series, max(j.date), {_COLUMNS.partition(', ')[2]} FROM {{rejections}} j "
-        f"WHERE {among('j.series', ids)} AND j.is_result "
+        f"WHERE {among('j.series', ids)} AND j.is_result AND {in_period} "
         f"GROUP BY j.series, j.date IS NULL, {_COLUMNS.partition(', ')[2]}"
     )
     unnamed = (
         f"SELECT DISTINCT s.id, {_COLUMNS} FROM {{rejections}} j "
         "JOIN {sites} w ON w.service = j.service AND w.site = j.site "
         "JOIN {series} s ON s.site = w.id WHERE j.series IS NULL AND j.is_result "
-        f"AND j.given_value IS NOT NULL AND {among('s.id', ids)}"
+        f"AND j.given_value IS NOT NULL AND {among('s.id', ids)} AND {in_period}"
     )
+    queries = [own, unnamed]
+    if left_out := selection.left_out():
+        reason = "COALESCE(flag || ' (' || flag_reason || ')', 'its quality is not selected')"
+        day = local_date(database.dialect, f"COALESCE({OFFSET}, 0)")
+        queries.append(
+            f"SELECT r.series, max(r.day), r.reason, s.parameter, r.unit, r.basis, r.fraction, "
+            f"NULL, NULL FROM (SELECT series, {day} AS day, {reason} AS reason, unit, basis, "
+            f"fraction FROM {{readings}} WHERE {left_out}) r JOIN {{series}} s ON s.id = r.series "
+            "GROUP BY 1, 3, 4, 5, 6, 7"
+        )
     found = defaultdict(list)
-    for sql in (own, unnamed):
+    for sql in queries:
         for id_, day, reason, parameter, *kind, mark, bound in database.query(tables.sql(sql)):
             when = date.fromisoformat(day) if isinstance(day, str) else day
-            found[id_].append(SetAside(when, reason, parameter, Kind(*kind), mark, bound))
+            result = when, reason, parameter, Kind(*kind), mark, bound
+            found[id_].append(SetAside(*result, is_stored=sql not in (own, unnamed)))
     return found

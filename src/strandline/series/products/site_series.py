@@ -44,7 +44,7 @@ class ReadingDetail(NamedTuple):
 
 
 class SetAside(NamedTuple):
-    """A result that was rejected on loading, but may still bear on a verdict."""
+    """A result that was rejected or left out, but may still bear on a verdict."""
 
     date: date | None
     reason: str
@@ -53,6 +53,8 @@ class SetAside(NamedTuple):
     mark: int | None
     """With `bound`, what it measured, if it is sound and only gave way to another result."""
     bound: float | None
+    is_stored: bool = False
+    """Whether it is a stored reading that is left out for its quality."""
 
 
 class Reading(NamedTuple):
@@ -179,6 +181,10 @@ class SiteSeries:
             offsets += offsets_at(self.zone, self.times) * np.array(is_usual)[self.codes]
         clocks: NDArray[np.int64] = self.times + offsets * MINUTE_MICROS
         return clocks
+
+    @property
+    def has_left_out(self) -> bool:
+        return any(each.is_stored for each in self.set_aside)
 
     @property
     def parameter(self) -> str:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 METHODS = 4
 """The version of the calculations. Raise it when one changes, so that tables are rebuilt."""
-_NO_BEARING = {*Published.model_fields, "sources", "area"} - {"type"}
+_CRITERIA = ("days", "approval", "quality")
+_NO_BEARING = {*Published.model_fields, "sources", "area", *_CRITERIA} - {"type"}
 
 
 MARK = "derived"
@@ -65,14 +66,20 @@ class SelectionSnapshot:
 def readings_key(product: Derived) -> str:
     """A digest shared by the products that are made from the same readings."""
     sources = [each if isinstance(each, str) else each.identity() for each in product.sources]
-    return fingerprint([sources, sorted(product.parameter), product.area and product.area.key])
+    area = product.area and product.area.key
+    return fingerprint([sources, sorted(product.parameter), area, _criteria(product)])
+
+
+def _criteria(product: Derived) -> dict[str, Any]:
+    """The keys that choose among a series' readings, where they are not the default."""
+    return product.model_dump(mode="json", include={*_CRITERIA}, exclude_defaults=True)
 
 
 def metadata_for(
     name: str, product: Derived, readings: SelectionSnapshot, context: Context
 ) -> dict[str, Any]:
     """The metadata that the product's table would have if it were built now."""
-    settings = product.model_dump(mode="json", exclude=_NO_BEARING)
+    settings = product.model_dump(mode="json", exclude=_NO_BEARING) | _criteria(product)
     inputs = {
         "readings": readings.revision,
         "settings": fingerprint([METHODS, settings, product.need.labels]),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from strandline.series.products.base import Columns, WholeProduct
-from strandline.series.storage.tables import Tables
+from strandline.series.storage.tables import OFFSET, Tables
 from strandline.store.database.base import sql_file
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Timeseries(WholeProduct):
 def _present(database: Database, selection: Selection) -> Columns:
     """The optional columns of the view that any selected reading has a value in."""
     columns: Columns = {**_SOMETIMES, "utc_offset": "int"}
-    stored = ("depth", "depth_unit", "method", "quality", "COALESCE(own_offset, source_offset)")
+    stored = ("depth", "depth_unit", "method", selection.quality(), OFFSET)
     sql = f"SELECT {', '.join(f'count({each})' for each in stored)} FROM {{readings}}"
     [counts] = database.query(Tables(database).sql(f"{sql} WHERE {selection.where()}"))
     return {name: columns[name] for name, count in zip(columns, counts, strict=True) if count}

@@ -163,6 +163,7 @@ def rekey(database: Database, readings: pa.Table) -> None:
     with database.staged(_MOVES, batch_of(_MOVES, moves)) as staging:
         sql = f"UPDATE {{readings}} AS r SET variant = k.heir FROM {staging} k WHERE {SAME_KEY}"
         database.execute(tables.sql(sql))
+    tables.mark_unchecked(among("id", {move["series"] for move in moves}))
 
 
 def former_keys(

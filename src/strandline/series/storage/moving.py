@@ -100,6 +100,7 @@ class ReadingsMover:
         self._run(f"DELETE FROM {{readings}} WHERE {where}")
         self._move_rejections(where, heir)
         self._tables.revise(among("id", [id_, heir]))
+        self._tables.mark_unchecked(among("id", [id_, heir]))
         return heir
 
     def _move_rejections(self, where: str, series: int | None) -> None:

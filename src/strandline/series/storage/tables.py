@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from strandline.formats.tabular.types import ColumnType, arrow_type
+from strandline.series.storage.periods import local_date
 from strandline.store.database.base import FORMAT, sql_file
 from strandline.store.database.schema import Table, quote
 
@@ -56,11 +58,19 @@ READING: dict[str, ColumnType] = {
     "deployment": "text",  # as the source gave it; the view adds declared ones
     "depth_unit": "text",  # never null beside a depth; all of one that is no single number
     "own_offset": "int",  # minutes east of UTC, where the row stated a zone other than UTC
-    "quality": "text",  # suspect, or null
+    "quality": "text",  # suspect by the source's own flags, or null; the view adds FLAGS
     "depth": "float",
     "method": "text",
     "source_offset": "int",  # in the source's `timezone`, where there is no `own_offset`
 }
+FLAGS: dict[str, ColumnType] = {
+    "flag": "text",  # fail, suspect or unchecked; null if it passed, or its series has no tests
+    "flag_reason": "text",
+}
+"""The columns of a reading that `checks` and `exclude` fill, and that loading leaves alone."""
+DOUBT = "COALESCE(NULLIF(flag, 'unchecked'), quality)"
+"""The SQL for a stored reading's quality, with null for `pass`."""
+OFFSET = "COALESCE(own_offset, source_offset)"
 READING_KEY = ("series", "time", "variant")
 SAME_KEY = "k.series = r.series AND k.time = r.time AND k.variant = r.variant"
 """An SQL condition that joins staged keys `k` to readings `r`."""
@@ -88,14 +98,11 @@ VIEW_COLUMNS: dict[str, ColumnType] = {
     "site_elevation": "float",
     "site_elevation_datum": "text",
     "site_well_depth": "float",
+    "quality_reason": "text",
 }
 """The columns of `sql/observations.sql`."""
 
-_OFFSET = "COALESCE(r.own_offset, r.source_offset, 0)"
-_LOCAL_DATE = {
-    "geopackage": f"date(r.time, {_OFFSET} || ' minutes')",
-    "postgis": f"CAST(r.time AT TIME ZONE 'UTC' + {_OFFSET} * interval '1 minute' AS date)",
-}
+_BEGINNING = datetime(1, 1, 2, tzinfo=UTC)
 
 REJECTION: dict[str, ColumnType] = {
     "service": "text",
@@ -158,6 +165,10 @@ class Tables:
                 "revision": "text",  # changes with its readings and set-aside results
                 "upgraded_until": "timestamptz",  # its newest reading from format 1
                 "coverage": "text",  # the periods that were fetched: see `coverage.py`
+                "rules": "text",  # a digest of the checks and exclusions that it was flagged by
+                "has_tests": "bool",  # whether those can pass a reading
+                "unchecked_from": "timestamptz",  # its earliest change since it was flagged
+                "inputs": "text",  # of a computed series, a digest of what it was made from
             },
             id="id",
             key=("site", "parameter", "codes"),
@@ -176,7 +187,7 @@ class Tables:
                 "is_declared": "bool",
             },
         )
-        self.readings = Table(name("readings"), READING, key=READING_KEY)
+        self.readings = Table(name("readings"), READING | FLAGS, key=READING_KEY)
         self.rejections = Table(name("rejections"), REJECTION, key=("service", "digest"))
         self.files = Table(
             name("reading_files"),
@@ -206,6 +217,14 @@ class Tables:
         sql = self.sql(f"UPDATE {{series}} SET revision = :revision WHERE {where}")
         self._database.execute(sql, revision=uuid.uuid4().hex[:16])
 
+    def mark_unchecked(self, where: str, since: datetime | None = None) -> None:
+        """Record that the flags of some series are out of date, from a time on or throughout."""
+        sql = (
+            f"UPDATE {{series}} SET unchecked_from = :since WHERE {where} AND rules IS NOT NULL "
+            "AND (unchecked_from IS NULL OR unchecked_from > :since)"
+        )
+        self._database.execute(self.sql(sql), since=since or _BEGINNING)
+
     def upgrade(self) -> None:
         """Migrate format 1, as any transaction does. Call this before reading newer columns."""
         if self._database.stored_format() not in (None, FORMAT):
@@ -228,8 +247,9 @@ class Tables:
 
     def view_query(self) -> str:
         """The SELECT statement behind the view."""
-        local_date = _LOCAL_DATE[self._database.dialect]
-        return self.sql(sql_file(__package__, "observations").replace("{date}", local_date))
+        offset = "COALESCE(r.own_offset, r.source_offset, 0)"
+        date = local_date(self._database.dialect, offset, "r.time")
+        return self.sql(sql_file(__package__, "observations").replace("{date}", date))
 
     def define_view(self) -> None:
         """Make the view, or give it its new columns. What is built on it in PostgreSQL stays."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from strandline.series.harmonise.results import REJECTED, number_in
-from strandline.series.harmonise.times import micros
+from strandline.series.harmonise.times import DAY_MICROS, from_micros, micros
 from strandline.series.storage import corrections
 from strandline.series.storage.coverage import Coverage, Fetched, read_coverage, write_coverage
 from strandline.series.storage.migration import former_keys, rekey
@@ -50,6 +50,7 @@ class ReadingsWriter:
         self._database, self._tables, self._service = database, Tables(database), service
         self._stored: dict[int, list[int]] = {}
         self._upgraded: dict[int, int] = {}
+        self._flagged: set[int] = set()
         self._upserted: list[tuple[Any, ...]] = []
         """The keys that the last `put` wrote inside the stored span of their series."""
 
@@ -87,7 +88,22 @@ class ReadingsWriter:
                 rekey(self._database, readings.filter(~is_new & (time <= np.repeat(until, sizes))))
             self._upserted = self._upsert(readings.filter(~is_new), only_missing)
             changed.update(key[0] for key in self._upserted)
+        if flagged := self._flagged & (+changed).keys():
+            firsts = np.minimum.reduceat(np.where(is_new, time, time.max()), starts)
+            self._mark_unchecked(flagged, dict(zip(ids.tolist(), firsts.tolist(), strict=True)))
         return self._revised(+changed)
+
+    def _mark_unchecked(self, series: set[int], firsts: dict[int, int]) -> None:
+        """Record from when `put` has changed these series, given their first new times."""
+        for id_, text, _ in self._upserted:
+            if time := as_time(text):
+                firsts[id_] = min(firsts[id_], micros(time))
+        by_day = defaultdict(list)
+        for id_ in series:
+            by_day[firsts[id_] // DAY_MICROS].append(id_)
+        for ids in by_day.values():
+            since = from_micros(min(firsts[id_] for id_ in ids) // 1000 * 1000)
+            self._tables.mark_unchecked(among("id", ids), since)
 
     def restated(self) -> list[datetime]:
         """The times of what the last `put` changed or added inside its series' spans."""
@@ -96,8 +112,10 @@ class ReadingsWriter:
     def _spans(self, ids: list[int]) -> dict[int, list[int]]:
         """The first and last stored time of each series, in microseconds."""
         end = "(SELECT r.time FROM {readings} r WHERE r.series = s.id ORDER BY r.time"
-        sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1), upgraded_until FROM {{series}} s"
-        rows = self._database.query(self._tables.sql(f"{sql} WHERE {among('s.id', ids)}"))
+        sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1), upgraded_until, rules"
+        sql = self._tables.sql(f"{sql} FROM {{series}} s WHERE {among('s.id', ids)}")
+        rows = self._database.query(sql)
+        self._flagged = {row[0] for row in rows if row[4]}
         self._upgraded = {row[0]: micros(until) for row in rows if (until := as_time(row[3]))}
         return {r[0]: [micros(t) for each in r[1:3] if (t := as_time(each))] for r in rows if r[1]}
 
@@ -129,7 +147,9 @@ class ReadingsWriter:
 
     def delete_where(self, where: str, **values: Any) -> Counter[int]:
         sql = self._tables.sql(f"DELETE FROM {{readings}} AS r WHERE {where} RETURNING series")
-        return self._revised(Counter(row[0] for row in self._database.query(sql, **values)))
+        if deleted := Counter(row[0] for row in self._database.query(sql, **values)):
+            self._tables.mark_unchecked(among("id", deleted))
+        return self._revised(deleted)
 
     def withdraw(self, rows: Sequence[Mapping[str, Any]], given: pa.Table) -> Counter[int]:
         """Delete what a service now rejects, and what it blanks unless that was approved.

@@ -100,7 +100,8 @@ def charts(database: Database, series: Sequence[StoredSeries]) -> list[dict[str,
     # Format 1 has no depths, and showing a database must not migrate it.
     lacking = _CHARTED[-2:] if database.stored_format() == 1 else ()
     columns = ", ".join(f"NULL AS {name}" if name in lacking else name for name in _CHARTED)
-    sql = f"SELECT {columns} FROM {{readings}} WHERE series = :series ORDER BY time"
+    sound = "TRUE" if lacking else f"flag {database.differs} 'fail'"
+    sql = f"SELECT {columns} FROM {{readings}} WHERE series = :series AND {sound} ORDER BY time"
     for each in series:
         kinds = {name: READING[name] for name in _CHARTED}
         batches = list(database.read(Tables(database).sql(sql), kinds, series=each.id))

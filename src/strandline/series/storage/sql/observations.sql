@@ -33,10 +33,16 @@ SELECT
     r.depth AS sample_depth,
     r.depth_unit AS sample_depth_unit,
     r.method,
-    r.quality,
+    CASE
+        WHEN r.flag <> 'unchecked' THEN r.flag
+        WHEN r.quality IS NOT NULL THEN r.quality
+        WHEN s.has_tests AND r.flag IS NULL AND r.value IS NOT NULL
+            AND (s.unchecked_from IS NULL OR r.time < s.unchecked_from) THEN 'pass'
+    END AS quality,
     w.elevation AS site_elevation,
     w.elevation_datum AS site_elevation_datum,
-    w.well_depth AS site_well_depth
+    w.well_depth AS site_well_depth,
+    r.flag_reason AS quality_reason
 FROM {readings} r
 JOIN {series} s ON s.id = r.series
 JOIN {sites} w ON w.id = s.site
