@@ -77,7 +77,10 @@ class Selection:
                 if each.parameter in wanted or usual in wanted or not wanted:
                     if zone:
                         self.zones.setdefault(each.id, zone)
-                    found.setdefault(each.id, replace(each, source=query.label))
+                    is_named = each.source == query.label
+                    found.setdefault(
+                        each.id, each if is_named else replace(each, source=query.label)
+                    )
                     self._ids[query.label].add(each.id)
                 else:
                     others.add(each.parameter)

@@ -139,6 +139,10 @@ class SiteProduct(Derived):
     def as_site_product(self) -> Self:
         return self
 
+    def needs_samples(self, parameter: str) -> bool:
+        """`per_sample`, for a product that needs the samples of only some parameters."""
+        return self.per_sample
+
     @abstractmethod
     def columns(self, parameters: list[str]) -> Columns:
         """The product's own columns. The columns that describe the site are added."""

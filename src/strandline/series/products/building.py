@@ -128,24 +128,26 @@ def _fill_together(
     if not pairs:
         return
     from strandline.series.products.scan import narrowed, scan
-    from strandline.series.products.staged import SITE
+    from strandline.series.products.staged import SITE, site_values
 
     stored = sorted({series.parameter for series in selection.series})
     for product, staged in pairs:
         staged.columns = SITE | product.columns(list(product.parameter) or stored)
-    samples = any(product.per_sample for product, _ in pairs)
+    by_sample = {name for name in stored if any(each.needs_samples(name) for each, _ in pairs)}
+    sampled = {each.id for each in selection.series if each.parameter in by_sample}
     fractions: set[str | None] = set()
     minding = any(product.needs_set_aside for product, _ in pairs)
-    options = {"samples": samples, "with_set_aside": minding}
-    with closing(scan(context.database, selection, **options)) as chunks:
+    chunks = scan(context.database, selection, sampled=sampled, with_set_aside=minding)
+    with closing(chunks):
         for sites in chunks:
             fractions.update(each.of.fraction for site in sites for each in site if len(each))
             if selection.fractions:
                 sites = [narrowed(site, selection.includes) for site in sites]
+            described = [(site_values(site[0].series), site) for site in sites if site]
             for product, staged in pairs:
                 try:
                     if not staged.error:
-                        staged.add_rows(_rows(product, staged, sites))
+                        staged.add_rows(_rows(product, staged, described))
                 except Exception as error:
                     staged.error = error
     named = [name for names in selection.fractions.values() for name in names]
@@ -168,16 +170,15 @@ def _unmatched(wanted: Sequence[str], found: set[str | None]) -> list[str]:
 
 
 def _rows(
-    product: SiteProduct, staged: StagedTable, sites: list[list[SiteSeries]]
+    product: SiteProduct, staged: StagedTable, sites: list[tuple[tuple[Any, ...], list[SiteSeries]]]
 ) -> Iterator[tuple[Any, ...]]:
     from strandline.series.products.scan import narrowed
-    from strandline.series.products.staged import SITE, site_values
+    from strandline.series.products.staged import SITE
 
     own = [column for column in staged.columns if column not in SITE]
-    for records in sites:
+    for site, records in sites:
         if product.fraction:
             records = narrowed(records, lambda _, fraction: fraction in product.fraction)
         if records:
-            site = site_values(records[0].series)
             for row in product.rows(records):
                 yield (*site, *map(row.get, own))

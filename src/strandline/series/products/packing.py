@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,7 @@ from strandline.store.database.base import Database, Row, sql_file
 from strandline.store.database.batches import numbers
 from strandline.store.database.schema import quote
 
-_NO_SAMPLE = "CAST(NULL AS TEXT)"
+_SAMPLES = {"geopackage": "json_group_array(sample)", "postgis": "json_agg(sample)::text"}
 _JSON = {"geopackage": "json_array({})", "postgis": "json_build_array({})::text"}
 _POSTGRES_EPOCH = 946_684_800_000_000
 _MARK = "CASE WHEN value IS NULL THEN -1 WHEN qualifier LIKE '>%' THEN 1 ELSE 0 END"
@@ -47,7 +47,8 @@ class PackedSeries:
     usual: list[Any]
     """The shared details: a `Kind`, a `ReadingDetail`, a mark, and a value that is not packed."""
     rows: list[Row]
-    """For each series: its id, its readings' details parted by |, their times and values."""
+    """For each series: its id, its readings' details parted by |, their times and values, and
+    their samples as JSON if those are wanted."""
     scale: float | None
 
     def lengths(self) -> list[int]:
@@ -55,7 +56,7 @@ class PackedSeries:
 
     def columns(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """The times and values of all its series, end to end."""
-        _, _, times, values = zip(*self.rows, strict=True)
+        _, _, times, values, _ = zip(*self.rows, strict=True)
         if self.scale is None:
             micros = np.frombuffer(b"".join(times), ">i8") + _POSTGRES_EPOCH
             return micros, np.frombuffer(b"".join(values), ">f8").astype(float)
@@ -70,12 +71,12 @@ def _parsed(texts: Sequence[str], kind: pa.DataType) -> NDArray[Any]:
 class SeriesPacker:
     """Runs the queries that pack series into rows."""
 
-    def __init__(self, database: Database, samples: bool, readings: str) -> None:
-        """`readings` is `Selection.table`."""
+    def __init__(self, database: Database, sampled: Collection[int], readings: str) -> None:
+        """`sampled` are the series whose samples are wanted. `readings` is `Selection.table`."""
         self._database, tables = database, Tables(database)
         self._readings, self._series = readings, quote(tables.series.name)
-        sample = "sample" if samples else _NO_SAMPLE
-        self._columns = (*Kind._fields, "time_precision", sample, "own_offset", "quality")
+        self._sampled = sampled
+        self._columns = (*Kind._fields, "time_precision", "own_offset", "quality")
         self._is_scaled = database.dialect == "geopackage"
         if self._is_scaled:
             database.execute("PRAGMA cache_size = -64000")  # What is counted is read next.
@@ -94,15 +95,15 @@ class SeriesPacker:
         ):
             if usual:
                 exponent = math.frexp(value or 1)[1] // 3 * 3 if self._is_scaled else 0
-                alike[usual, min(max(exponent, -900), 900)].append(id_)
-        packs = [self._pack(json.loads(key[0]), key[1], each) for key, each in alike.items()]
+                alike[usual, min(max(exponent, -900), 900), id_ in self._sampled].append(id_)
+        packs = [self._pack(json.loads(key[0]), *key[1:], each) for key, each in alike.items()]
         return [pack for pack in packs if pack.rows]
 
-    def _pack(self, usual: list[Any], exponent: int, ids: list[int]) -> PackedSeries:
+    def _pack(self, usual: list[Any], exponent: int, samples: bool, ids: list[int]) -> PackedSeries:
         dialect, low = self._database.dialect, 2.0 ** (exponent - 5)
         values = {c: v for c, v in zip(self._columns, usual, strict=True) if v is not None}
         # Each test is paid for on every row. A depth has a unit, and a suspect reading a qualifier.
-        implied = {_NO_SAMPLE, "quality", *(() if "depth_unit" in values else ("depth",))}
+        implied = {"quality", *(() if "depth_unit" in values else ("depth",))}
         tests = [f"{c} = :{c}" for c in values]
         tests += [f"{c} IS NULL" for c in self._columns if c not in values and c not in implied]
         is_sound = "" if "quality" in values else " AND quality IS NULL"
@@ -115,6 +116,7 @@ class SeriesPacker:
         sql = sql_file(__package__, f"packed_{dialect}").format(
             readings=self._readings,
             ids=",".join(map(str, ids)),
+            samples=_SAMPLES[dialect] if samples else "NULL",
             is_usual=" AND ".join(tests),
             details=f"replace({details}, '|', :bar)",
         )

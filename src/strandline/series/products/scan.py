@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import replace
 from datetime import tzinfo
 from functools import lru_cache
@@ -37,7 +37,7 @@ def scan(
     database: Database,
     selection: Selection,
     *,
-    samples: bool = False,
+    sampled: Collection[int] = (),
     with_set_aside: bool = False,
 ) -> Generator[list[list[SiteSeries]], None, None]:
     """Yield each site's records, some sites at a time. Ask the database nothing else meanwhile."""
@@ -46,7 +46,7 @@ def scan(
     for each in series:
         sites[each.source, each.site.key].append(each)
     aside = set_aside(database, selection) if with_set_aside and series else {}
-    chunks = _chunks(SeriesPacker(database, samples, selection.table()), list(sites.values()))
+    chunks = _chunks(SeriesPacker(database, sampled, selection.table()), list(sites.values()))
     with Pool(1) as pool:  # Unlike `prefetched`, it cancels the query in hand on Ctrl-C.
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
@@ -122,6 +122,7 @@ def _unpack(
                 [line.detail],
                 zones.get(series.id),
                 aside.get(series.id, ()),
+                json.loads(row[4]) if row[4] else (),
             )
             is_plain = len(row[1]) == len(record) - 1 and place not in unsorted
             records[row[0]] = [record] if is_plain else _split_by_kind(record, row[1], usual)
@@ -171,7 +172,10 @@ def _split_by_kind(all_: SiteSeries, lines: str, usual: str) -> list[SiteSeries]
     records = []
     for kind, at in groups:
         columns = all_.times[at], values[at], marks[at], bool(marks[at].any()), codes[at]
-        records.append(SiteSeries(all_.series, kind, *columns, details, all_.zone, all_.set_aside))
+        samples = all_.samples and [all_.samples[place] for place in at.tolist()]
+        records.append(
+            SiteSeries(all_.series, kind, *columns, details, all_.zone, all_.set_aside, samples)
+        )
     return records
 
 

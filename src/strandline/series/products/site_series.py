@@ -35,10 +35,9 @@ class Kind(NamedTuple):
 
 
 class ReadingDetail(NamedTuple):
-    """What a reading has besides its time, value and `Kind`."""
+    """What a reading has besides its time, value, sample and `Kind`."""
 
     precision: str | None
-    sample: str | None
     offset: int | None = None
     quality: str | None = None
 
@@ -141,6 +140,8 @@ class SiteSeries:
     """The source's `timezone`, which dates the readings that state no zone of their own."""
     set_aside: Sequence[SetAside] = ()
     """The whole series' rejected results, for a product that has `needs_set_aside`."""
+    samples: Sequence[str | None] = ()
+    """Each reading's sample, for a product that `needs_samples`."""
     _latest: list[Reading] | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -149,7 +150,8 @@ class SiteSeries:
     def __getitem__(self, place: int) -> Reading:
         value = self.values.item(place)
         instant = _EPOCH + timedelta(microseconds=self.times.item(place))
-        precision, sample, offset, quality = self.details[self.codes.item(place)]
+        precision, offset, quality = self.details[self.codes.item(place)]
+        sample = self.samples[place] if self.samples else None
         if self.zone and offset is None and precision not in _DATES:
             offset = offset_at(self.zone, instant)
         bound, mark = None if value != value else value, self.marks.item(place)
@@ -162,10 +164,11 @@ class SiteSeries:
 
     def _find_latest(self) -> list[Reading]:
         times = self.times
-        if len(times) == 1 or times.item(-2) < times.item(-1) - _TWO_DAYS:
-            return [self[-1]]
         # A bare date is held as midnight UTC, so its place among times says little.
-        reach = _TWO_DAYS * (len({each.precision in _DATES for each in self.details}) > 1)
+        is_mixed = len(self.details) > 1 and len({e.precision in _DATES for e in self.details}) > 1
+        reach = _TWO_DAYS * is_mixed
+        if len(times) == 1 or times.item(-2) < times.item(-1) - reach:
+            return [self[-1]]
         near = [self[at] for at in range(times.searchsorted(times[-1] - reach), len(times))]
         day = max(each.date for each in near)
         near = [each for each in near if each.date == day]

@@ -2,7 +2,8 @@ SELECT
     series,
     group_concat(CASE WHEN {is_usual} THEN '' ELSE {details} END, '|'),
     group_concat(time),
-    group_concat(ifnull(CAST(value * :scale AS INTEGER), 0))
+    group_concat(ifnull(CAST(value * :scale AS INTEGER), 0)),
+    {samples}
 FROM {readings}
 WHERE series IN ({ids})
 GROUP BY series
