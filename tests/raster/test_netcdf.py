@@ -131,15 +131,6 @@ def test_oisst_is_turned_north_up_and_to_start_at_180_west(tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    ("pattern", "variable"), [("ascat*", "wind_speed"), ("ascat*", None), ("SS_*", "rain_rate")]
-)
-def test_swaths_are_refused(tmp_path, pattern, variable):
-    [file] = RASTER.glob(f"netcdf/{pattern}")
-    assert "it is a swath" in refusal(file, tmp_path, variable=variable)
-
-
-@needs_shared
 def test_many_threads_may_read_at_once():
     def total(_):
         scene = NetCdf(type="netcdf", variable="cdr_seaice_conc").open_file(NSIDC)

@@ -8,7 +8,11 @@ import shapely
 from strandline.raster.crs import full_turn, near_longitude
 from strandline.raster.grid import Grid
 from strandline.raster.scene import Scene
+from strandline.raster.swath import Swath, unit_vectors
 from strandline.raster.warp import lattice, project
+
+_LONGEST_SIDE = 0.2
+"""In radii of the Earth. A few corners cannot follow a swath that runs round the globe."""
 
 
 def outline(scene: Scene, grid: Grid) -> list[list[float]]:
@@ -17,6 +21,10 @@ def outline(scene: Scene, grid: Grid) -> list[list[float]]:
         np.concatenate([each[0], each[1:, -1], each[-1, -2::-1], each[-2:0:-1, 0]])
         for each in lattice(scene.window, 9)
     )
+    if isinstance(scene.placement, Swath):
+        edge = unit_vectors(*scene.placement.to_map(cols, rows))
+        if np.linalg.norm(np.diff(edge), axis=0).max() > _LONGEST_SIDE:
+            return []
     x, y = project(scene, grid.crs, cols, rows)
     if not np.isfinite(x + y).all():
         return []

@@ -156,7 +156,7 @@ class Warp:
         blocks, size = [self.region], TILE << max(self.region[2:]).bit_length()
         while size > TILE:
             size //= 2
-            blocks = [part for block in blocks for part in _split(block, size)]
+            blocks = [part for block in blocks for part in split(block, size)]
             if len(blocks) > 16:
                 blocks = self._reaching(blocks)
         return [(block.top // TILE, block.left // TILE) for block in blocks]
@@ -205,7 +205,7 @@ class Warp:
                     pending.setdefault(key, []).append(target)
                 elif source.area * bands > PATCH_VALUES and target.area > 1:
                     half = 1 << (max(target.width, target.height) - 1).bit_length() - 1
-                    pieces = _split(target, half)
+                    pieces = split(target, half)
                     pending.setdefault((_FIRST_CELLS, _FIRST_CELLS), []).extend(pieces)
                 elif source.area:
                     corner = np.array([source.left, source.top])[:, None, None]
@@ -277,7 +277,7 @@ def _inside(window: Window, cols: Array, rows: Array) -> Array:
     return within & (window.top <= rows) & (rows <= window.bottom)
 
 
-def _split(window: Window, size: int) -> list[Window]:
+def split(window: Window, size: int) -> list[Window]:
     """Cut a window at the multiples of `size`."""
     return [
         Window(top, left, top + size, left + size).intersection(window)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class NetCdf(DeclaringReader):
-    """CF grids in NetCDF-3, NetCDF-4 or HDF5."""
+    """CF grids and swaths in NetCDF-3, NetCDF-4 or HDF5."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -51,10 +51,12 @@ class NetCdf(DeclaringReader):
     def times(self, path: Path) -> list[datetime]:
         from strandline.raster.readers.netcdf.files import opened
         from strandline.raster.readers.netcdf.slices import times_of
+        from strandline.raster.readers.netcdf.swaths import time_of
         from strandline.raster.readers.netcdf.variables import choose
 
         with opened(path) as dataset:
-            return times_of(choose(dataset, self.variable), self.picks)
+            grids = choose(dataset, self.variable)
+            return times_of(grids, self.picks) or (time_of(grids[0]) if grids[0].x is None else [])
 
     def open(self, files: Mapping[str, Path]) -> Scene:
         name, path = self.only(files)

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from strandline.errors import GranuleError
 from strandline.raster.crs import LONLAT, describe
 from strandline.raster.placement import Regular
 from strandline.raster.readers.netcdf.files import attribute, decimal, text
+from strandline.raster.readers.netcdf.swaths import swath_of
 from strandline.raster.readers.netcdf.variables import (
     LONGITUDE,
     GridVariable,
@@ -23,6 +25,7 @@ from strandline.raster.readers.netcdf.variables import (
     path_of,
     variables_near,
 )
+from strandline.raster.swath import Swath
 
 _METRES = {"m": 1.0, "meter": 1.0, "metre": 1.0, "km": 1e3, "kilometer": 1e3, "kilometre": 1e3}
 _ELLIPSOID = {"earth_radius", "semi_major_axis", "reference_ellipsoid_name"}
@@ -30,15 +33,27 @@ _ELLIPSOID = {"earth_radius", "semi_major_axis", "reference_ellipsoid_name"}
 
 @dataclass(frozen=True, slots=True)
 class Georeference:
-    """A variable's affine placement and height, and how far its columns are rotated."""
+    """A variable's placement and height, and how far its columns are rotated."""
 
-    placement: Regular
+    placement: Regular | Swath
     height: int
     first_column: int = 0
     """The file's column that is the scene's first. A global grid is turned to start at 180 W."""
 
 
-def georeference_of(grid: GridVariable, declared_crs: str | None) -> Georeference:
+def georeference_of(grid: GridVariable, declared_crs: str | None, path: Path) -> Georeference:
+    """Place a variable by its axes. If they cannot, place it by each pixel's own position."""
+    if grid.x is not None:
+        try:
+            return _by_axes(grid, declared_crs)
+        except GranuleError:
+            if declared_crs or not grid.positions:
+                raise
+    swath = swath_of(grid, path)
+    return Georeference(swath, swath.height)
+
+
+def _by_axes(grid: GridVariable, declared_crs: str | None) -> Georeference:
     mapping = _mapping(grid)
     crs = _crs(grid, mapping, declared_crs)
     in_degrees = describe(crs).is_geographic

@@ -19,6 +19,7 @@ from strandline.raster.readers.netcdf.slices import indexes
 from strandline.raster.readers.netcdf.steps import TimeSelector
 from strandline.raster.readers.netcdf.variables import choose
 from strandline.raster.scene import Scene
+from strandline.raster.swath import Swath
 
 if TYPE_CHECKING:
     from strandline.raster.readers.netcdf import NetCdf
@@ -31,9 +32,9 @@ class NetCdfScene(Scene):
         self._path = path
         with opened(path) as dataset:
             grids = choose(dataset, reader.variable)
-            georeference = georeference_of(grids[0], reader.crs)
+            georeference = georeference_of(grids[0], reader.crs, path)
             for other in grids[1:]:
-                if georeference_of(other, reader.crs) != georeference:
+                if georeference_of(other, reader.crs, path) != georeference:
                     raise GranuleError(
                         f"its '{grids[0].name}' and '{other.name}' lie on different grids. "
                         "Give each a product of its own."
@@ -55,6 +56,10 @@ class NetCdfScene(Scene):
         self.width, self.height = georeference.placement.width, georeference.height
         self.layout = layout_of(self._packings)
         self.later_steps = tuple(map(self._step, later))
+
+    def prepare(self, scratch: Path) -> None:
+        if isinstance(self.placement, Swath):
+            self.placement.cells()
 
     def _step(self, maps: list[tuple[str, dict[int, int], int, int]]) -> NetCdfScene:
         step = copy(self)

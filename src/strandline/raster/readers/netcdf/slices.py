@@ -197,7 +197,9 @@ def _indexes(
 def summary(grid: GridVariable) -> str:
     """Describe a variable on one line, for `probe`."""
     data = grid.data
-    shape = f"{grid.x.size} x {grid.y.size} {data.dtype.name}"
+    shape = f"{data.shape[grid.x_at]} x {data.shape[grid.y_at]} {data.dtype.name}"
+    if grid.x is None:
+        shape += ", a position for each pixel"
     for each in _dimensions(grid):
         ends = " to ".join(dict.fromkeys(each.labels[:1] + each.labels[-1:]))
         shape += f", {each.names[0]}: {len(each.labels)} ({ends})"

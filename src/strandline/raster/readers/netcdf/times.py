@@ -61,8 +61,11 @@ def is_time(variable: Any) -> bool:
     return bool(_SINCE.search(units)) or units == _ABSOLUTE or "time" in names
 
 
-def decode(time: Any) -> Sequence[datetime | None]:
-    """Return an axis's times in UTC, or raise GranuleError. A date that is not real is None."""
+def decode(time: Any, numbers: Array | None = None) -> Sequence[datetime | None]:
+    """Return an axis's times in UTC, or raise GranuleError. A date that is not real is None.
+
+    `numbers`, in the axis's units, take the place of its own.
+    """
     units, stated = text(time, "units"), text(time, "calendar")
     calendar = _CALENDARS.get(re.sub("[- ]", "_", stated.lower()))
     if calendar is None:
@@ -73,7 +76,7 @@ def decode(time: Any) -> Sequence[datetime | None]:
     try:
         if time.dtype is str:
             return [parse_utc(each) for each in np.ravel(time[...])]
-        return _real(_dates(_numbers(time), units, calendar))
+        return _real(_dates(_numbers(time) if numbers is None else numbers, units, calendar))
     except (ValueError, OverflowError, TypeError) as error:
         raise GranuleError(
             f"its time axis '{time.name}' holds values that are no dates in '{units}' ({error}). "

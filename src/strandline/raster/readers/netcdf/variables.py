@@ -13,6 +13,7 @@ import numpy as np
 from strandline.errors import GranuleError
 from strandline.raster.grid import MAX_SIDE
 from strandline.raster.readers.netcdf.files import text
+from strandline.raster.readers.netcdf.times import is_time
 from strandline.raster.scene import check_size
 from strandline.settings import suggest
 
@@ -40,8 +41,11 @@ class GridVariable:
     data: Any
     x: Any
     y: Any
+    """Its 1-D axes. Both are None if it has only `positions`."""
     x_at: int
     y_at: int
+    positions: tuple[Any, Any] | None
+    """Its 2-D longitudes and latitudes, if it has them."""
 
     def __post_init__(self) -> None:
         shape, chunk = self.data.shape, self.data.chunking()
@@ -98,7 +102,8 @@ def _is_numeric(variable: Any) -> bool:
 def _gridded(variable: Any) -> GridVariable | None:
     if variable.ndim < 2 or not _is_numeric(variable):
         return None
-    others = [each for each in variables_near(variable) if each.ndim == 1 and _is_numeric(each)]
+    near = [each for each in variables_near(variable) if _is_numeric(each)]
+    others, swath = [each for each in near if each.ndim == 1], _on_swath(variable, near)
     axes = [
         (at, each)
         for at in reversed(range(variable.ndim))
@@ -108,7 +113,49 @@ def _gridded(variable: Any) -> GridVariable | None:
         if is_a(_X, x):
             for y_at, y in axes:
                 if y_at != x_at and is_a(_Y, y):
-                    return GridVariable(path_of(variable), variable, x, y, x_at, y_at)
+                    is_alike = swath and (swath.x_at, swath.y_at) == (x_at, y_at)
+                    positions = swath.positions if swath and is_alike else None
+                    return GridVariable(path_of(variable), variable, x, y, x_at, y_at, positions)
+    return swath
+
+
+def _on_swath(variable: Any, near: Sequence[Any]) -> GridVariable | None:
+    """Find a variable's 2-D longitudes and latitudes: those that it lists, or else the nearest."""
+    listed = [name.rpartition("/")[2] for name in text(variable, "coordinates").split()]
+
+    def ranked(kind: re.Pattern[str]) -> list[Any]:
+        found = [each for each in near if each.ndim > 1 and is_a(kind, each)]
+        return sorted(
+            found,
+            key=lambda each: (
+                each.name not in listed,
+                not kind.fullmatch(text(each, "standard_name")),
+                not kind.fullmatch(each.name),
+            ),
+        )
+
+    for lon in ranked(LONGITUDE):
+        if where := _dimensions_of(lon, variable):
+            for lat in ranked(LATITUDE):
+                if lat is not lon and _dimensions_of(lat, variable) == where:
+                    y_at, x_at = where
+                    name = path_of(variable)
+                    return GridVariable(name, variable, None, None, x_at, y_at, (lon, lat))
+    return None
+
+
+def _dimensions_of(position: Any, variable: Any) -> tuple[int, int] | None:
+    """Return where the rows and columns of 2-D positions are among a variable's dimensions."""
+    names, sizes = position.dimensions[-2:], position.shape[-2:]
+    own = list(zip(variable.dimensions, variable.shape, strict=True))
+    wanted = list(zip(names, sizes, strict=True))
+    if wanted[0] != wanted[1] and all(each in own for each in wanted):
+        return own.index(wanted[0]), own.index(wanted[1])
+    # Plain HDF5 names no dimensions, and NASA's ocean colour files name the columns twice.
+    for at in reversed(range(variable.ndim - 1)):
+        is_named_alike = names[0] == own[at][0] or names[0].startswith("phony_dim_")
+        if is_named_alike and variable.shape[at : at + 2] == sizes:
+            return at, at + 1
     return None
 
 
@@ -117,14 +164,21 @@ def _is_position(variable: Any) -> bool:
 
 
 def grids(dataset: Any) -> list[GridVariable]:
-    """Return every variable on a regular grid. Raise GranuleError if there is none."""
-    found = [_gridded(each) for each in all_variables(dataset) if not _is_position(each)]
-    if any(found):
-        return [each for each in found if each]
-    if any(each.ndim > 1 and _is_position(each) for each in all_variables(dataset)):
+    """Return every variable on a grid or a swath. Raise GranuleError if there is none."""
+    variables = list(all_variables(dataset))
+    bounds = {text(each, "bounds") for each in variables}
+    found = [
+        grid
+        for each in variables
+        if not (_is_position(each) or each.name in bounds) and (grid := _gridded(each))
+        if grid.x is not None or not is_time(each)
+    ]
+    if found:
+        return found
+    if any(each.ndim > 1 and _is_position(each) for each in variables):
         raise GranuleError(
-            "it is a swath or a curvilinear grid: each pixel has its own latitude and longitude. "
-            "Only regular grids can be read. Use a gridded product, or grid it first."
+            "it has 2-D longitudes or latitudes, but no variable with one of each for every pixel. "
+            "Write them at the variable's full size."
         )
     raise GranuleError(
         "it has no variable with x and y, or longitude and latitude, axes. Add their coordinates."
@@ -135,7 +189,9 @@ def choose(dataset: Any, names: Sequence[str] | None) -> list[GridVariable]:
     """Return the named variables, or with no names the file's only gridded one."""
     if names:
         return [_named(dataset, name) for name in names]
-    if len(found := grids(dataset)) > 1:
+    found = grids(dataset)
+    found = [each for each in found if each.x is not None] or found
+    if len(found) > 1:
         choices = ", ".join(each.name for each in found)
         raise GranuleError(f"it has several variables. Set 'variable' to one of: {choices}.")
     return found
@@ -152,4 +208,4 @@ def _named(dataset: Any, name: str) -> GridVariable:
     if named and (found := _gridded(named[0])):
         return found
     advice = suggest(name, [each.name for each in grids(dataset)])
-    raise GranuleError(f"it has no variable '{name}' on a regular grid. {advice}")
+    raise GranuleError(f"it has no variable '{name}' on a grid or a swath. {advice}")
