@@ -233,9 +233,3 @@ def test_probe_publishes_nothing_of_a_file_of_several_days(archive, workspace):
 def test_probe_compares_wide_footprints(ours, theirs, share):
     listed = box(*theirs).__geo_interface__
     assert _share_within(box(*ours), listed) == pytest.approx(share, abs=0.05)
-
-
-@pytest.mark.parametrize("url", ["http://127.0.0.1:9/B04.tif?sig=secret", "s3:/bucket/B04.tif"])
-def test_the_mosaic_command_names_a_url_as_such(tmp_path, url):
-    with pytest.raises(strandline.StrandlineError, match=r"://\S*/B04\.tif is a URL"):
-        strandline.mosaic(url, tmp_path / "a.tif")

@@ -1,8 +1,15 @@
 """A STAC API, in each of the ways that the specification lets one page."""
 
+import io
 import json
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from urllib.parse import urlencode
+
+import rasterio
+from rasterio.errors import CRSError, RasterioError
+from rasterio.warp import transform_bounds
 
 from tests.standins.holdings import ALL_TIME, BOX, Held, corners, iso, overlap, page_text, times_of
 from tests.standins.server import Reply, StandIn, file_reply, md5, size_of
@@ -31,21 +38,36 @@ class Stac(StandIn):
         facts = {"file:size": size_of(content), "file:checksum": f"d50110{md5(content)}"}
         return {"href": f"{self.storage.url}/{path}", "roles": ["data"], **facts} | fields
 
-    def add(self, name, assets=None, *, start=None, collection=COLLECTION, box=BOX, **properties):
-        """Publish an item. It is searched by `datetime` alone."""
+    def add(self, name, assets=None, *, start=None, collection=COLLECTION, box=None, **properties):
+        """Publish an item. It is searched by `datetime` alone.
+
+        With no `box` it is found in BOX, and its footprint is that of its GeoTIFF if it has one.
+        """
         moment = times_of(name, start)[0]
         item = {
             "type": "Feature",
             "id": name,
             "collection": collection,
-            "geometry": {"type": "Polygon", "coordinates": [corners(box)]},
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [corners(box or self._true_box(assets))],
+            },
             "properties": {"datetime": iso(moment)} | properties,
             "assets": assets or {"data": self.asset(f"{name}.tif", name.encode())},
             "links": [{"rel": "self", "href": f"{self.storage.url}/items/{name}.json"}],
         }
         self.collections.add(collection)
         key = f"{collection}/{name}"
-        self.held[key] = Held.of(key, name, collection, (moment, moment), box, item)
+        self.held[key] = Held.of(key, name, collection, (moment, moment), box or BOX, item)
+
+    def _true_box(self, assets):
+        for asset in (assets or {}).values():
+            content = self.files.get(asset["href"].removeprefix(self.storage.url), b"")
+            if isinstance(content, Path) or content.startswith(b"II"):
+                file = content if isinstance(content, Path) else io.BytesIO(content)
+                with suppress(RasterioError, CRSError), rasterio.open(file) as raster:
+                    return transform_bounds(raster.crs, "EPSG:4326", *raster.bounds)
+        return BOX
 
     def downloads(self):
         return [call.path[1:] for call in self.storage.log if call.status in (200, 206)]

@@ -234,7 +234,9 @@ def probe(
 
 @app.command()
 def mosaic(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Granules, latest last.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Paths or URLs, latest last.")
+    ],
     output: Annotated[Path, option("The COG to write.", "--output", "-o")],
     crs: Annotated[str | None, option("Default: the latest granule's.")] = None,
     resolution: Annotated[float | None, option("In the units of the CRS.")] = None,

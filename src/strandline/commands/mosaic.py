@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from strandline.commands.mosaic_inputs import InputFiles, Url
 from strandline.core.project.loading import checked
 from strandline.errors import GranuleError, ProjectError
-from strandline.errors.masking import masked
 from strandline.formats import path_dates, product_names
 from strandline.mosaics.cog_metadata import read_metadata
 from strandline.mosaics.recipe import GridSettings, Recipe
@@ -22,7 +22,7 @@ from strandline.raster.readers.base import guess_reader
 from strandline.settings import is_url
 from strandline.sources.base import Listing
 from strandline.sources.files import sidecar_keys
-from strandline.sources.granule import Asset, Granule
+from strandline.sources.granule import Granule
 from strandline.store.folder import Folder
 from strandline.tasks import Observer, Outcome, Result, Task
 from strandline.tasks.scratch import scratch_folder, sweep
@@ -55,14 +55,18 @@ def mosaic(
 ) -> Outcome:
     """Mosaic files into one COG. `settings` are a mosaic product's: `read`, `grid` and so on.
 
+    A file is a path, or a URL on the web or in a bucket.
     "Latest" goes by the dates in the names if all have one, and otherwise by the order given.
     """
-    from strandline.mosaics.assembly import Fetcher, assemble
+    from strandline.mosaics.assembly import assemble
     from strandline.mosaics.builder import MosaicBuilder
+    from strandline.mosaics.granule_files import Fetcher
 
     began, target = time.perf_counter(), Path(output).absolute()
-    paths = [_local(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
-    _local(output)
+    given = [files] if isinstance(files, str | os.PathLike) else files
+    paths = list(dict.fromkeys(map(_path_or_url, given)))
+    if isinstance(url := _path_or_url(output), Url):
+        raise ProjectError(f"{url} is a URL, and 'mosaic' writes only a local file.")
     _check_paths(paths, target)
     folder = Folder(target.parent)
     if (
@@ -73,16 +77,17 @@ def mosaic(
         advice = "Write to another file, or use --replace-foreign."
         raise ProjectError(f"{target} exists, and Strandline did not write it. {advice}")
     recipe = _recipe(dict(settings), paths)
-    builder = MosaicBuilder(recipe, _granules(paths, recipe))
     task = Task((target.name,), "build", "", "asked for", len(paths))
     observer = observer or Observer()
     observer.started(task)
     sweep(folder.scratch_root())
     with scratch_folder(folder.scratch_root()) as scratch:
-        fetcher = Fetcher(lambda asset, _: Path(asset.href), is_local=True)
+        inputs = InputFiles(paths, recipe.read, scratch)
+        builder = MosaicBuilder(recipe, _granules(paths, recipe, inputs))
+        fetcher = Fetcher(inputs.fetch, inputs.are_local, inputs.fetch_header)
         assemble([builder], fetcher, scratch, threads, partial(observer.advanced, task))
         engine, metadata = builder.outcome()
-        if builder.is_empty:
+        if engine is None or builder.is_empty:
             raise GranuleError(f"nothing was written, because {' '.join(builder.notes())}")
         if recipe.provenance:
             folder.write(f"{target.stem}_provenance.tif", engine.provenance_cog(metadata))
@@ -94,23 +99,18 @@ def mosaic(
     return outcome
 
 
-def _local(file: PathLike) -> Path:
+def _path_or_url(file: PathLike) -> Path | Url:
     # A Path has already lost the second slash.
     text = re.sub(r"(?i)^([a-z][a-z0-9+]+:)/+", r"\1//", os.fspath(file))
-    if is_url(text) or text.startswith("/vsi"):
-        raise ProjectError(
-            f"{masked(text.partition('?')[0].rpartition('@')[2])} is a URL, and 'mosaic' takes "
-            "only local files. Use a local copy, or a project with a 'urls' or 'files' source."
-        )
-    return Path(file)
+    return Url.checked(text) if is_url(text) or text.startswith("/vsi") else Path(file)
 
 
-def _check_paths(paths: list[Path], target: Path) -> None:
+def _check_paths(paths: list[Path | Url], target: Path) -> None:
     if not paths:
         raise ProjectError("There are no files to mosaic.")
     if target.is_dir():
         raise ProjectError(f"{target} is a folder. Give the output's file name.")
-    for path in paths:
+    for path in (each for each in paths if isinstance(each, Path)):
         if not path.exists():
             raise ProjectError(f"{path} does not exist.")
         if target.exists() and path.samefile(target):
@@ -124,26 +124,21 @@ def _check_paths(paths: list[Path], target: Path) -> None:
             )
 
 
-def _recipe(settings: dict[str, Any], paths: list[Path]) -> Recipe:
+def _recipe(settings: dict[str, Any], paths: list[Path | Url]) -> Recipe:
     if misplaced := sorted(settings.keys() & GridSettings.model_fields):
         raise ProjectError(f"Give '{misplaced[0]}' inside grid={{...}}.")
     read = settings.get("read") or {}
     if isinstance(read, dict) and "type" not in read:
-        is_sentinel1 = (paths[0] / "annotation").is_dir()
+        is_sentinel1 = isinstance(paths[0], Path) and (paths[0] / "annotation").is_dir()
         read = {"type": "sentinel1" if is_sentinel1 else guess_reader(paths[0].name)} | read
     return checked(Recipe, settings | {"read": read})
 
 
-def _granules(paths: list[Path], recipe: Recipe) -> list[Granule]:
+def _granules(paths: list[Path | Url], recipe: Recipe, inputs: InputFiles) -> list[Granule]:
     """Make a granule of each file or time step, dated by name if all are, else by order."""
     granules, spans = [], []
-    for number, path in enumerate(dict.fromkeys(paths)):
-        folder = Folder(path.absolute())
-        assets = [Asset(each.key, folder.href(each.key)) for each in folder.list()]
-        whole = () if path.is_dir() else (Asset(path.name, folder.href("")),)
-        chosen = recipe.read.select(whole or assets) or whole
-        if not chosen:
-            raise ProjectError(f"{path} holds nothing that the reader can read. Name the files.")
+    for number, path in enumerate(paths):
+        chosen = inputs.assets(path)
         place = _UNDATED + timedelta(seconds=number)
         granules.append(Granule(f"{number:09d}", path.name, place, place, chosen))
         spans.append(_span(path))
@@ -155,7 +150,7 @@ def _granules(paths: list[Path], recipe: Recipe) -> list[Granule]:
     return [step for listing in divided for step in listing.granules]
 
 
-def _span(path: Path) -> path_dates.Span | None:
+def _span(path: Path | Url) -> path_dates.Span | None:
     try:
         return product_names.times_in_name(path.name) or path_dates.spelled_time(path.name)
     except GranuleError:

@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 
 def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[Outcome]:
     """Build one day for the products that share a source, fetching each granule once."""
-    from strandline.mosaics.assembly import Fetcher, assemble
+    from strandline.mosaics.assembly import assemble
     from strandline.mosaics.builder import MosaicBuilder
+    from strandline.mosaics.granule_files import Fetcher
 
     day, store = date.fromisoformat(task.key), context.store
     listings = {name: available_days(product, context, day) for name, product in products.items()}
@@ -68,7 +69,7 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
         fetching(listings.values(), day, context) as fetch,
     ):
         progress = partial(context.observer.advanced, task)
-        fetcher = Fetcher(fetch, lister.is_local_on(day))
+        fetcher = Fetcher(fetch, lister.is_local_on(day), lister.fetch_header)
         assemble(list(builders.values()), fetcher, scratch, context.threads, progress)
         for name, builder in builders.items():
             try:
@@ -106,7 +107,7 @@ def _publish(builder: MosaicBuilder, product: Mosaic, keys: DayKeys, context: Co
     store, name = context.store, keys.product
     was_there = _stored(store, name, keys.day)
     _refuse_to_shrink(builder, was_there, context)
-    if builder.is_empty:
+    if engine is None or builder.is_empty:
         store.put(keys.receipt, as_receipt(metadata))
         store.delete(key for key in keys.all() if key != keys.receipt)
         message = "nothing published: no granule has a pixel on the grid"

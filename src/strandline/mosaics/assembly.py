@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,13 +14,13 @@ from pathlib import Path
 from strandline.errors import NO_ROOM, GranuleError, SourceError, StoreError, UnavailableError
 from strandline.mosaics.builder import MosaicBuilder
 from strandline.mosaics.default_grid import StartOver
+from strandline.mosaics.granule_files import Fetcher, GranuleFiles
+from strandline.raster.coverage import misses
 from strandline.raster.scene import Scene
 from strandline.raster.tile_cache import TileCache
 from strandline.raster.workers import Workers, all_of, workers
-from strandline.sources.granule import Asset, Granule
+from strandline.sources.granule import Granule
 from strandline.tasks.interrupts import Pool
-
-Fetch = Callable[[Asset, Path], Path]
 
 AHEAD = 2
 """How many granules are fetched or unpacked while another is painted."""
@@ -29,13 +28,8 @@ AHEAD = 2
 SMALL_AHEAD, SMALL_BYTES = 6, 32 << 20
 """More are fetched at once if they are small, since then the wait for each is mostly latency."""
 
-
-@dataclass(frozen=True, slots=True)
-class Fetcher:
-    """The function that gets an asset's file, and whether the files are local already."""
-
-    fetch: Fetch
-    is_local: bool
+SMALL_GRID = 4 << 20
+"""On a grid of fewer pixels, what is read by range of any granule counts as small."""
 
 
 def assemble(
@@ -87,6 +81,10 @@ class _Pass:
         cache = TileCache(scratch)
         for number, builder in enumerate(builders):
             builder.begin(pool, cache, scratch / f"mosaic-{number}", newest_first)
+            if grid := builder.recipe.grid.fixed():
+                for granule in builder.granules.values():
+                    if granule.footprint and misses(granule.footprint, grid):
+                        builder.pass_over(granule.id)
 
     def run(self, progress: Callable[[float], None]) -> None:
         for builder in self._builders:
@@ -119,13 +117,20 @@ class _Pass:
                 with self._attributing_errors(builder, granule):
                     key = _scene_key(builder, granule)
                     if key not in self._surveyed:
-                        self._surveyed[key] = self._open(builder, granule, self._scratch, {})
+                        self._surveyed[key] = self._open(
+                            builder, granule, GranuleFiles(self._fetcher, self._scratch)
+                        )
                     builder.survey(self._surveyed[key])
 
     def _staged(self) -> Generator[tuple[Granule, Path, dict[MosaicBuilder, Scene | Exception]]]:
         """Yield each granule's prepared scenes in order, while threads fetch the next ones."""
         sizes = (asset.size for granule in self._order for asset in granule.assets)
-        are_small = all(size and size < SMALL_BYTES for size in sizes)
+        are_small = all(size and size < SMALL_BYTES for size in sizes) or all(
+            self._fetcher.reads_by_range(recipe)
+            and (grid := recipe.grid.fixed())
+            and grid.window.area < SMALL_GRID
+            for recipe in (builder.recipe for builder in self._builders)
+        )
         ahead = SMALL_AHEAD if are_small and not self._fetcher.is_local else AHEAD
         stagers = Pool(ahead, "stage")
         queue: deque[tuple[Granule, Path, Future[dict[MosaicBuilder, Scene | Exception]]]] = deque()
@@ -144,7 +149,7 @@ class _Pass:
 
     def _stage(self, granule: Granule, folder: Path) -> dict[MosaicBuilder, Scene | Exception]:
         """Fetch and prepare a granule, once for each file and for each way of reading it."""
-        files: dict[str, Path] = {}
+        files = GranuleFiles(self._fetcher, folder)
         scenes: dict[tuple[str, str], Scene | Exception] = {}
         keys = {d: _scene_key(d, granule) for d in self._builders if d.wants(granule.id)}
         for builder, key in keys.items():
@@ -152,26 +157,19 @@ class _Pass:
                 try:
                     if not self._fetcher.is_local:
                         folder.mkdir(exist_ok=True)
-                    scene = self._surveyed.pop(key, None) or self._open(
-                        builder, granule, folder, files
-                    )
+                    scene = self._surveyed.pop(key, None) or self._open(builder, granule, files)
                     scene.prepare(folder / f"scene-{len(scenes)}")
                     scenes[key] = scene
                 except Exception as error:
                     scenes[key] = error
         return {builder: scenes[key] for builder, key in keys.items()}
 
-    def _open(
-        self, builder: MosaicBuilder, granule: Granule, folder: Path, files: dict[str, Path]
-    ) -> Scene:
-        assets = builder.granules[granule.id].assets
-        for asset in assets:
-            if asset.href not in files:
-                # Numbered, because a name from a catalogue is not to be trusted as a path.
-                files[asset.href] = self._fetcher.fetch(asset, folder / f"file-{len(files)}")
-                if not self._fetcher.is_local and _may_be_cut_short(files[asset.href]):
-                    self._unchecked.add(granule.id)
-        return builder.recipe.read.open({asset.name: files[asset.href] for asset in assets})
+    def _open(self, builder: MosaicBuilder, granule: Granule, files: GranuleFiles) -> Scene:
+        try:
+            return files.open(builder.recipe, builder.granules[granule.id].assets)
+        finally:
+            if any(map(_may_be_cut_short, files.downloads())):
+                self._unchecked.add(granule.id)
 
     @contextmanager
     def _attributing_errors(

@@ -74,7 +74,12 @@ class MosaicBuilder:
 
     def wants(self, id: str) -> bool:
         """Whether a granule is one of this mosaic's, and is still to be painted."""
-        return id in self.granules and id not in self.skipped and self.error is None
+        is_done = id in self.skipped or id in self._results
+        return id in self.granules and not is_done and self.error is None
+
+    def pass_over(self, id: str) -> None:
+        """Leave a granule unread, since its footprint lies outside the grid."""
+        self._results[id] = PaintResult()
 
     def reject(self, id: str, error: GranuleError | UnavailableError) -> None:
         """Leave a granule out if the recipe allows that, and fail otherwise."""
@@ -146,6 +151,8 @@ class MosaicBuilder:
 
     def finish(self) -> None:
         self.check(wait_for_all=True)
+        if self.engine is None and self._results and not self.skipped:
+            return
         if self.engine is None or len(self.skipped) == len(self.granules):
             reasons = [f"{self.granules[id].name}: {why}" for id, why in self.skipped.items()]
             raise GranuleError(f"no granule can be read. {some_of(reasons, 1)}")
@@ -168,18 +175,21 @@ class MosaicBuilder:
                 return InputGranule.of(
                     granule, "no pixels", "it is empty there, or others cover it."
                 )
-            return InputGranule.of(granule, "no pixels", "it lies outside the grid.")
+            what = "it" if id in self._outlines else "its footprint in the catalogue"
+            return InputGranule.of(granule, "no pixels", f"{what} lies outside the grid.")
 
         return [
             replace(became(id, granule), outline=self._outlines.get(id, ()))
             for id, granule in self.granules.items()
         ]
 
-    def outcome(self, choice: dict[str, Any] | None = None) -> tuple[Engine, dict[str, str]]:
-        """Return the finished engine and the COG's metadata items, or raise what stopped it."""
+    def outcome(self, choice: dict[str, Any] | None = None) -> tuple[Engine | None, dict[str, str]]:
+        """Return the finished engine and the COG's metadata items, or raise what stopped it.
+
+        There is no engine if every granule was passed over.
+        """
         if self.error:
             raise self.error
-        assert self.engine
         return self.engine, as_gdal_items(self.recipe.pixel_settings(), self.inputs(), choice)
 
     def summary(self, size: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +13,7 @@ import httpx
 
 from strandline.errors import SourceError, UnavailableError
 from strandline.net.addresses import host, shown
+from strandline.net.ranges import RangeReader, Version, content_range
 from strandline.net.retry import (
     DamagedDownloadError,
     LoginError,
@@ -20,6 +22,7 @@ from strandline.net.retry import (
     retrying,
 )
 from strandline.net.session import Request, Session, is_web_page
+from strandline.net.sparse import HEADER_BYTES, SMALL_BYTES, SparseFile
 
 _BATCH = 1 << 20
 _ERROR_TEXT = re.compile(
@@ -41,22 +44,62 @@ def download(
 
     `is_intact` can vouch for a file that is not of the listed size or checksum.
     """
+    with _staged(url, target) as (partial, file):
+        transfer = _Transfer(session, url, file, checksum, None if is_intact else size)
+
+        def attempt() -> None:
+            transfer.receive(ranges)
+            file.flush()
+            if (fault := transfer.fault(size)) and not (is_intact and is_intact(partial)):
+                raise transfer.damaged(fault)
+
+        retrying(attempt, file.tell)
+    if not (transfer.has_length or size or checksum or ranges or is_intact):
+        _unchecked_marker(target).touch()
+    return target
+
+
+def download_start(
+    session: Session,
+    url: str,
+    target: Path,
+    *,
+    size: int | None = None,
+    checksum: tuple[str, str] | None = None,
+) -> SparseFile | Path:
+    """Save the start of a file as `target`, and return a sparse file that fetches the rest.
+
+    The file comes whole if it is small, if the server gives no ranges, or if nothing in its
+    replies would tell two versions of the file apart.
+    """
+    with _staged(url, target) as (_, file):
+        transfer = _Transfer(session, url, file, checksum, size)
+
+        def attempt() -> httpx.Response | None:
+            if reply := transfer.receive_start():
+                return reply
+            if fault := transfer.fault(size):
+                raise transfer.damaged(fault)
+            return None
+
+        first = retrying(attempt, file.tell)
+    if first:
+        reader = RangeReader(session, url, first)
+        return SparseFile(target, Version.of(first).size or 0, reader.read, session.connections)
+    if not (transfer.has_length or size or checksum):
+        _unchecked_marker(target).touch()
+    return target
+
+
+@contextmanager
+def _staged(url: str, target: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """Yield a file to download into, with its path. It becomes `target` if all goes well."""
     partial = target.with_name(f"{target.name}.part")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
-            transfer = _Transfer(session, url, file, checksum, None if is_intact else size)
-
-            def attempt() -> None:
-                transfer.receive(ranges)
-                file.flush()
-                if (fault := transfer.fault(size)) and not (is_intact and is_intact(partial)):
-                    raise transfer.damaged(fault)
-
-            retrying(attempt, file.tell)
-        if not (transfer.has_length or size or checksum or ranges or is_intact):
-            _unchecked_marker(target).touch()
-        return partial.replace(target)
+            yield partial, file
+        partial.replace(target)
     except StatusError as error:
         if error.status in (404, 410):
             message = f"{shown(url)} is listed, but the server no longer has it ({error.status})."
@@ -89,7 +132,7 @@ class _Transfer:
     ) -> None:
         self._session, self._url, self._file = session, url, file
         self._checksum, self._size = checksum, size
-        self.has_length = False
+        self.has_length = self._is_wanted_whole = False
         self._start_over()
 
     def receive(self, ranges: Sequence[range]) -> None:
@@ -101,6 +144,21 @@ class _Transfer:
             if rest := piece[self._file.tell() - done :]:
                 self._receive_piece(rest)
             done += len(piece)
+
+    def receive_start(self) -> httpx.Response | None:
+        """Fetch the first bytes and return their reply, if ranges will do. Else fetch them all."""
+        if not self._is_wanted_whole:
+            if self._file.tell():
+                self._start_over()
+            reply = self._receive_from(0, HEADER_BYTES)
+            version = Version.of(reply)
+            if reply.status_code == 200 or self._file.tell() == version.size:
+                return None
+            if version.validator and (version.size or 0) > SMALL_BYTES:
+                return reply
+            self._is_wanted_whole = True
+        self._receive_rest()
+        return None
 
     def fault(self, size: int | None) -> str | None:
         """What is wrong with the finished file, or None."""
@@ -134,11 +192,15 @@ class _Transfer:
         return Request(self._url, headers=headers, accept=(416,))
 
     def _receive_rest(self) -> None:
-        offset = self._file.tell() if self._can_resume else 0
-        with self._session.open(self._request(f"{offset}-" if offset else None)) as reply:
+        self._receive_from(self._file.tell() if self._can_resume else 0)
+
+    def _receive_from(self, offset: int, stop: int | None = None) -> httpx.Response:
+        """Fetch the bytes from `offset` on. A server that knows no ranges sends them all."""
+        span = f"{offset}-{stop - 1 if stop else ''}" if offset or stop else None
+        with self._session.open(self._request(span)) as reply:
             if reply.status_code == 200:
                 self._start_over()
-                offset = 0
+                offset, stop, self._is_wanted_whole = 0, None, True
             total = self._check_position(reply, offset)
             self.has_length = total is not None
             # With nothing to tell two versions of a file apart, their halves could be joined.
@@ -151,8 +213,9 @@ class _Transfer:
                     length != self._size if total else length > self._size
                 ):
                     raise self.damaged(f"it has {length:,} bytes and should have {self._size:,}")
-        if self._file.tell() < (total or 0):
+        if self._file.tell() < (total or 0) and not stop:
             raise TransientError(f"{shown(self._url)}: the server sent only part of it.")
+        return reply
 
     def _receive_piece(self, piece: range) -> None:
         with self._session.open(self._request(f"{piece.start}-{piece[-1]}")) as reply:
@@ -174,17 +237,14 @@ class _Transfer:
         if reply.status_code not in (200, 206, 416):
             message = f"{shown(self._url)}: the server answered {reply.status_code}, with no file."
             raise SourceError(f"{message} It may be restoring it from tape. Run again later.")
-        etag = reply.headers.get("ETag", "W/")
-        validator = reply.headers.get("Last-Modified") if etag.startswith("W/") else etag
-        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", reply.headers.get("Content-Range", ""))
-        if reply.status_code != 200 and (not span or int(span[1]) != offset):
+        (validator, _, size), span = Version.of(reply), content_range(reply)
+        if reply.status_code != 200 and (not span or span[0] != offset):
             raise self.damaged("the server did not send the bytes that were asked for")
         if self._validator and validator and validator != self._validator:
             self._start_over()
             raise TransientError(f"{shown(self._url)} changed while it was being fetched.")
         self._validator = self._validator or validator
-        length = span[2] if span else reply.headers.get("Content-Length", "")
-        return int(length) if length.isdigit() and "Content-Encoding" not in reply.headers else None
+        return size
 
     def _write(self, batch: bytes, reply: httpx.Response) -> None:
         if not self._file.tell():

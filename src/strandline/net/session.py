@@ -86,7 +86,7 @@ class Session:
     ) -> None:
         from strandline.net import sockets
 
-        self._authenticator, self._connections = authenticator, connections
+        self._authenticator, self.connections = authenticator, connections
         self._client = httpx.Client(
             verify=_tls(),
             timeout=httpx.Timeout(read_timeout_s or READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
@@ -147,7 +147,7 @@ class Session:
         # A cookie can be a login, so none follows a redirect from https down to http.
         if hop.url.scheme in ("https", first.url.scheme):
             self._client.cookies.set_cookie_header(sent)
-        with connection_slot(origin(hop.url), self._connections):
+        with connection_slot(origin(hop.url), self.connections):
             quiet = _is_ours.set(True)
             try:
                 reply = recorder.send(self._client, sent)

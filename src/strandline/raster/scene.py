@@ -134,6 +134,11 @@ class Scene(ABC):
     def window(self) -> Window:
         return Window(0, 0, self.height, self.width)
 
+    @property
+    def parts(self) -> tuple[Scene, ...]:
+        """The scenes of single files that this one reads."""
+        return (self,)
+
     def prepare(self, scratch: Path) -> None:  # noqa: B027
         """Do slow work, such as unpacking, while the scene before this one is being used.
 

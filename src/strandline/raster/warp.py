@@ -89,6 +89,15 @@ class Warp:
         self._spread = self._typical_spread() if self.region.area else (1.0, 1.0)
 
     @property
+    def spread(self) -> tuple[float, float]:
+        """How many of the scene's columns and rows one target pixel spans."""
+        return self._spread
+
+    def sources(self) -> list[Window]:
+        """The windows of the scene that painting will read. They may wrap past its edges."""
+        return [patch.source for patch in self.patches(self.tiles(), self.is_coarser)]
+
+    @property
     def is_coarser(self) -> bool:
         """Whether a target pixel covers several of the scene's."""
         return max(self._spread) >= COARSER - 1e-6 and math.prod(self._spread) > 1

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import (
     BeforeValidator,
@@ -19,6 +19,9 @@ from pydantic import (
 
 from strandline.settings import Registry, Settings, StaleAfter, fingerprint
 from strandline.sources.granule import Asset, Granule, Period
+
+if TYPE_CHECKING:
+    from strandline.sources.remote_tiff import RemoteTiff
 
 
 class Source(Settings):
@@ -138,3 +141,7 @@ class GranuleSource(Source):
     @abstractmethod
     def fetch(self, asset: Asset, target: Path) -> Path:
         """Return the asset as a local file: downloaded to `target`, or where it already lies."""
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        """Begin to read a TIFF by range, into `target`. If that cannot be done, fetch it whole."""
+        return self.fetch(asset, target)

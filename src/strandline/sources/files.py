@@ -26,6 +26,7 @@ from strandline.sources.own_outputs import without_outputs
 from strandline.store import Entry, Store, open_bucket, open_store
 
 if TYPE_CHECKING:
+    from strandline.sources.remote_tiff import RemoteTiff
     from strandline.store.bucket import Bucket
 
 # What GIS programs, browsers, archivers and file managers leave behind.
@@ -180,6 +181,16 @@ class Files(GranuleSource):
         if not Path(asset.href).is_file():
             raise SourceError(f"{asset.href} has gone since it was listed. Run again.")
         return Path(asset.href)
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        from strandline.sources.bucket_ranges import start_object
+        from strandline.sources.remote_tiff import open_tiff
+
+        if is_url(asset.href):
+            key = self.locate(asset)[1].key
+            if start := start_object(self._above, key, asset.size, asset.version, target):
+                return open_tiff(start, lambda: self.fetch(asset, target))
+        return self.fetch(asset, target)
 
     def locate(self, asset: Asset) -> tuple[Store, Entry]:
         """A listed file as an entry of a store, to be read in parts where it lies."""

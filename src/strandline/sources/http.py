@@ -12,12 +12,14 @@ from pydantic import BeforeValidator, Field
 
 from strandline.formats import product_names
 from strandline.net.auth import Authenticator
-from strandline.net.download import download
+from strandline.net.download import download, download_start
 from strandline.net.limits import machine_slots
 from strandline.net.session import Session, shared
+from strandline.net.sparse import SparseFile
 from strandline.settings import fingerprint
 from strandline.sources.base import GranuleSource
 from strandline.sources.granule import Asset, Granule
+from strandline.sources.remote_tiff import RemoteTiff, open_tiff
 
 T = TypeVar("T")
 
@@ -51,6 +53,16 @@ class RemoteSource(GranuleSource):
 
     def fetch(self, asset: Asset, target: Path) -> Path:
         return self._download(asset, target)
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        # An account's few connections are held for a file at a time, across machines.
+        if self.account_limit():
+            return self.fetch(asset, target)
+        return open_tiff(self._start(asset, target), lambda: self.fetch(asset, target))
+
+    def _start(self, asset: Asset, target: Path) -> SparseFile | Path:
+        session = self._download_session()
+        return download_start(session, asset.href, target, size=asset.size, checksum=asset.checksum)
 
     def _download(
         self, asset: Asset, target: Path, is_intact: Callable[[Path], bool] | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from strandline.errors import SourceError
 from strandline.formats.product_names import parse_name
@@ -17,6 +17,9 @@ from strandline.sources.base import GranuleSource, Listing
 from strandline.sources.granule import Asset, Period
 from strandline.store import Store
 from strandline.tasks.slots import Slots
+
+if TYPE_CHECKING:
+    from strandline.sources.remote_tiff import RemoteTiff
 
 FORECAST_DAYS = 16
 _LINGER_S = 2.0
@@ -45,9 +48,15 @@ class GranuleLister:
         fallback = self.fallback if day in self.from_fallback else None
         return self.source.is_local and (fallback is None or fallback.is_local)
 
+    def _source_of(self, asset: Asset) -> GranuleSource:
+        return self.fallback if self.fallback and asset.href in self._borrowed else self.source
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        source = self._source_of(asset)
+        return (self.fetch if source.account_limit() else source.fetch_header)(asset, target)
+
     def fetch(self, asset: Asset, target: Path) -> Path:
-        is_borrowed = asset.href in self._borrowed
-        source = self.fallback if self.fallback and is_borrowed else self.source
+        source = self._source_of(asset)
         if not (self._store and (limit := source.account_limit())):
             return source.fetch(asset, target)
         with self._slots_in(self._store, *limit).holding():

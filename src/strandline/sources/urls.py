@@ -27,6 +27,7 @@ from strandline.sources import grib_index
 from strandline.sources.base import Listing, UnusableGranule
 from strandline.sources.granule import Asset, Granule, Period, newest_versions
 from strandline.sources.http import OneOrMany, RemoteSource, has_versions, make_granule
+from strandline.sources.remote_tiff import RemoteTiff
 from strandline.tasks import trial
 
 LONGEST_GAP = 60
@@ -172,6 +173,9 @@ class Urls(RemoteSource):
             target.unlink()
             raise UnavailableError(f"{shown(asset.href)} does not agree with its .index.")
         return target
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        return (self.fetch if self.messages else super().fetch_header)(asset, target)
 
     def _authenticator(self) -> Authenticator | None:
         scope = AuthScope([*self.url, *self.urls, *self.trusted_hosts])

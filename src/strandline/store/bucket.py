@@ -106,6 +106,17 @@ class Bucket(Store):
                 return b""
             raise
 
+    def read_versioned(self, key: str, span: range) -> tuple[bytes, Entry]:
+        """A range of a file, and the entry of the version that it came from."""
+        path = self._lead + key
+
+        def send(client: ObjectStore) -> tuple[bytes, Entry]:
+            reply = client.get(path, options={"range": (span.start, span.stop)})
+            entry = self._entry(reply.meta)  # Reading the body uses the reply up.
+            return bytes(reply.buffer()), entry
+
+        return self._connection.request("read", path, send)
+
     def download(self, key: str, target: Path) -> Entry:
         """Stream one version of a file to disk, and return its entry, or raise MissingError."""
         path = self._lead + key

@@ -13,8 +13,9 @@ from shapely.affinity import translate
 
 from strandline.core.context import Context
 from strandline.errors import GranuleError, SourceError
-from strandline.mosaics.assembly import Fetcher, assemble
+from strandline.mosaics.assembly import assemble
 from strandline.mosaics.builder import MosaicBuilder
+from strandline.mosaics.granule_files import Fetcher
 from strandline.mosaics.listing import available_days
 from strandline.mosaics.product import Mosaic
 from strandline.raster import preview
@@ -119,7 +120,7 @@ def _build(product: Mosaic, granule: Granule, files: dict[str, Path], scratch: P
     with scratch_folder(scratch) as work:
         assemble([builder], Fetcher(lambda a, _: files[a.href], True), work, None, lambda _: None)
         engine, metadata = builder.outcome()
-        if builder.is_empty:
+        if engine is None or builder.is_empty:
             return None
         folder.write("probe.tif", engine.cog(metadata))
     return Cog(folder, "probe.tif", (scratch / "probe.tif").stat().st_size)

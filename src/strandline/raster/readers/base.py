@@ -18,6 +18,7 @@ from strandline.sources.globs import compile_globs
 from strandline.sources.granule import Asset, Granule
 
 if TYPE_CHECKING:
+    from strandline.raster.grid import Grid
     from strandline.raster.scene import Scene
 
 
@@ -26,6 +27,9 @@ class Reader(Settings):
 
     has_steps: ClassVar[bool] = False
     """Whether a file may hold other days than the one that its source gives it."""
+
+    reads_by_range: ClassVar[bool] = False
+    """Whether it reads TIFFs through `GdalScene` alone, which can fetch just the tiles it needs."""
 
     type: str
 
@@ -36,6 +40,13 @@ class Reader(Settings):
     @abstractmethod
     def open(self, files: Mapping[str, Path]) -> Scene:
         """Read the metadata of the selected files, given by asset name."""
+
+    def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
+        """Return a remote scene as one of its overviews, if that will do for a grid.
+
+        With `is_blended`, its values are averaged whatever their kind.
+        """
+        return scene
 
     def divide(self, listing: Listing, folder: str | None) -> Listing:
         """Make a granule of each time step in the selected files, and date those with no date.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
 from strandline.raster.scene import Band, Layout, Scene, check_size
+from strandline.sources.remote_tiff import LISTED_NODATA_TAG, RemoteTiff
 
 Opener = Callable[..., BinaryIO]
 """Opens a path that is not on disk, as `open` would."""
@@ -31,6 +33,7 @@ Tags = dict[str, Any]
 _TELLING_TAGS = frozenset({"scale_factor", "flag_values", "flag_masks", "LAYER_TYPE", KIND_TAG})
 
 _NEAR_FLOAT32_LIMIT = 3.39e38
+_ROUNDING = 0.01
 
 ALREADY_DECIBELS = "it is in dB already. Leave out 'scale'."
 
@@ -66,6 +69,9 @@ def gdal_window(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
 class GdalScene(Scene):
     """Some bands of a GDAL dataset. Each read opens it anew, so threads share no handle."""
 
+    depth = 0
+    """0 for the full image, 1 for its first overview, and so on."""
+
     def __init__(
         self,
         path: Path,
@@ -75,6 +81,7 @@ class GdalScene(Scene):
         opener: Opener | None = None,
     ) -> None:
         self._opened = partial(opened, path, driver, opener)
+        self.remote = RemoteTiff.at(path)
         with self._opened() as dataset:
             self.width, self.height = dataset.width, dataset.height
             self.placement = _placement(dataset)
@@ -108,7 +115,7 @@ class GdalScene(Scene):
         masks = []
         for index, colour in zip(dataset.indexes, dataset.colorinterp, strict=True):
             if colour == ColorInterp.alpha and index not in chosen and dataset.count > 1:
-                share = _share_translucent(dataset, index)
+                share = _share_translucent(dataset, index, self.remote)
                 if share <= 0.5:
                     masks.append(index)
                 if 0 < share <= 0.5 and not chosen:
@@ -136,8 +143,42 @@ class GdalScene(Scene):
             if self.layout.nodata is None and _fits(value, self.layout.dtype):
                 self.layout = replace(self.layout, nodata=float(value))
 
+    def overview(self, factor: float) -> GdalScene:
+        """This scene as its coarsest overview that is reduced by no more than `factor`.
+
+        Overviews are passed over if their maker took for data what we take for gaps.
+        """
+        if factor < 2 - _ROUNDING or not isinstance(self.placement, Regular):
+            return self
+        with self._opened(GDAL_GEOREF_SOURCES="NONE") as dataset:
+            own = set() if LISTED_NODATA_TAG in dataset.tags() else {dataset.nodata}
+            levels = enumerate(dataset.overviews(1), 1)
+        fitting = [(each, depth) for depth, each in levels if each <= factor + _ROUNDING]
+        is_limited = self._valid_min > -_NEAR_FLOAT32_LIMIT or self._valid_max < _NEAR_FLOAT32_LIMIT
+        if is_limited or self._alpha or self.gap_values - own or not fitting:
+            return self
+        scene = copy(self)
+        scene.depth = max(fitting)[1]
+        with self._opened(scene.depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
+            scene.height, scene.width = dataset.shape
+        across, down = self.width / scene.width, self.height / scene.height
+        a, b, c, d, e, f = self.placement.transform
+        transform = a * across, b * down, c, d * across, e * down, f
+        scene.placement = Regular(self.placement.crs, transform, scene.width)
+        return scene
+
+    def blocks(self, windows: Iterable[Window]) -> set[range]:
+        """The bytes of a remote file that reading these windows needs. Columns may wrap."""
+        assert self.remote
+        turns = (-self.width, 0, self.width)
+        pieces = (w.shifted(0, turn).intersection(self.window) for w in windows for turn in turns)
+        shape, bands = (self.height, self.width), [*self._bands, *self._alpha]
+        return self.remote.blocks(shape, (piece for piece in pieces if piece.area), bands)
+
     def read(self, window: Window, depth: int = 0) -> Array:
-        area = gdal_window(window)
+        area, depth = gdal_window(window), depth or self.depth
+        if self.remote:
+            self.remote.fetch(self.blocks([window]))
         # Looking the CRS up again would take longer than reading a small file.
         with self._opened(depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
@@ -158,7 +199,7 @@ class GdalScene(Scene):
         return values
 
 
-def _share_translucent(dataset: Any, index: int) -> float:
+def _share_translucent(dataset: Any, index: int, remote: RemoteTiff | None) -> float:
     """Sample a band, and return the share of its non-zero values that are not opaque."""
     side = 64
     rows, cols = (
@@ -168,9 +209,14 @@ def _share_translucent(dataset: Any, index: int) -> float:
         for size in (dataset.height, dataset.width)
     )
     whole = Window(0, 0, dataset.height, dataset.width)
-    windows = (Window(r, c, r + side, c + side).intersection(whole) for r in rows for c in cols)
+    windows = [Window(r, c, r + side, c + side).intersection(whole) for r in rows for c in cols]
+    if remote:
+        remote.fetch(remote.blocks(dataset.shape, windows, [index]))
     sample = np.concatenate([dataset.read(index, window=gdal_window(w)).ravel() for w in windows])
     if not sample.any():
+        if remote:
+            shapes = {image.shape for image in remote.images}
+            remote.fetch(span for each in shapes for span in remote.blocks(each, [whole], [index]))
         shape = min(dataset.height, 1024), min(dataset.width, 1024)
         sample = dataset.read(index, out_shape=shape)
     shown = sample[sample > 0]

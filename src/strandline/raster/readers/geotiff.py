@@ -15,6 +15,7 @@ from strandline.raster.readers.band_settings import DeclaringReader
 from strandline.sources.granule import Asset
 
 if TYPE_CHECKING:
+    from strandline.raster.grid import Grid
     from strandline.raster.scene import Layout, Scene
 
 
@@ -22,6 +23,7 @@ class GeoTiff(DeclaringReader):
     """GeoTIFFs in any CRS, or placed by ground control points."""
 
     suffixes = (".tif", ".tiff", ".gtiff")
+    reads_by_range = True
 
     type: Literal["geotiff"]
     bands: list[PositiveInt] | None = Field(
@@ -31,6 +33,23 @@ class GeoTiff(DeclaringReader):
     scale: Literal["db"] | None = Field(
         None, description="`db` takes the values as power, and stores decibels."
     )
+    overviews: bool = Field(
+        True, description="Read a remote file's overviews, where the grid is coarse enough."
+    )
+
+    def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
+        from strandline.raster.readers.gdal import GdalScene
+        from strandline.raster.warp import Warp
+
+        is_continuous = is_blended or not scene.layout.is_integer
+        are_measures = all(
+            not band.is_direction
+            and (band.kind == "measure" or (band.kind == "unknown" and is_continuous))
+            for band in scene.layout.bands
+        )
+        if not (self.overviews and are_measures and isinstance(scene, GdalScene)):
+            return scene
+        return scene.overview(min(Warp(scene, grid).spread))
 
     def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:
         return tuple(map(_with_sidecars, super().select(assets)))

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from strandline.errors import SourceError, StoreError, UnavailableError
-from strandline.net.download import download
 from strandline.net.retry import DamagedDownloadError, StatusError, retrying
-from strandline.net.session import Session
+from strandline.net.sparse import SparseFile
+from strandline.sources.bucket_ranges import start_object
 from strandline.sources.catalogues.stac_links import S3Object, as_region
 from strandline.sources.granule import Asset
 
 if TYPE_CHECKING:
     from strandline.store.bucket import Bucket
+
+T = TypeVar("T")
 
 _regions: dict[tuple[str | None, str], str] = {}
 """The regions that S3 itself has named, by endpoint and bucket."""
@@ -29,21 +32,20 @@ def how_to_pay(s3: S3Object) -> str:
     )
 
 
-def download_public(
-    session: Session, s3: S3Object, template: str | None, asset: Asset, target: Path
-) -> Path:
-    """Download an object anonymously, from another region if S3 names one."""
+def from_public(s3: S3Object, template: str | None, get: Callable[[str], T]) -> T:
+    """Call `get` with an object's anonymous address, in another region if S3 names one."""
     if s3.requester_pays and not s3.endpoint:
         raise SourceError(f"{s3} is in a requester-pays bucket. {how_to_pay(s3)}")
     s3 = s3._replace(region=_regions.get((template, s3.bucket), s3.region))
-    for is_last in (False, True):
+    is_last = False
+    while True:
         try:
-            download(session, s3.url(template), target, size=asset.size, checksum=asset.checksum)
-            break
+            return get(s3.url(template))
         except StatusError as error:
             region = as_region(error.headers.get("x-amz-bucket-region"))
             if error.status in (301, 400) and region and region != s3.region and not is_last:
                 s3, _regions[template, s3.bucket] = s3._replace(region=region), region
+                is_last = True
             elif s3.endpoint or error.status not in (301, 400, 403):
                 raise
             elif error.status == 403:
@@ -55,7 +57,12 @@ def download_public(
                     f"{error} If the bucket is in another region, set 's3_url' to "
                     "https://{bucket}.s3.REGION.amazonaws.com."
                 ) from None
-    return target
+
+
+def start_paid(s3: S3Object, asset: Asset, target: Path) -> SparseFile | Path:
+    """Begin to read an object by range with the user's AWS credentials, accepting the charge."""
+    sparse = start_object(_paid_bucket(s3.bucket, s3.region), s3.key, asset.size, None, target)
+    return sparse or download_paid(s3, asset, target)
 
 
 def download_paid(s3: S3Object, asset: Asset, target: Path) -> Path:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, urljoin
@@ -27,9 +28,10 @@ from strandline.net.addresses import (
     origin,
 )
 from strandline.net.auth import Authenticator, SecretAuthenticator
-from strandline.net.download import download
+from strandline.net.download import download, download_start
 from strandline.net.retry import LoginError, StatusError
 from strandline.net.session import Request, Session, shared
+from strandline.net.sparse import SparseFile
 from strandline.settings.secrets import SecretName
 from strandline.sources.base import UnusableGranule
 from strandline.sources.catalogues import azure_signing, cdse_login
@@ -43,11 +45,17 @@ from strandline.sources.catalogues.base import (
     on_its_own_day,
 )
 from strandline.sources.catalogues.cdse import zip_check
-from strandline.sources.catalogues.s3_assets import download_paid, download_public, how_to_pay
+from strandline.sources.catalogues.s3_assets import (
+    download_paid,
+    from_public,
+    how_to_pay,
+    start_paid,
+)
 from strandline.sources.catalogues.stac_bands import DescribedAsset, described, tag_copy
 from strandline.sources.catalogues.stac_links import Location, StacAsset, links_of, odata_path
 from strandline.sources.granule import Asset
 from strandline.sources.http import OneOrMany, has_versions, make_granule
+from strandline.sources.remote_tiff import RemoteTiff
 
 Comparison = Literal["eq", "neq", "lt", "lte", "gt", "gte", "in"]
 
@@ -152,6 +160,27 @@ class Stac(CatalogueSource):
         return cdse_login.account_key(self.login_url, self.secret), self.connections
 
     def fetch(self, asset: Asset, target: Path) -> Path:
+        self._get(asset, target, is_whole=True)
+        if isinstance(asset, DescribedAsset):
+            tag_copy(target, asset)
+        return target
+
+    def fetch_header(self, asset: Asset, target: Path) -> RemoteTiff | Path:
+        copy = super().fetch_header(asset, target)
+        if isinstance(asset, DescribedAsset):
+            tag_copy(target, asset)
+        return copy
+
+    def _start(self, asset: Asset, target: Path) -> SparseFile | Path:
+        return self._get(asset, target, is_whole=False)
+
+    def _get(self, asset: Asset, target: Path, is_whole: bool) -> SparseFile | Path:
+        """Download an asset or its start from where it lies, with the login that it needs."""
+
+        def get(session: Session, url: str) -> SparseFile | Path:
+            how = download if is_whole else download_start
+            return how(session, url, target, size=asset.size, checksum=asset.checksum)
+
         location = asset.location if isinstance(asset, StacAsset) else Location()
         s3 = None if self.download_url else location.s3
         # A web address beside a requester-pays object often leads only to a login page.
@@ -159,33 +188,30 @@ class Stac(CatalogueSource):
             s3.requester_pays or (s3.requester_pays is None and not location.is_on_web)
         )
         if s3 and is_paid and self.requester_pays and not s3.endpoint:
-            download_paid(s3, asset, target)
-        elif s3 and not location.is_on_web:
-            download_public(self._download_session(), s3, self.s3_url, asset, target)
-        else:
-            try:
-                self._download_link(asset, location.container, target)
-            except (LoginError, StatusError) as error:
-                is_refused = not isinstance(error, StatusError) or error.status in (401, 403)
-                if s3 and is_paid and is_refused and not s3.endpoint:
-                    copy = "The file also lies in a requester-pays bucket."
-                    raise LoginError(f"{error} {copy} {how_to_pay(s3)}") from None
-                raise
-        if isinstance(asset, DescribedAsset):
-            tag_copy(target, asset)
-        return target
+            return (download_paid if is_whole else start_paid)(s3, asset, target)
+        if s3 and not location.is_on_web:
+            return from_public(s3, self.s3_url, partial(get, self._download_session()))
+        try:
+            if location.container and self.signing_url:
+                return get(self._signing_session(asset, location.container), asset.href)
+            if self.login_url:
+                return self._download(asset, target, zip_check(asset.name.rpartition("/")[2]))
+            return get(self._download_session(), asset.href)
+        except (LoginError, StatusError) as error:
+            is_refused = not isinstance(error, StatusError) or error.status in (401, 403)
+            if s3 and is_paid and is_refused and not s3.endpoint:
+                copy = "The file also lies in a requester-pays bucket."
+                raise LoginError(f"{error} {copy} {how_to_pay(s3)}") from None
+            raise
 
-    def _download_link(self, asset: Asset, container: str | None, target: Path) -> Path:
-        """Download from an asset's web address, with the signature or login that it needs."""
-        if not (container and (signing_url := self.signing_url)):
-            is_intact = zip_check(asset.name.rpartition("/")[2]) if self.login_url else None
-            return self._download(asset, target, is_intact)
+    def _signing_session(self, asset: Asset, container: str) -> Session:
+        """The session that signs requests to an Azure container."""
+        signing_url = self.signing_url or ""
         signer = azure_signing.ContainerSigner(AuthScope([asset.href]), signing_url, container)
-        session = shared(
+        return shared(
             (signing_url, container, origin(asset.href), self.connections),
             lambda: Session(signer, connections=self.connections),
         )
-        return download(session, asset.href, target, size=asset.size, checksum=asset.checksum)
 
     def _authenticator(self) -> Authenticator | None:
         servers = [self.url, self.download_url, *self.trusted_hosts]

@@ -13,6 +13,7 @@ from strandline.errors import SourceError
 from strandline.formats.band_kinds import Label, as_tags, kind_of, label
 from strandline.sources.catalogues.base import Record
 from strandline.sources.catalogues.stac_links import StacAsset
+from strandline.sources.remote_tiff import LISTED_NODATA_TAG
 
 _SENTINEL2_BAND = re.compile(r"[/_]B(?:0[1-9]|1[0-2]|8A)(?:_\d\dm)?\.tiff?$", re.IGNORECASE)
 
@@ -111,6 +112,8 @@ def tag_copy(path: Path, asset: DescribedAsset) -> None:
         with rasterio.open(path, "r+", driver="GTiff", IGNORE_COG_LAYOUT_BREAK="YES") as raster:
             for name, value in fields.items():
                 setattr(raster, name, value)
+            if "nodata" in fields:
+                raster.update_tags(**{LISTED_NODATA_TAG: "yes"})
             for index, items in tags.items():
                 raster.update_tags(index, **items)
     except ValueError as error:
