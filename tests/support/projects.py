@@ -10,6 +10,8 @@ import strandline
 from tests.support.rasters import flat, write_tif
 
 GRID = {"crs": "EPSG:32633", "resolution": 30, "bounds": [500_010, 5_997_000, 503_010, 6_000_000]}
+GRID_BOX = (15.0, 54.12, 15.05, 54.15)
+"""GRID in degrees, as a catalogue would give it."""
 
 
 class Workspace:

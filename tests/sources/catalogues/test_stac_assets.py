@@ -16,7 +16,7 @@ from tests.standins import cdse as cdse_standin
 from tests.standins import stac as standin
 from tests.standins.asset_hosts import Blobs, Buckets
 from tests.standins.server import LOGIN_PAGE, Reply, corrupt, cut, md5, redirect
-from tests.support.projects import GRID
+from tests.support.projects import GRID, GRID_BOX
 from tests.support.rasters import flat, read, write_tif
 
 DAY = Period(date(2024, 3, 1), date(2024, 3, 1))
@@ -59,7 +59,7 @@ def blobs(serve, stac, tif):
     blobs = serve(Blobs())
     blobs.files["/sentinel2-l2/a.tif"] = tif
     blobs.keys = {"download_url": blobs.url, "signing_url": blobs.signing.url}
-    stac.add("tile", {"a": {"href": BLOB}}, start=MIDNIGHT)
+    stac.add("tile", {"a": {"href": BLOB}}, start=MIDNIGHT, box=GRID_BOX)
     return blobs
 
 
@@ -191,7 +191,7 @@ def test_a_login_page_beside_a_requester_pays_copy_is_explained(stac, buckets, w
     stac.storage.fail("login", LOGIN_PAGE, math.inf)
     copy = {"any name": {"href": "s3://b/a.tif"} | PAID}
     asset = {"href": f"{stac.storage.url}/a.tif", "alternate": copy}
-    stac.add("tile", {"a": asset}, start=MIDNIGHT)
+    stac.add("tile", {"a": asset}, start=MIDNIGHT, box=GRID_BOX)
     declare(workspace, stac.source())
     [failure] = workspace.run().failures
     assert "set 'requester_pays: true'" in str(failure) and not buckets.log
