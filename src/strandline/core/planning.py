@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import closing
 from datetime import date, datetime
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 
 from strandline.core.claims import require_own
 from strandline.core.context import Context, Options
@@ -120,7 +120,17 @@ def _plannable(refs: list[Ref], plan: Plan) -> list[Ref]:
 
 def _families(graph: Graph, refs: list[Ref]) -> list[list[Ref]]:
     """The nodes that are planned together, each group after those that it reads."""
-    family = {ref: (graph.nodes[ref].family(), ref.part) for ref in refs}
+    try:
+        return _grouped(graph, refs, {})
+    except CycleError:  # Two families read each other, so each is planned a step at a time.
+        depth: dict[Ref, int] = {}
+        for ref in graph.in_order(ref for ref in refs if not ref.part):
+            depth[ref] = 1 + max((depth.get(each, 0) for each in graph.reads[ref]), default=0)
+        return _grouped(graph, refs, depth)
+
+
+def _grouped(graph: Graph, refs: list[Ref], depth: dict[Ref, int]) -> list[list[Ref]]:
+    family = {ref: (graph.nodes[ref].family(), ref.part, depth.get(ref)) for ref in refs}
     order = TopologicalSorter(dict.fromkeys(family.values(), ()))
     for ref in refs:
         above = (family[each] for each in graph.reads[ref] if each in family)

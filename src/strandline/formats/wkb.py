@@ -30,6 +30,13 @@ def code(geometry: bytes) -> int:
     return int.from_bytes(geometry[1:5], "little" if geometry[0] else "big")
 
 
+def common_type(types: set[str]) -> str:
+    """The type that holds these. Single geometries among multi-geometries are promoted."""
+    if len({kind.removeprefix("Multi") for kind in types}) == 1:
+        return max(types, key=len)
+    return "Geometry"
+
+
 def from_geojson(geometry: Any) -> bytes:
     """A GeoJSON geometry as WKB. Raises ValueError, with the reason, if it is malformed.
 

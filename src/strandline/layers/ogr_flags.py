@@ -34,7 +34,7 @@ def _one_of(**choices: LayerSettings) -> Mapper:
 def _geometry_type(value: str) -> LayerSettings:
     if value.upper() == "PROMOTE_TO_MULTI":
         return {"promote": True}
-    kinds = "GEOMETRY|GEOMETRYCOLLECTION|(?:MULTI)?(?:POINT|LINESTRING|POLYGON)"
+    kinds = "NONE|GEOMETRY|GEOMETRYCOLLECTION|(?:MULTI)?(?:POINT|LINESTRING|POLYGON)"
     if not (found := re.fullmatch(f"({kinds})(25D|Z)?", value.upper())):
         raise ValueError("Give PROMOTE_TO_MULTI, or a type such as MULTIPOLYGON or POINTZ.")
     return {"geometry_type": found[1]} | ({"dimensions": "XYZ"} if found[2] else {})

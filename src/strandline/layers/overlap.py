@@ -32,7 +32,7 @@ def share_found(
     database: Database, table: Table, record: FileRecord, files: Iterable[FileRows]
 ) -> float:
     """The share of a record's stored rows, or of an even sample of many, that are in `files`."""
-    if not (record.row_count and table.geometry):
+    if not record.row_count:
         return 0.0
     id_, found, count = quote(str(table.id)), set[int](), 1
     stride = record.row_count // _SAMPLE + 1
@@ -45,11 +45,11 @@ def share_found(
         }
         kinds: dict[str, ColumnType] = {name: table.columns[name] for name in names.values()}
         as_text = ["text" in (kinds[names[each]], rows.features.columns[each]) for each in names]
-        shape = f"ST_AsBinary({quote(table.geometry.column)})"
+        shape = f"ST_AsBinary({quote(table.geometry.column)})" if table.geometry else "NULL"
         batches = database.read(
             f"SELECT {', '.join([*map(quote, kinds), shape])} FROM {quote(table.name)} WHERE "
             f"{id_} BETWEEN :first AND :last AND ({id_} - :first) % {stride} = 0 ORDER BY {id_}",
-            kinds | {GEOMETRY: "binary"},
+            kinds | {GEOMETRY: "binary" if table.geometry else "text"},
             first=record.first_id,
             last=record.last_id,
         )

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from strandline.errors import LayerError
 from strandline.formats.tabular.types import ColumnType, widen
 from strandline.formats.vector.features import GEOMETRY, FeatureSet
+from strandline.formats.wkb import common_type
 from strandline.store.database.schema import Geometry, Table, quote
 
 if TYPE_CHECKING:
@@ -35,9 +36,9 @@ class FileRows:
         return {self.names[name]: kind for name, kind in self.features.columns.items()}
 
     def batches(self, table: Table) -> Iterator[pa.RecordBatch]:
-        assert table.geometry
-        names = self.names | {GEOMETRY: table.geometry.column}
-        for batch in self.features.batches():
+        names = self.names | ({GEOMETRY: table.geometry.column} if table.geometry else {})
+        for whole in self.features.batches():
+            batch = whole if table.geometry else whole.drop_columns(GEOMETRY)
             yield batch.rename_columns([names[name] for name in batch.schema.names])
 
 
@@ -54,13 +55,13 @@ def widened(database: Database, old: Table, incoming: Sequence[FileRows], layer:
     geometry, stored = _geometry(database, old, incoming, layer), old.geometry
     if stored and not any(rows.features.geometry_types for rows in incoming):
         geometry = stored
-    elif stored and _any_row(database, old, f"{quote(stored.column)} NOTNULL"):
+    elif stored and geometry and _any_row(database, old, f"{quote(stored.column)} NOTNULL"):
         if stored.srid not in (geometry.srid, *_UNDEFINED_SRIDS):
             raise LayerError(
                 f"the table {old.name} has rows in SRID {stored.srid}, and 'crs' is {layer.crs}. "
                 "Set 'crs' to match, or replace all of its rows at once."
             )
-        kind = _common_type({stored.type, geometry.type})
+        kind = common_type({stored.type, geometry.type})
         geometry = replace(stored, type=kind, dimensions=stored.dimensions | geometry.dimensions)
     return replace(old, columns=columns, geometry=geometry)
 
@@ -72,6 +73,8 @@ def fitted(database: Database, old: Table, incoming: Sequence[FileRows], layer: 
         was = old.columns.get(name)
         if was and (kind == "empty" or ((was, kind) == ("float", "int") and not layer.types)):
             columns[name] = _merged({name: was}, incoming)[name]
+    if geometry is None:
+        return replace(old, columns=columns, geometry=None)
     if old.geometry and not layer.geometry_type and old.geometry.type == f"Multi{geometry.type}":
         geometry = replace(geometry, type=old.geometry.type)
     if old.geometry and not any(rows.features.geometry_types for rows in incoming):
@@ -121,21 +124,16 @@ def geometry_column(old: Table, layer: Layer) -> str:
 
 def _geometry(
     database: Database, old: Table, incoming: Sequence[FileRows], layer: Layer
-) -> Geometry:
+) -> Geometry | None:
+    if not any(rows.features.is_spatial for rows in incoming):
+        return None
     types = {kind for rows in incoming for kind in rows.features.geometry_types}
     if layer.geometry_type not in (None, "Multi"):
         types.add(str(layer.geometry_type))
     dimensions = frozenset(each for rows in incoming for each in rows.features.dimensions)
     srid = database.srid(incoming[0].features.crs)
     column = geometry_column(old, layer)
-    return Geometry(column, _common_type(types), srid, dimensions or frozenset({"XY"}))
-
-
-def _common_type(types: set[str]) -> str:
-    """Single geometries among multi-geometries of their kind are promoted."""
-    if len({kind.removeprefix("Multi") for kind in types}) == 1:
-        return max(types, key=len)
-    return "Geometry"
+    return Geometry(column, common_type(types), srid, dimensions or frozenset({"XY"}))
 
 
 def differences(old: Table, new: Table) -> list[str]:

@@ -95,7 +95,10 @@ class TableWriter:
         for fetched in fetched_files:
             if not fetched.features and not fetched.error:
                 self._record_only(fetched)
-        batch = [pair for each in fetched_files if (pair := self._checked(each))]
+        is_spatial = bool(self.table.geometry) or any(
+            each.features and each.features.is_spatial for each in fetched_files
+        )
+        batch = [pair for each in fetched_files if (pair := self._checked(each, is_spatial))]
         batch, refusals = self.removals.admit(batch, changes.vanished, fetched_files)
         self.summary.failures += refusals
         replaced = {each.load.replaces for each in (*fetched_files, *(pair[0] for pair in batch))}
@@ -130,11 +133,19 @@ class TableWriter:
         )
         self.summary.recorded += 1
 
-    def _checked(self, fetched: FetchedFile) -> tuple[FetchedFile, FileRows] | None:
+    def _checked(
+        self, fetched: FetchedFile, is_spatial: bool
+    ) -> tuple[FetchedFile, FileRows] | None:
         """A file's rows under the table's column names, or None if it has none or fails."""
         if not fetched.features:
             return None
         try:
+            if is_spatial and not (fetched.features.is_spatial or self.layer.geometry_type):
+                raise LayerError(
+                    f"{fetched.file.name}: no coordinates were found among its columns, and "
+                    f"{self.name} has a geometry. Set 'x' and 'y', or 'wkt', or leave the file out "
+                    "with 'match'. For a table with no geometry, set 'geometry_type: none'."
+                )
             rows = FileRows(
                 fetched.features, self.names.of(fetched.file.name, fetched.features.columns)
             )

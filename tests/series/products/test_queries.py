@@ -42,7 +42,7 @@ def test_a_query_follows_its_file_and_the_products_that_it_reads(water):
             "WITH gone AS (DELETE FROM made RETURNING *) SELECT * FROM gone",
             "syntax error|top level",
         ),
-        ("SELECT site FROM strandline_observations", "must return longitude and latitude"),
+        ("SELECT longitude FROM strandline_observations", "both longitude and latitude"),
         (f"{PLACE}, site, site FROM strandline_observations", "'site' is taken"),
         (f"{PLACE}, depth FROM strandline_observations", "depth"),
         ("SELECT 35 AS longitude, -106.5 AS latitude", "not swapped"),

@@ -127,6 +127,7 @@ class _Pass:
         self.bad = 0
         self.faults: dict[int, str] = {}
         self.rejects = BadRowCollector(reader)
+        self._is_spatial = reader.is_spatial
         self._skips = settings.bad_rows == "skip"
 
     def discard(self) -> None:
@@ -134,7 +135,10 @@ class _Pass:
         self.rejects.spool.discard()
 
     def add(self, chunk: Chunk, columns: dict[str, pa.Array], kept: Numbers | None) -> None:
-        batch = pa.record_batch([*columns.values(), self.geometries.shape(chunk)], [*columns, ""])
+        shapes = pa.nulls(len(chunk.ordinals), pa.binary())
+        if self._is_spatial:
+            shapes = self.geometries.shape(chunk)
+        batch = pa.record_batch([*columns.values(), shapes], [*columns, ""])
         if chunk.faults or kept is not None:
             kept = np.ones(len(batch), bool) if kept is None else kept
             bad = [row for row in sorted(chunk.faults) if kept[row]]
@@ -281,7 +285,7 @@ class _Assembly:
     def _check(self, result: _Pass) -> None:
         """Raise LayerError for an unknown CRS, a coarse datum shift, or bad rows not skipped."""
         reader = self.reader
-        if result.crs is None and (result.codes or result.bad):
+        if reader.is_spatial and result.crs is None and (result.codes or result.bad):
             hint = (
                 "EPSG:4326, if they are"
                 if result.geometries.reach <= 360
@@ -355,4 +359,5 @@ class _Assembly:
             skipped=result.bad,
             rejects=result.rejects.located(),
             batches=batches,
+            is_spatial=self.reader.is_spatial,
         )

@@ -58,7 +58,7 @@ def sidecars(name: str) -> tuple[str, ...]:
 
 GeometryType = Literal[
     "Geometry", "Multi", "Point", "LineString", "Polygon", "MultiPoint", "MultiLineString",
-    "MultiPolygon", "GeometryCollection",
+    "MultiPolygon", "GeometryCollection", "None",
 ]  # fmt: skip
 
 
@@ -123,7 +123,9 @@ class ReadSettings(Settings):
     where: str | None = Field(None, description="Keep the rows that meet this OGR SQL condition.")
     make_valid: bool = Field(False, description="Repair invalid geometries.")
     geometry_type: Annotated[GeometryType | None, BeforeValidator(_geometry_type)] = Field(
-        None, description="The type that every geometry is given. Multi promotes single ones."
+        None,
+        description="The type that every geometry is given. Multi promotes single ones, and None "
+        "loads the attributes alone.",
     )
     dimensions: Literal["XY", "XYZ"] | None = Field(
         None, description="Drop Z and M, or give every point a Z. Default: as in the file."
@@ -131,6 +133,12 @@ class ReadSettings(Settings):
     bad_rows: Literal["fail", "skip"] = Field(
         "fail", description="Whether a bad row fails its file, or is left out and reported."
     )
+
+    @property
+    def expects_geometry(self) -> bool:
+        """Whether a setting speaks of geometry, so that a file with none is a mistake."""
+        stated = self.x or self.y or self.z or self.wkt or self.source_crs or self.dimensions
+        return bool(stated or self.geometry_type or "crs" in self.model_fields_set)
 
 
 class BadRow(NamedTuple):
@@ -168,3 +176,5 @@ class FeatureSet:
 
     It can be called again, for as long as the scratch folder lasts.
     """
+    is_spatial: bool = True
+    """False for a plain table, which has no place for a geometry."""

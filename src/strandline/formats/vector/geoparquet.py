@@ -16,6 +16,7 @@ from strandline.formats import wkb
 from strandline.formats.tabular.arrays import binaries
 from strandline.formats.tabular.names import unique_name
 from strandline.formats.vector.attributes import from_arrow
+from strandline.formats.vector.coordinates import is_plain_table
 from strandline.formats.vector.features import ReadSettings
 from strandline.formats.vector.reader import LONLAT, Chunk, VectorReader
 
@@ -36,7 +37,7 @@ class GeoParquetReader(VectorReader):
             crs = described.get("crs", LONLAT)
             # The boxes only index the geometries, and would be wrong after a transform.
             boxes = {at[0] for at in described.get("covering", {}).get("bbox", {}).values()}
-            self._at = fields.index(self.column)
+            self._at = None if self.column is None else fields.index(self.column)
         self.crs = json.dumps(crs) if isinstance(crs, dict) else crs
         self._fields: dict[str, int] = {}
         for at, field in enumerate(fields):
@@ -64,7 +65,7 @@ class GeoParquetReader(VectorReader):
                 f"it is not readable GeoParquet ({error}). Fetch or export it again."
             ) from None
 
-    def _geometry_column(self, file: pq.ParquetFile) -> tuple[str, dict[str, Any]]:
+    def _geometry_column(self, file: pq.ParquetFile) -> tuple[str | None, dict[str, Any]]:
         metadata = file.metadata.metadata or {}
         if b"geo" in metadata:
             geo = json.loads(metadata[b"geo"])
@@ -78,7 +79,14 @@ class GeoParquetReader(VectorReader):
                 crs = crs.replace("srid:", "EPSG:") if isinstance(crs, str) else crs
                 edges = "spherical" if logical["Type"] == "Geography" else "planar"
                 return column.name, {"crs": crs, "edges": edges}
-        raise self.error("it is Parquet with no geometry column. Export it as GeoParquet or CSV.")
+        is_plain = not self.settings.expects_geometry and is_plain_table(file.schema_arrow.names)
+        if self.is_spatial and not is_plain:
+            raise self.error(
+                "it is Parquet with no geometry column. Export it as GeoParquet or CSV, or set "
+                "'geometry_type: none'."
+            )
+        self.is_spatial = False
+        return None, {}
 
     def chunks(self) -> Iterator[Chunk]:
         count = 0
@@ -88,7 +96,9 @@ class GeoParquetReader(VectorReader):
                     name: from_arrow(batch.column(at), batch.field(at))
                     for name, at in self._fields.items()
                 }
-                geometry = self._geometries(batch.column(self._at))
+                geometry = pa.nulls(len(batch), pa.binary())
+                if self._at is not None:
+                    geometry = self._geometries(batch.column(self._at))
                 yield Chunk(columns, geometry, np.arange(count, count + len(batch)))
                 count += len(batch)
 

@@ -73,6 +73,8 @@ class VectorReader(ABC):
         """Columns that are left out if they are empty."""
         self.renamed: dict[str, str] = {}
         """The final names of columns whose name depends on what else turns up."""
+        self.is_spatial = settings.geometry_type != "None"
+        """False for a plain table. Its chunks' geometries are ignored."""
         self.spelling = Spelling(date_format=settings.date_format)
 
     def prefetched(self, items: Iterator[T], depth: int = 1) -> Generator[T, None, None]:

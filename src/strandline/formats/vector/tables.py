@@ -48,15 +48,18 @@ class TabularReader(VectorReader):
         self.notes, self.optional, self.spelling = table.notes, table.unnamed, table.spelling
         self._total: tuple[int, str] | None = None
         """The ordinal and the label of a last row that may sum the others."""
-        self.wkt = self._find_wkt()
+        self.wkt = self._find_wkt() if self.is_spatial else None
         try:
-            self.pair = coordinates.find_pair(settings, table.names)
+            self.pair = coordinates.find_pair(settings, table.names) if self.is_spatial else None
         except LayerError:
             if not self.wkt:
                 raise
             self.pair = None
-        if not self.wkt and not self.pair:
-            raise self._no_geometry()
+        if self.is_spatial and not self.wkt and not self.pair:
+            if settings.expects_geometry or not coordinates.is_plain_table(table.names):
+                raise self._no_geometry()
+            self.is_spatial = False
+            self.notes["plain"] = "it has no coordinates, so it is a table with no geometry."
         self.z = find_column(settings.z, table.names)
         if settings.z and not self.z:
             raise self.error(
@@ -97,7 +100,8 @@ class TabularReader(VectorReader):
         listed = ", ".join(repr(name[:40]) for name in names[:30])
         return self.error(
             f"no coordinates were found among its columns: {listed}. Set 'x' and 'y', or 'wkt'. "
-            "If these are not its columns, set 'delimiter' or 'header_line'."
+            "If these are not its columns, set 'delimiter' or 'header_line'. "
+            "If it has none, set 'geometry_type: none'."
         )
 
     def chunks(self) -> Iterator[Chunk]:
@@ -111,8 +115,10 @@ class TabularReader(VectorReader):
                 srids |= stated
                 if self.pair and geometry.null_count:
                     geometry = self._fill_from_pair(geometry, text, rows.faults)
-            else:
+            elif self.pair:
                 geometry = self._points(text, rows.faults)
+            else:
+                geometry = pa.nulls(len(rows.ordinals), pa.binary())
             columns = {name: Column(text[name]) for name in self.names}
             given = partial(self._given_geometry, text)
             if len(rows.ordinals):

@@ -48,10 +48,13 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
-class Derived(Published):
-    """A table of points that is made from stored readings, and from nothing else."""
+Sources = Annotated[tuple[SourceReference, ...], BeforeValidator(_listed)]
 
-    sources: Annotated[tuple[SourceReference, ...], BeforeValidator(_listed)] = Field(
+
+class Derived(Published):
+    """A table that is made from what is stored, and can always be made again."""
+
+    sources: Sources = Field(
         min_length=1, description="Sources of readings: names, or written in place."
     )
     parameter: Annotated[Texts, AfterValidator(_parameter_names)] = Field(
@@ -85,7 +88,7 @@ class Derived(Published):
         return Need(self.sources, self.parameter, self.area, *days, self.approval, self.quality)
 
     def needs(self) -> tuple[Need, ...]:
-        return (self.need,)
+        return (self.need,) if self.sources else ()
 
     def check(self, name: str, project: Project) -> None:
         table = stored_name(name)

@@ -53,7 +53,8 @@ def build(products: Mapping[str, Derived], context: Context) -> list[Outcome]:
             wanted = metadata_for(name, product, readings, context)
             stored = stored_metadata(name, database)
             if why_rebuild(stored, wanted, context.options.force):
-                _refuse_to_empty(name, stored, readings.selection, context)
+                if product.sources:
+                    _refuse_to_empty(name, stored, readings.selection, context)
                 due[name] = wanted
                 continue
             if stored != wanted:

@@ -26,7 +26,8 @@ ACTION = "build"
 
 def plan_builds(products: Mapping[str, Derived], plan: Plan) -> None:
     groups: dict[str, list[str]] = defaultdict(list)
-    reads = {name: set(each.upstream()) & set(products) for name, each in products.items()}
+    project = plan.context.project
+    reads = {name: products.keys() & each.products_read(project) for name, each in products.items()}
     for name in TopologicalSorter(reads).static_order():
         with planning_for(name, plan):
             product = products[name]
@@ -38,7 +39,7 @@ def plan_builds(products: Mapping[str, Derived], plan: Plan) -> None:
 def _plan_group(products: Mapping[str, Derived], plan: Plan) -> None:
     context, first = plan.context, next(iter(products.values()))
     # What these tasks will bring is not known yet, so the build looks again when it runs.
-    after = plan.ids_for(*first.need.labels, *first.upstream())
+    after = plan.ids_for(*first.need.labels, *first.products_read(context.project))
     readings, reasons = None, {}
     for name, product in products.items():
         with planning_for(name, plan):

@@ -6,7 +6,7 @@ import pickle
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
-from functools import reduce
+from functools import cache, reduce
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 
 from strandline.errors import DatabaseError
 from strandline.formats.tabular.types import ColumnType, widen
-from strandline.series.products.base import Columns, WholeProduct
+from strandline.series.products.base import Columns, Sources, WholeProduct
 from strandline.series.storage.tables import VIEW, Tables
 from strandline.settings import Location, fingerprint, invalid, suggest
 from strandline.sources.readings import Texts
@@ -39,9 +39,14 @@ class Query(WholeProduct):
     """In the query, `strandline_observations` holds only the readings that the product selects."""
 
     type: Literal["sql"]
+    sources: Sources = Field(
+        (), description="Sources of readings, if it reads any: names, or written in place."
+    )
     query: str | None = Field(None, description="One SELECT, run read-only.")
     file: Location | None = Field(None, description="In place of `query`, a file that holds it.")
-    reads: Texts = Field((), description="Other products whose tables the query uses.")
+    reads: Texts = Field(
+        (), description="Products that the query uses and does not name after FROM or JOIN."
+    )
     types: dict[str, Literal["bool", "int", "float", "text", "date", "timestamptz"]] = Field(
         {}, description="The types of columns that the values do not settle."
     )
@@ -54,6 +59,8 @@ class Query(WholeProduct):
             raise invalid(f"there is no file {self.file}.", "file")
         if not re.match(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(?:select|with)\b", self.text):
             raise invalid("must be one SELECT statement.", "file" if self.file else "query")
+        if not self.sources and (self.parameter or self.area or VIEW in _tables_named(self.text)):
+            raise invalid("is required to read readings. Name their sources.", "sources")
         return self
 
     @property
@@ -73,76 +80,98 @@ class Query(WholeProduct):
                     f"no product '{read}' makes a table. {suggest(read, tables)}", "reads"
                 )
 
+    def products_read(self, project: Project) -> list[str]:
+        """The products in `reads`, and those whose tables the query names."""
+        tables = _tables_named(self.text)
+        named = [
+            name
+            for name, product in project.products.items()
+            if product is not self
+            and any(each.is_in_database and each.name in tables for each in product.outputs(name))
+        ]
+        return list(dict.fromkeys([*super().products_read(project), *named]))
+
     def other_inputs(self, context: Context) -> dict[str, str]:
         stamps, products = context.database.stamps(), context.project.products
         revisions: dict[str, str] = {}
-        for name in self.reads:
+        for name in self.products_read(context.project):
             tables = (each.name for each in products[name].stored_outputs(name, context))
             revisions |= {table: stamps[table].revision for table in tables if table in stamps}
         return {"query": fingerprint(self.text), "tables": fingerprint(revisions)}
 
     def fill(self, staged: StagedTable, selection: Selection, context: Context) -> None:
-        from strandline.series.products.staged import GEOMETRY, ID, point
+        from strandline.series.products.query_geometry import QueryGeometry
 
-        database = context.database
-        Tables(database).ensure()
-        sql = (
-            f"WITH {VIEW} AS NOT MATERIALIZED (SELECT * FROM {_SCHEMA[database.dialect]}.{VIEW} "
-            f"WHERE {selection.where('series_id')}) SELECT * FROM (\n{self.text}\n) AS product"
-        )
+        database, sql = context.database, f"SELECT * FROM (\n{self.text}\n) AS product"
+        if self.sources:
+            Tables(database).ensure()
+            sql = (
+                f"WITH {VIEW} AS NOT MATERIALIZED (SELECT * FROM {_SCHEMA[database.dialect]}."
+                f"{VIEW} WHERE {selection.where('series_id')}) {sql}"
+            )
         # A column's type is known only once all its values have been seen.
         with (staged.folder / "rows").open("w+b") as spool:
             with database.read_only(sql) as (given, rows):
-                names = _names(given, (ID, GEOMETRY))
-                kinds: Columns = dict.fromkeys(names, "empty")
+                names = _names(given)
+                geometry = QueryGeometry(names)
+                places = {name: at for at, name in enumerate(names) if name != geometry.column}
+                kinds: Columns = dict.fromkeys(places, "empty")
                 chunks = 0
                 while chunk := list(islice(rows, 10_000)):
-                    for name, values in zip(names, zip(*chunk, strict=True), strict=True):
-                        kinds[name] = reduce(widen, set(map(_kind, values)), kinds[name])
-                    pickle.dump(chunk, spool)
+                    values = list(zip(*chunk, strict=True))
+                    for name, at in places.items():
+                        kinds[name] = reduce(widen, set(map(_kind, values[at])), kinds[name])
+                    pickle.dump(values, spool)
                     chunks += 1
-            staged.columns = self._declared(kinds)
-            x, y = names.index("longitude"), names.index("latitude")
-            texts = [place for place, name in enumerate(names) if staged.columns[name] == "text"]
+            staged.columns = self._declared(kinds, geometry.axes)
             spool.seek(0)
             for _ in range(chunks):
-                found = [_with_text(row, texts) for row in pickle.load(spool)]
-                for row in found:
-                    _check_place(row[x], row[y])
+                found = dict(zip(names, pickle.load(spool), strict=True))
+                columns = [
+                    _as_text(found[name]) if kind == "text" else found[name]
+                    for name, kind in staged.columns.items()
+                ]
+                shapes = geometry.shapes(found)
                 try:
-                    staged.add_rows((point(row[x], row[y]), *row) for row in found)
+                    staged.add_rows(zip(shapes, *columns, strict=True))
                 except (ValueError, TypeError, NotImplementedError) as error:
                     raise DatabaseError(f"a value does not fit 'types': {error}.") from None
+        staged.geometry = geometry.definition(database.describe(staged.name))
 
-    def _declared(self, kinds: Columns) -> Columns:
+    def _declared(self, kinds: Columns, axes: Sequence[str]) -> Columns:
         for name in map(stored_name, self.types):
             if name not in kinds:
                 raise DatabaseError(f"'types' names '{name}', which the query does not return.")
-        for axis in ("longitude", "latitude"):
+        for axis in axes:
             if kinds[axis] not in ("empty", "int", "float"):
                 raise DatabaseError(f"the query's {axis} must be a number, in WGS84 degrees.")
         found: Columns = {name: "text" if kind == "empty" else kind for name, kind in kinds.items()}
-        found |= {"longitude": "float", "latitude": "float"}
+        found |= dict.fromkeys(axes, "float")
         return found | {stored_name(name): kind for name, kind in self.types.items()}
 
 
-def _names(given: Sequence[str], taken: Sequence[str]) -> list[str]:
+@cache
+def _tables_named(query: str) -> set[str]:
+    """The names that follow FROM or JOIN in a query, less those that its WITH defines."""
+    text = re.sub(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/", " ", query.lower()).replace('"', "")
+    text = re.sub(r"\bdistinct\s+from\b|\bextract\s*\(\s*\w+\s+from\b", " ", text)
+    text = re.sub(r"\b(?:main|public)\.", "", text)
+    lists = re.findall(r"\b(?:from|join)[\s(]+((?:\w+(?:\s+as)?(?:\s+\w+)?\s*,\s*)*\w+)", text)
+    plain = (each for each in lists if not each.startswith("select"))
+    named = {item.split()[0] for each in plain for item in each.split(",")}
+    return named - set(re.findall(r"(\w+)\s*(?:\([\w\s,]*\))?\s+as\s*\(", text))
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    from strandline.series.products.staged import ID
+
     # SQLite tells a repeated name apart as `name:1`.
     names = [column_name(re.sub(r":\d+$", "", name)) for name in given]
+    names = [f"{name}_" if name == ID else name for name in names]
     for name in names:
-        if name in taken or names.count(name) > 1:
+        if names.count(name) > 1:
             raise DatabaseError(f"the query's column name '{name}' is taken. Rename it with AS.")
-    if not {"longitude", "latitude"} <= set(names):
-        raise DatabaseError("the query must return longitude and latitude, which may be null.")
     return names
-
-
-def _check_place(longitude: float | None, latitude: float | None) -> None:
-    if abs(longitude or 0) > 360 or abs(latitude or 0) > 90:
-        raise DatabaseError(
-            f"the query gives longitude {longitude} and latitude {latitude}, which is not on "
-            "Earth. Return WGS84 degrees, and check that the two are not swapped."
-        )
 
 
 def _kind(value: Any) -> ColumnType:
@@ -153,9 +182,5 @@ def _kind(value: Any) -> ColumnType:
     return _KINDS.get(type(value), "text")
 
 
-def _with_text(row: Sequence[Any], places: list[int]) -> list[Any]:
-    values = list(row)
-    for place in places:
-        if values[place] is not None:
-            values[place] = str(values[place])
-    return values
+def _as_text(values: Sequence[Any]) -> list[str | None]:
+    return [None if value is None else str(value) for value in values]

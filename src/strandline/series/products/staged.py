@@ -41,6 +41,7 @@ class StagedTable:
     def __init__(self, table: str, folder: Path) -> None:
         self.name, self.folder = table, folder
         self.columns: Columns = {}
+        self.geometry: Geometry | None = Geometry(GEOMETRY, "Point")
         self.notes: list[str] = []
         self.error: Exception | None = None
         """The error that stopped this table, in a pass that went on for others."""
@@ -49,7 +50,7 @@ class StagedTable:
 
     @property
     def table(self) -> Table:
-        return Table(self.name, self.columns, ID, Geometry(GEOMETRY, "Point"))
+        return Table(self.name, self.columns, ID, self.geometry)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._spool.add(batch)
@@ -65,8 +66,9 @@ class StagedTable:
 
     def filled_batches(self) -> Iterator[pa.RecordBatch]:
         """The batches less their all-null columns: a null costs more to insert than a value."""
+        wanted = self._filled if self.geometry else self.columns
         for batch in self.batches():
-            yield batch.select([name for name in batch.schema.names if name in self._filled])
+            yield batch.select([name for name in batch.schema.names if name in wanted])
 
     def values(self, *columns: str) -> Iterator[Sequence[Any]]:
         for batch in self.batches():

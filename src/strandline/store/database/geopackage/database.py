@@ -11,6 +11,7 @@ from strandline.errors import DatabaseError
 from strandline.formats.tabular.types import ColumnType
 from strandline.store.database.geopackage.connection import GeoPackageConnection
 from strandline.store.database.geopackage.index import FeatureIndex
+from strandline.store.database.names import why_reserved
 from strandline.store.database.schema import (
     DIMENSIONS,
     FIRST_OWN_SRID,
@@ -95,19 +96,21 @@ class GeoPackage(GeoPackageConnection):
 
     def rename(self, name: str, new_name: str) -> None:
         # The spatial index and the triggers are named after the table, so they are made anew.
-        sql = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name"
-        for (trigger,) in self.query(sql, name=name):
-            if re.match(r"rtree_|trigger_(?:insert|delete)_feature_count_", trigger):
-                self.execute(f"DROP TRIGGER {quote(trigger)}")
+        self._drop_triggers(name)
         table = self._describe(name)
         assert table is not None
         self._unregister(name)
         self._unregister(new_name)
         self.execute(f"ALTER TABLE {quote(name)} RENAME TO {quote(new_name)}")
-        if table.geometry:
-            self._register(replace(table, name=new_name), table.geometry)
+        self._register(replace(table, name=new_name))
         self._note(new_name, kinds=self._noted("kinds", name) or "{}")
         self.touch(name)
+
+    def _drop_triggers(self, name: str) -> None:
+        sql = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name"
+        for (trigger,) in self.query(sql, name=name):
+            if re.match(r"rtree_|trigger_(?:insert|delete)_feature_count_", trigger):
+                self.execute(f"DROP TRIGGER {quote(trigger)}")
 
     def _unregister(self, name: str) -> None:
         if geometry := self._geometry(name):
@@ -198,11 +201,18 @@ class GeoPackage(GeoPackageConnection):
         # Rows that lie in the order of their key are found and upserted in one descent.
         layout = "WITHOUT ROWID" if table.key and not table.id else ""
         self.execute(f"CREATE TABLE {quote(table.name)} ({', '.join(parts)}) {layout}")
-        if table.geometry:
-            self._register(table, table.geometry)
+        self._register(table)
 
-    def _register(self, table: Table, geometry: Geometry) -> None:
-        """Enter a feature table in the GeoPackage's own tables, and give it a spatial index."""
+    def _register(self, table: Table) -> None:
+        """Enter a table in the GeoPackage's own tables, and give its geometry a spatial index."""
+        if (geometry := table.geometry) is None:
+            if table.id and not why_reserved(table.name):
+                self.execute(
+                    "INSERT INTO gpkg_contents (table_name, data_type, identifier) "
+                    "VALUES (:table, 'attributes', :table)",
+                    table=table.name,
+                )
+            return
 
         def presence(axis: str) -> int:
             found = {axis in each for each in geometry.dimensions}
@@ -258,7 +268,12 @@ class GeoPackage(GeoPackageConnection):
                 self._redeclare(new.name, new.geometry.column, declared)
                 if declared.startswith("MULTI"):
                     self.execute(f"UPDATE {table} SET {column} = ST_Multi({column})")
-            self._register(new, new.geometry)
+            self._register(new)
+        elif old.geometry and not new.geometry:
+            self._drop_triggers(new.name)
+            self._unregister(new.name)
+            self.execute(f"ALTER TABLE {table} DROP COLUMN {quote(old.geometry.column)}")
+            self._register(new)
 
     def _redeclare(self, table: str, column: str, declared: str) -> None:
         """Change a column's declared type by editing the table's definition, as SQLite cannot.

@@ -48,7 +48,7 @@ def insert_columns(
         done += len(starts) * step
 
 
-def _wkb(blob: bytes | None) -> bytes | None:
+def as_wkb(blob: bytes | None) -> bytes | None:
     """The WKB in a GeoPackage geometry, without its header."""
     return blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :]
 
@@ -76,7 +76,7 @@ def _is_empty(blob: bytes | None) -> bool | None:
 
 
 def _multi(blob: bytes | None) -> bytes | None:
-    if not blob or not (geometry := _wkb(blob)):
+    if not blob or not (geometry := as_wkb(blob)):
         return None
     if (kind := wkb.code(geometry) % 1000) > wkb.POLYGON:
         return blob
@@ -104,6 +104,6 @@ def add_functions(connection: sqlite3.Connection) -> None:
     for place, side in enumerate(("MinX", "MaxX", "MinY", "MaxY")):
         add(f"ST_{side}", 1, partial(_side, place))
     add("ST_IsEmpty", 1, _is_empty)
-    add("ST_AsBinary", 1, _wkb)
+    add("ST_AsBinary", 1, as_wkb)
     add("ST_Multi", 1, _multi)
     add("strandline_widened", 3, _widened)

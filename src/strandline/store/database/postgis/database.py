@@ -172,6 +172,8 @@ class PostGIS(VisibleRewrites):
                 by_text = "{}" if kind == "float" and was == "int" else "{}::text"
                 value = _AS_TEXT.get(was, by_text).format(quote(name))
                 retyped[name] = f"{self.types[kind]} USING ({value})::{self.types[kind]}"
+        if old.geometry and not new.geometry:
+            steps.append(f"DROP {quote(old.geometry.column)}")
         if new.geometry and new.geometry != old.geometry:
             column, declared = new.geometry.column, _declare(new.geometry)
             value = f"ST_Multi({quote(column)})" if "Multi" in new.geometry.type else quote(column)

@@ -1,0 +1,83 @@
+"""Layers with no geometry, and `sql` products over layers."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import shapely
+
+import strandline
+from tests.support.layers import feature
+from tests.support.stored import project_of, status
+
+OWNERS = "name,owner\na,Ann\nb,Bo\n"
+SQUARE = "POLYGON ((10 50, 11 50, 11 51, 10 51, 10 50))"
+
+
+def test_a_plain_table_is_loaded_upserted_and_exported(towers):
+    towers.declare(key="name", export=["csv", "geojson", "geopackage", "geoparquet"])
+    towers.write("a.csv", OWNERS)
+    assert "a table with no geometry" in towers.run()
+    pq.write_table(
+        pa.table({"name": ["b", "c"], "owner": ["Bea", "Cy"]}), towers.folder / "b.parquet"
+    )
+    towers.run()
+    (towers.folder / "b.parquet").rename(towers.folder / "c.parquet")
+    towers.run()
+    assert towers.rows("name, owner") == [("a", "Ann"), ("b", "Bea"), ("c", "Cy")]
+    project = project_of(towers.workspace)
+    assert strandline.read_table(project, "towers").column_names == ["ogc_fid", "name", "owner"]
+    assert strandline.verify(project).findings == []
+
+
+def test_a_renamed_plain_file_that_has_grown_is_not_loaded_twice(towers):
+    towers.declare(mode="append")
+    old = towers.write("a.csv", OWNERS)
+    towers.run()
+    old.unlink()
+    towers.write("b.csv", OWNERS + "c,Cy\n")
+    towers.run()
+    assert towers.names() == "abc"
+
+
+def test_missed_coordinates_still_fail_unless_there_are_meant_to_be_none(towers):
+    towers.write("a.csv", "name,utm_e,utm_n\na,1,2\n")
+    assert "Set 'x' and 'y'" in towers.failures()[0]
+    towers.csv("a.csv", "a")
+    towers.run()
+    towers.write("a.csv", OWNERS)
+    assert "towers has a geometry" in towers.failures()[0]
+    towers.geojson("b.geojson", feature(name="c"))
+    towers.declare(geometry_type="none")
+    towers.run()
+    assert (towers.names(), towers.database.describe("towers").geometry) == ("abc", None)
+
+
+def test_a_query_follows_the_layers_that_it_names_and_returns_any_geometry_or_none(towers):
+    def made(query):
+        layers = {
+            name: {"type": "layer", "source": {"type": "files", "path": f"towers/{file}"}} | more
+            for name, file, more in (
+                ("fields", "f.geojson", {"crs": "EPSG:3857"}),
+                ("owners", "o.csv", {}),
+            )
+        }
+        products = {"made": {"type": "sql", "query": query, "export": "csv"}} | layers
+        towers.workspace.write(database=towers.address, products=products)
+        towers.run()
+        return towers.database.describe("made").geometry
+
+    towers.geojson("f.geojson", feature(SQUARE, name="a"))
+    towers.write("o.csv", OWNERS)
+    join = "SELECT f.*, owner FROM fields f, owners AS o WHERE o.name = f.name"
+    assert ((shape := made(join)).type, shape.srid) == ("Polygon", 3857)
+    [(stored,)] = towers.rows("ST_AsBinary(geom)", "made")
+    assert shapely.from_wkb(stored).bounds[0] == pytest.approx(1_113_194.9)
+    towers.write("o.csv", OWNERS.replace("Ann", "Anna"))
+    towers.run()
+    assert towers.rows("owner, ogc_fid_", "made") == [("Anna", 1)]
+    assert status(towers.workspace)["made"]["state"] == "ok"
+    assert made("SELECT count(*) AS n FROM owners") is None
+    assert towers.rows("n", "made") == [(2,)]
+    assert made("SELECT 'LINESTRING (0 0, 1 1)' AS geom").type == "LineString"
+    with pytest.raises(strandline.ProjectError, match="required to read readings"):
+        made("SELECT * FROM strandline_observations")
