@@ -81,6 +81,9 @@ def _open(
     module, _, kind = _READERS[FORMATS[suffix]].partition(":")
     opener = getattr(importlib.import_module(f"strandline.formats.vector.{module}"), kind)
     reader: VectorReader = opener(path, name, settings, scratch)
+    # With no coordinates to find, any text would pass for a table.
+    if not reader.is_spatial and (truth := mistaken_for(path, FORMATS[suffix])):
+        raise LayerError(f"{name} is {truth}")
     return reader
 
 
@@ -119,7 +122,8 @@ class _Pass:
         if crs and not settings.source_crs and names_a_path(crs):
             raise reader.error("its CRS refers to other files. Set 'source_crs' instead.")
         self.crs = crs
-        self.projection = Projection(crs or LONLAT, settings.crs, settings.allow_coarse_datum)
+        target = (crs or LONLAT) if settings.keeps_crs else settings.crs
+        self.projection = Projection(crs or LONLAT, target, settings.allow_coarse_datum)
         self.geometries = GeometryProcessor(settings, self.projection, reader.writes_iso)
         self.spool = Spool(reader.scratch)
         self.count = 0
@@ -347,7 +351,7 @@ class _Assembly:
             name=self.reader.name,
             columns=columns,
             count=result.count,
-            crs=self.settings.crs,
+            crs=result.projection.target,
             geometry_types=frozenset(wkb.TYPES[code % 1000] for code in result.codes),
             dimensions=frozenset(wkb.DIMENSIONS[code // 1000] for code in result.codes),
             notes=tuple(f"{self.reader.name}: {note}" for note in notes),

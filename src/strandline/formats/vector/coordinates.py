@@ -58,8 +58,10 @@ def is_plain_table(names: Sequence[str]) -> bool:
     """Whether columns were told apart, and none is named like a coordinate that was not found."""
     projected = (name for pair in _PROJECTED for name in pair)
     words = (*_LONGITUDE, *_LATITUDE, *projected, *WKT_NAMES, "coordinates", "coords", "utm")
-    # A number among the names shows a missing header.
-    is_doubtful = (_mentions(name, words) or re.fullmatch(r"-?\d+[.,]\d+", name) for name in names)
+    # A number among the names shows a missing header, and a brace shows JSON.
+    is_doubtful = (
+        _mentions(name, words) or re.fullmatch(r"-?\d+[.,]\d+|\[?\{.*", name) for name in names
+    )
     return len(names) > 1 and not any(is_doubtful)
 
 

@@ -84,6 +84,8 @@ class ReadSettings(Settings):
 
     assumed_crs: ClassVar[str | None] = None
     """The CRS of a file that states none."""
+    keeps_crs: ClassVar[bool] = False
+    """Whether geometries stay in the file's own CRS, whatever `crs` says."""
 
     source_crs: str | None = Field(
         None, description="The CRS of the files' coordinates. It wins over what a file says."
