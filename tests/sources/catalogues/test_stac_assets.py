@@ -198,7 +198,7 @@ def test_a_login_page_beside_a_requester_pays_copy_is_explained(stac, buckets, w
     declare(workspace, stac.source(requester_pays=True))
     assert workspace.run().ok
     assert np.nanmax(read(workspace.path("2024-03-01"))) == 7
-    assert [call.status for call in buckets.log] == [200]
+    assert [call.status for call in buckets.log] == [206]
     declare(workspace, stac.source())
     assert workspace.steps() == []
 
