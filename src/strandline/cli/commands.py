@@ -245,12 +245,25 @@ def mosaic(
         option("In the CRS. Default: the granules' extent.", metavar="W S E N"),
     ] = None,
     resampling: Annotated[str | None, option("auto, nearest, bilinear, average or mode.")] = None,
-    overlap: Annotated[str | None, option("latest, earliest, mean, min or max.")] = None,
+    overlap: Annotated[
+        str | None, option("latest, earliest, mean, min, max, median, count or sum.")
+    ] = None,
+    area: Annotated[Path | None, option("A polygon file. Pixels outside are nodata.")] = None,
     compression: Annotated[str | None, option("zstd or deflate.")] = None,
     precision: Annotated[float | None, option("Round to multiples of this.")] = None,
     provenance: Annotated[bool | None, option("Also map the granules.", "--provenance")] = None,
     on_bad_granule: Annotated[str | None, option("fail or skip.")] = None,
     reader: Annotated[str | None, option("Default: by the first file's name.")] = None,
+    inputs: Annotated[
+        list[str] | None, option("Name a scene's file or variable.", "--input", metavar="NAME=GLOB")
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        option("Such as scl.exclude=3,8,9; also keep, bits, min, max.", metavar="NAME.RULE=VALUES"),
+    ] = None,
+    compute: Annotated[
+        list[str] | None, option("A band to store. Repeat for more.", metavar="NAME=FORMULA")
+    ] = None,
     band: Annotated[list[int] | None, option("GeoTIFF: a band to read. Repeat for more.")] = None,
     nodata: Annotated[float | None, option("GeoTIFF: means no data, beside any tag.")] = None,
     variable: Annotated[list[str] | None, option("NetCDF, GRIB: repeat for more bands.")] = None,
@@ -278,10 +291,13 @@ def mosaic(
     settings = given(
         read=given(
             type=reader,
+            inputs=inputs and _pairs(inputs),
+            mask=mask and _mask_rules(mask),
+            compute=compute and _pairs(compute),
             bands=band,
             nodata=nodata,
             variable=variable,
-            select=select and dict(pick.partition("=")[::2] for pick in select),
+            select=select and _pairs(select),
             level=level,
             step=step,
             polarization=polarization,
@@ -296,6 +312,7 @@ def mosaic(
         grid=given(crs=crs, resolution=resolution, bounds=bounds),
         resampling=resampling,
         overlap=overlap,
+        area=area,
         compression=compression,
         precision=precision,
         provenance=provenance,
@@ -323,3 +340,16 @@ app.command()(adopt)
 app.command()(serve)
 app.command()(deploy)
 app.command()(worker)
+
+
+def _pairs(options: list[str]) -> dict[str, str]:
+    return {name.strip(): value for name, _, value in (each.partition("=") for each in options)}
+
+
+def _mask_rules(options: list[str]) -> dict[str, dict[str, object]]:
+    """Turn `scl.exclude=3,8` into the `mask` block that a project file would have."""
+    rules: dict[str, dict[str, object]] = {}
+    for key, values in _pairs(options).items():
+        name, _, rule = key.partition(".")
+        rules.setdefault(name, {})[rule] = values if rule in ("min", "max") else values.split(",")
+    return rules

@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -17,7 +16,8 @@ from strandline.core.project.loading import checked
 from strandline.errors import GranuleError, ProjectError
 from strandline.formats import path_dates, product_names
 from strandline.mosaics.cog_metadata import read_metadata
-from strandline.mosaics.recipe import GridSettings, Recipe
+from strandline.mosaics.periods import UNDATED
+from strandline.mosaics.recipe import GridSettings, Overlap, Recipe
 from strandline.raster.readers.base import guess_reader
 from strandline.settings import is_url
 from strandline.sources.base import Listing
@@ -28,7 +28,6 @@ from strandline.tasks import Observer, Outcome, Result, Task
 from strandline.tasks.scratch import scratch_folder, sweep
 
 PathLike = str | os.PathLike[str]
-_UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class MosaicOptions(TypedDict, total=False):
@@ -37,7 +36,8 @@ class MosaicOptions(TypedDict, total=False):
     read: Mapping[str, object]
     grid: Mapping[str, object]
     resampling: Literal["auto", "nearest", "bilinear", "average", "mode"]
-    overlap: Literal["latest", "earliest", "mean", "min", "max"]
+    overlap: Overlap
+    area: PathLike | tuple[float, float, float, float]
     compression: Literal["zstd", "deflate"]
     precision: float | None
     provenance: bool
@@ -82,7 +82,7 @@ def mosaic(
     observer.started(task)
     sweep(folder.scratch_root())
     with scratch_folder(folder.scratch_root()) as scratch:
-        inputs = InputFiles(paths, recipe.read, scratch)
+        inputs = InputFiles(paths, recipe.reader, scratch)
         builder = MosaicBuilder(recipe, _granules(paths, recipe, inputs))
         fetcher = Fetcher(inputs.fetch, inputs.are_local, inputs.fetch_header)
         assemble([builder], fetcher, scratch, threads, partial(observer.advanced, task))
@@ -115,12 +115,16 @@ def _check_paths(paths: list[Path | Url], target: Path) -> None:
             raise ProjectError(f"{path} does not exist.")
         if target.exists() and path.samefile(target):
             raise ProjectError(f"{path} is both an input and the output. Write to another file.")
+
+
+def _refuse_parts_of_one_product(paths: list[Path]) -> None:
     bands: dict[str, str] = {}
     for path in paths:
         product = product_names.parse_name(path.name)
         if product and (other := bands.setdefault(product.name, path.name)) != path.name:
             raise ProjectError(
-                f"{other} and {path.name} are parts of one product. Give one of them."
+                f"{other} and {path.name} are parts of one product. Give one of them, "
+                "or name each as an input."
             )
 
 
@@ -136,18 +140,21 @@ def _recipe(settings: dict[str, Any], paths: list[Path | Url]) -> Recipe:
 
 def _granules(paths: list[Path | Url], recipe: Recipe, inputs: InputFiles) -> list[Granule]:
     """Make a granule of each file or time step, dated by name if all are, else by order."""
-    granules, spans = [], []
-    for number, path in enumerate(paths):
-        chosen = inputs.assets(path)
-        place = _UNDATED + timedelta(seconds=number)
-        granules.append(Granule(f"{number:09d}", path.name, place, place, chosen))
-        spans.append(_span(path))
-    if all(spans):
-        pairs = zip(granules, spans, strict=True)
-        granules = [replace(g, start=s[0], end=s[1]) for g, s in pairs if s]
-    # One at a time, so that every file is looked into.
-    divided = (recipe.read.divide(Listing([granule]), "") for granule in granules)
-    return [step for listing in divided for step in listing.granules]
+    spans, reader = [_span(path) for path in paths], recipe.reader
+    granules = []
+    for number, (path, span) in enumerate(zip(paths, spans, strict=True)):
+        start, end = span if span and all(spans) else (UNDATED, UNDATED)
+        assets = inputs.assets(path)
+        granule = Granule(f"{number:09d}", path.name, start, end, assets)
+        if recipe.read.inputs:  # Files are joined by their paths, and those of no input left out.
+            granule = replace(granule, id=str(path), assets=reader.select(assets))
+        # One at a time, so that every file is looked into.
+        granules += reader.divide(Listing([granule]), "").granules if granule.assets else []
+    if not recipe.read.inputs:
+        return granules
+    if not granules:
+        raise ProjectError(f"No file fits 'inputs', such as {paths[0].name}. Check the globs.")
+    return [replace(g, id=f"{number:09d}") for number, g in enumerate(reader.gather(granules))]
 
 
 def _span(path: Path | Url) -> path_dates.Span | None:

@@ -14,6 +14,7 @@ from strandline.cubes.selection import DaySelection, select
 from strandline.cubes.state import ROOT, CubeState, Slice, item_key, read_state, zarr_folder
 from strandline.cubes.stored import StoredCube
 from strandline.errors import SourceError
+from strandline.mosaics.periods import Periods
 from strandline.mosaics.stored import DayKeys, stored_files
 from strandline.settings import fingerprint, is_url
 from strandline.sources.files import Files
@@ -118,7 +119,9 @@ def fill_status(name: str, cube: Cube, line: StatusLine, context: Context) -> No
     state = read_state(context.store, zarr_folder(name))
     files = stored_files(context.store, cube.mosaic) if cube.mosaic else {}
     empty = [day for day in files if DayKeys(cube.mosaic or "", day).receipt in files[day]]
-    line.set_days({each.day: state.sizes[each] for each in state.shown} if state else {}, empty)
+    mosaic = cube.mirrored(context.project)
+    sizes = {each.day: state.sizes[each] for each in state.shown} if state else {}
+    (mosaic.periods if mosaic else Periods()).fill_status(line, sizes, empty)
     # `status` contacts no source, so the files of a bucket go unseen.
     if state is None or (cube.source and is_url(context.project.source(cube.source, Files).path)):
         return

@@ -69,7 +69,8 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
         fetching(listings.values(), day, context) as fetch,
     ):
         progress = partial(context.observer.advanced, task)
-        fetcher = Fetcher(fetch, lister.is_local_on(day), lister.fetch_header)
+        days = {day, *(g.day for each in listings.values() for g in each.days[day])}
+        fetcher = Fetcher(fetch, all(map(lister.is_local_on, days)), lister.fetch_header)
         assemble(list(builders.values()), fetcher, scratch, context.threads, progress)
         for name, builder in builders.items():
             try:
@@ -193,7 +194,7 @@ def catalog(products: Mapping[str, Mosaic], task: Task, context: Context) -> lis
     if days is None:
         return [Outcome(name, "skipped", "no days to list")]
     output = context.store.href(collection.key_of(name))
-    return [Outcome(name, "done", counted(days, "day"), output=output)]
+    return [Outcome(name, "done", counted(days, product.periods.noun), output=output)]
 
 
 ACTIONS: dict[str, Callable[[Mapping[str, Mosaic], Task, Context], list[Outcome]]] = {

@@ -57,8 +57,8 @@ def accept(name: str, product: Mosaic, context: Context) -> str | None:
     if any(is_another_grid(each, history.declared) for each in outdated.values()):
         command = " ".join(edits.backfill_command(name, outdated))
         raise ProjectError(
-            f"{name}: {edits.describe(history, outdated)}. Days on another grid cannot be adopted. "
-            f"Undo the edit, or rebuild them: strandline {command}"
+            f"{name}: {edits.describe(history, outdated)}. Days on another grid, or of another "
+            f"period, cannot be adopted. Undo the edit, or rebuild them: strandline {command}"
         )
     history.accept(outdated.values())
     history.save()

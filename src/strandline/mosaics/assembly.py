@@ -88,7 +88,7 @@ class _Pass:
 
     def run(self, progress: Callable[[float], None]) -> None:
         for builder in self._builders:
-            if self._fetcher.is_local and not builder.recipe.grid.bounds:
+            if self._fetcher.is_local and not (builder.recipe.grid.bounds or builder.recipe.area):
                 self._survey(builder)
         with closing(self._staged()) as staged:
             for number, (granule, folder, scenes) in enumerate(staged, 1):
@@ -212,4 +212,4 @@ def _remove(folder: Path, _: object) -> None:
 
 
 def _scene_key(builder: MosaicBuilder, granule: Granule) -> tuple[str, str]:
-    return granule.id, builder.recipe.read.model_dump_json()
+    return granule.id, builder.recipe.reader.model_dump_json()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from strandline.errors import GranuleError, StrandlineError, UnavailableError
+from strandline.mosaics.acquisitions import Acquisitions
 from strandline.mosaics.cog_metadata import InputGranule, as_gdal_items
 from strandline.mosaics.default_grid import GridResolver, StartOver
 from strandline.mosaics.quantity import Quantity
@@ -29,6 +30,9 @@ _RULES: dict[str, overlap.Rule] = {
     "mean": overlap.MEAN,
     "min": overlap.MINIMUM,
     "max": overlap.MAXIMUM,
+    "median": overlap.MEDIAN,
+    "count": overlap.COUNT,
+    "sum": overlap.SUM,
 }
 
 
@@ -67,8 +71,11 @@ class MosaicBuilder:
         winner_comes_first = (self.recipe.overlap == "latest") == newest_first
         by_order: overlap.Rule = overlap.FILL if winner_comes_first else overlap.COVER
         self._rule = _RULES.get(self.recipe.overlap, by_order)
+        if self._rule == overlap.MEAN and self.recipe.counts_acquisitions:
+            self._rule = overlap.ACQUISITION_MEAN
+        self._acquisitions = Acquisitions()
         self.engine = self.error = None
-        self._resolver, self._is_surveyed = GridResolver(self.recipe.grid), False
+        self._resolver, self._is_surveyed = GridResolver(self.recipe.grid, self.recipe.area), False
         self._results: dict[str, PaintResult] = {}
         self._unchecked: list[str] = []
 
@@ -94,16 +101,19 @@ class MosaicBuilder:
 
     @property
     def _is_open_ended(self) -> bool:
-        return not (self.recipe.grid.bounds or self._is_surveyed)
+        return not (self.recipe.grid.bounds or self.recipe.area or self._is_surveyed)
 
     def paint(self, id: str, scene: Scene) -> PaintResult:
         """Start painting a granule's scene, and return without waiting."""
         if not self._is_surveyed:
             self._resolver.add(scene)
+        self._quantity.add_inputs(self.granules[id].name, scene.input_layouts)
         self._quantity.add(self.granules[id].name, scene.layout)
         self.engine = self.engine or self._start_engine()
         steps = (scene, *scene.later_steps)[:: -1 if self._newest_first else 1]
-        self._results[id] = self.engine.paint(steps, self._marks[id])
+        is_counted = self.recipe.counts_acquisitions
+        numbers = self._acquisitions.numbers(self.granules[id], scene) if is_counted else ()
+        self._results[id] = self.engine.paint(steps, self._marks[id], numbers)
         self._unchecked.append(id)
         self._outlines[id] = outline(scene, self.engine.grid)
         if scene.remark:
@@ -111,14 +121,19 @@ class MosaicBuilder:
         return self._results[id]
 
     def _start_engine(self) -> Engine:
-        recipe, grid, layout = self.recipe, self._resolver.grid(), self._quantity.layout()
+        recipe, grid, layout = (
+            self.recipe,
+            self._resolver.grid(),
+            self._quantity.stored(self.recipe),
+        )
         _refuse_unreadable(layout)
         blend, blend_overviews = self._quantity.blending(recipe)
         output = OutputOptions(blend_overviews, recipe.compression, recipe.precision)
+        area = recipe.area.shape_in(grid.crs) if recipe.area else None
         return Engine(
             extent.open_ended(grid) if self._is_open_ended else grid,
             layout,
-            PaintOptions(recipe.resampling, blend, self._rule, output, recipe.provenance),
+            PaintOptions(recipe.resampling, blend, self._rule, output, recipe.provenance, area),
             self._workers,
             self._cache,
             self._scratch,

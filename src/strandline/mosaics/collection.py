@@ -103,7 +103,7 @@ def _document(name: str, product: Mosaic, links: Sequence[Link]) -> dict[str, An
         "stac_version": stac.VERSION,
         "id": name,
         "title": name,
-        "description": product.description or f"Daily mosaics of {name}.",
+        "description": product.description or product.periods.title(name),
         "license": product.license,
         "extent": {
             "spatial": {"bbox": [stac.around([link["strandline:bbox"] for link in links])]},

@@ -71,7 +71,9 @@ def _is_picked_no_more(day: StoredDay, product: Mosaic, context: Context) -> boo
     suffixes = getattr(product.read, "suffixes", ())
     names = [each.name for each in read_inputs(context.store, day.metadata_key)]
     files = [name for name in names if name.lower().endswith(suffixes)]
-    picked = (name for name in files if product.read.select([Asset(name.rpartition("/")[2], name)]))
+    picked = (
+        name for name in files if product.reader.select([Asset(name.rpartition("/")[2], name)])
+    )
     return bool(files) and isinstance(source, Files) and not any(map(source.matches, picked))
 
 

@@ -36,7 +36,7 @@ class Fetcher:
     def reads_by_range(self, recipe: Recipe) -> bool:
         """Whether a mosaic may need only part of a file: some of its area, bands or levels."""
         is_possible = self.fetch_header and not self.is_local and recipe.read.reads_by_range
-        return bool(is_possible and (recipe.grid.bounds or recipe.grid.resolution))
+        return bool(is_possible and (recipe.grid.bounds or recipe.grid.resolution or recipe.area))
 
 
 class GranuleFiles:
@@ -61,14 +61,14 @@ class GranuleFiles:
             files = {asset.name: self._files[asset.href] for asset in assets}
             paths = {k: v if isinstance(v, Path) else v.path for k, v in files.items()}
             try:
-                scene = recipe.read.open(paths)
+                scene = recipe.reader.open(paths)
             except BrokenRangesError:
                 whole = {asset.href for asset in assets}
                 continue
             if not (by_range and (grid := _likely_grid(recipe, scene))):
                 return scene
             if recipe.grid.resolution and recipe.resampling in ("auto", "average", "bilinear"):
-                scene = recipe.read.coarsened(scene, grid, recipe.resampling != "auto")
+                scene = recipe.reader.coarsened(scene, grid, recipe.resampling != "auto")
             if not (failed := self._fetch_tiles(scene, grid, assets)):
                 return scene
             whole |= failed
@@ -123,7 +123,7 @@ def _fetch_part(grid: Grid, job: tuple[GdalScene, Asset]) -> str | None:
 
 def _likely_grid(recipe: Recipe, scene: Scene) -> Grid | None:
     """The grid that a mosaic of this scene alone would have; None if it would have none."""
-    resolver = GridResolver(recipe.grid)
+    resolver = GridResolver(recipe.grid, recipe.area)
     try:
         resolver.add(scene)
         grid = resolver.grid()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from strandline.mosaics.product import Mosaic
 
 Identity = dict[str, Any]
-"""The `read` and `grid` settings, and under `choice` those that picked the files. As JSON."""
+"""The settings of the quantity, grid and period, and under `choice` those that picked the files."""
 
 _VALIDITY = {"read.nodata", "read.crs"}
 """Settings that correct which pixels count or where they lie, and do not change the quantity."""
@@ -30,6 +30,9 @@ _VALIDITY = {"read.nodata", "read.crs"}
 def of_settings(settings: Mapping[str, Any]) -> Identity:
     """Return the part of a mosaic's pixel settings that belongs to its identity."""
     keys = {key for key in settings if key.startswith(("read.", "grid."))} - _VALIDITY
+    keys |= {"period", "area"} & settings.keys()
+    if settings.get("overlap") in ("count", "sum"):  # The other rules keep the quantity.
+        keys.add("overlap")
     return {key: settings[key] for key in sorted(keys)}
 
 
@@ -46,6 +49,8 @@ def choice_of(product: Mosaic, project: Project) -> dict[str, Any]:
     choice = {f"source.{key}": value for key, value in source.choice().items()}
     if isinstance(source, Files):
         choice["source.path"] = _folder_name(source.path, project)
+    if product.read.inputs:
+        choice["read.inputs"] = product.read.inputs
     return choice | ({"read.match": match} if match else {})
 
 
@@ -91,7 +96,9 @@ def differences(before: Identity, after: Identity) -> list[str]:
 
 
 def is_another_grid(before: Identity, after: Identity) -> bool:
-    """Whether two identities give different values for the same grid setting."""
+    """Whether two identities give different values for the same grid setting, or the period."""
+    if before.get("period") != after.get("period"):
+        return True
     return any(before[k] != after[k] for k in before.keys() & after if k.startswith("grid."))
 
 

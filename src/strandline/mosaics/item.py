@@ -10,6 +10,7 @@ from typing import Any
 from strandline.core import stac
 from strandline.mosaics import stac_fields
 from strandline.mosaics.cog_metadata import read_inputs
+from strandline.mosaics.periods import Periods
 from strandline.mosaics.stored import StoredDay
 from strandline.raster.cog.reader import Cog
 from strandline.raster.footprint import footprint
@@ -29,6 +30,10 @@ def write_item(store: Store, stored: StoredDay) -> None:
     used = [each for each in inputs if each.status == "used"]
     start = min((each.start for each in used), key=datetime.fromisoformat)
     end = max((each.end for each in used), key=datetime.fromisoformat)
+    periods = Periods.of_settings(stored.metadata.settings if stored.metadata else {})
+    if periods.length not in ("day", "all"):
+        days = periods.around(keys.day)
+        start, end = f"{days.first}T00:00:00Z", f"{days.last}T23:59:59Z"
     assets = {
         "data": _asset(keys.cog, COG_TYPE, "data")
         | {"file:size": size, "bands": stac_fields.bands(cog.layout)},

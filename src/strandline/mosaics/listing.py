@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,11 @@ from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from strandline.core.context import Context
-from strandline.sources.base import Listing, Source, UnusableGranule
-from strandline.sources.granule import Granule, Period
-from strandline.sources.listing import GranuleLister
+from strandline.mosaics.area import narrowed
+from strandline.mosaics.periods import UNDATED, Periods
+from strandline.sources.base import Listing, UnusableGranule
+from strandline.sources.granule import Asset, Granule, Period
+from strandline.sources.listing import FORECAST_DAYS, GranuleLister
 from strandline.tasks import counted
 
 if TYPE_CHECKING:
@@ -31,17 +34,23 @@ class AvailableDays:
     period: Period
     """The days that were asked about."""
     days: dict[date, list[Granule]] = field(default_factory=dict)
-    """Each day's granules, with only the assets that the product reads."""
+    """Each period's granules, under its first day, with only the assets that are read."""
     refusals: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     """Granules in which the reader found nothing to read."""
     notes: list[str] = field(default_factory=list)
     steps: RemoteSteps | None = None
     """The days in remote files, for readers that must download a file to see them."""
+    periods: Periods = field(default_factory=Periods)
+
+    def covers(self, key: date) -> bool:
+        """Whether the period that is stored under this date was asked about."""
+        return self.periods.touches(key, self.period)
 
 
-def lister_of(source: str | Source, context: Context) -> GranuleLister:
-    first, *fallback = context.project.granule_sources(source)
+def lister_of(product: Mosaic, context: Context) -> GranuleLister:
+    sources, box = context.project.granule_sources(product.source), product.search_box
+    first, *fallback = (narrowed(each, box) if box else each for each in sources)
     return GranuleLister(first, next(iter(fallback), None), context.once)
 
 
@@ -50,8 +59,14 @@ def available_days(product: Mosaic, context: Context, day: date | None = None) -
 
     The listing is cached for the run. If there is none yet, a given `day` is listed alone.
     """
-    lister = lister_of(product.source, context)
-    question = ("offer", lister.identity(), product.read.model_dump_json(), product.days)
+    lister = lister_of(product, context)
+    question = (
+        "offer",
+        lister.identity(),
+        product.reader.model_dump_json(),
+        product.days,
+        product.period,
+    )
     if day and not context.knows(question):
         return _list_days(product, lister, Period(day, day), context)
     return context.once(
@@ -74,7 +89,7 @@ def fetching(
 
 def record_steps(product: Mosaic, context: Context) -> None:
     """Store what planning learned by downloading files, so that the next plan need not."""
-    if context.knows(("steps", product.read.model_dump_json())):
+    if context.knows(("steps", product.reader.model_dump_json())):
         _steps_for(product, context).save()
 
 
@@ -89,20 +104,26 @@ def drop_downloads(context: Context) -> None:
 def _steps_for(product: Mosaic, context: Context) -> RemoteSteps:
     from strandline.mosaics.remote_steps import RemoteSteps
 
-    question = "steps", product.read.model_dump_json()
-    return context.once(question, lambda: RemoteSteps(product.read, context))
+    question = "steps", product.reader.model_dump_json()
+    return context.once(question, lambda: RemoteSteps(product.reader, context))
 
 
 def _list_days(
     product: Mosaic, lister: GranuleLister, instead: Period | None, context: Context
 ) -> AvailableDays:
     days, period = product.days, instead or product.days.period
-    available = AvailableDays(lister, period)
-    if product.read.has_steps and not lister.source.is_local:
+    periods = product.periods
+    if instead and not periods.is_daily:
+        period = periods.whole(instead, days.period)
+    available = AvailableDays(lister, period, periods=periods)
+    if product.reader.has_steps and not lister.source.is_local:
         available.steps = _steps_for(product, context)
     last = context.options.days or days.last
     wanted = last + days.skip_newest if last and not instead else None
-    if wanted and any(each and each.is_endless for each in (lister.source, lister.fallback)):
+    is_endless = any(each and each.is_endless for each in (lister.source, lister.fallback))
+    if wanted and is_endless and not periods.is_daily:
+        _add_newest_periods(available, wanted, product)
+    elif wanted and is_endless:
         # Today, and often yesterday, have nothing yet.
         for part in lister.periods_back(period, wanted + 2, days.search_days):
             _add(available, _readable(available, part, product), product)
@@ -120,13 +141,32 @@ def _list_days(
         _add_remote_files(available, available.steps, product)
     else:
         # A file that starts before the period may hold days within it.
-        asked = Period() if product.read.has_steps else period
+        asked = Period() if product.reader.has_steps else period
         _add(available, _readable(available, asked, product), product)
+    available.days = {day: product.reader.gather(found) for day, found in available.days.items()}
     if wanted:
         newest = sorted(available.days)[-wanted:]
         available.days = {day: available.days[day] for day in newest}
         available.period = Period(newest[0], period.last) if newest else period
     return available
+
+
+def _add_newest_periods(available: AvailableDays, wanted: int, product: Mosaic) -> None:
+    """List one whole period after another, back from today, until enough have data."""
+    declared, limit = available.period, product.days.search_days
+    ahead = timedelta(FORECAST_DAYS if available.lister.source.forecast else 0)
+    last = min(declared.last, datetime.now(UTC).date() + ahead)
+    first = max(declared.first, date.fromordinal(max(1, last.toordinal() - limit + 1)))
+    for each in available.periods.back(Period(first, last)) if first <= last else ():
+        part = Period(max(each.first, declared.first), min(each.last, declared.last))
+        # A file of many days adds to a period only when that period's turn comes.
+        _add(replace(available, period=part), _readable(available, part, product), product)
+        if len(available.days) >= wanted:
+            return
+    found = f"{counted(len(available.days), available.periods.noun)} with data"
+    available.notes.append(
+        f"found {found} in the last {limit} days. To look further back, raise search_days."
+    )
 
 
 def _add_remote_files(available: AvailableDays, steps: RemoteSteps, product: Mosaic) -> None:
@@ -138,7 +178,8 @@ def _add_remote_files(available: AvailableDays, steps: RemoteSteps, product: Mos
     if files and (steps.are_as_listed(files) or all(each.start < each.end for each in files)):
         return
     for edge, pick in ((available.period.first, max), (available.period.last, min)):
-        if edge in available.days or edge in (date.min, date.max):
+        is_held = any(g.day == edge for g in available.days.get(available.periods.key(edge), ()))
+        if is_held or edge in (date.min, date.max):
             continue
         for beyond in _beyond(edge, pick is max, available.lister.source.is_endless):
             if found := _readable(available, beyond, product).granules:
@@ -162,9 +203,9 @@ def _beyond(edge: date, is_before: bool, is_endless: bool) -> Iterator[Period]:
 def _readable(available: AvailableDays, period: Period, product: Mosaic) -> Listing:
     """List a period's granules, with only the assets that the product reads."""
     listing = available.lister.find(period, overlapping=available.steps is not None)
-    chosen, select = Listing([]), product.read.select
+    chosen, select = Listing([]), product.reader.select
     for granule in listing.granules:
-        if assets := select(granule.assets):
+        if assets := select(_with_folders(granule) if product.read.inputs else granule.assets):
             chosen.granules.append(replace(granule, assets=assets))
         else:
             available.unreadable.append(granule.name)
@@ -172,6 +213,21 @@ def _readable(available: AvailableDays, period: Period, product: Mosaic) -> List
         if assets := select(refusal.assets):
             chosen.refusals.append(replace(refusal, assets=assets))
     return chosen
+
+
+def _with_folders(granule: Granule) -> tuple[Asset, ...]:
+    """Return a granule's assets. A loose file is named by its path, for globs such as `red/*`."""
+    if len(granule.assets) == 1 and granule.name.endswith(f"/{granule.assets[0].name}"):
+        return (replace(granule.assets[0], name=granule.name),)
+    return granule.assets
+
+
+def _undated(refusal: UnusableGranule, folder: str) -> Granule:
+    """Return a granule for a file that has no date, named by its path in the source's folder."""
+    first = refusal.assets[0]
+    path = str(first.href).replace("\\", "/").removeprefix(folder.replace("\\", "/").rstrip("/"))
+    name = path.lstrip("/") if folder and path.startswith("/") else posixpath.basename(first.name)
+    return Granule(name, name, UNDATED, UNDATED, refusal.assets)
 
 
 def _add(available: AvailableDays, listing: Listing, product: Mosaic) -> None:
@@ -182,16 +238,19 @@ def _add(available: AvailableDays, listing: Listing, product: Mosaic) -> None:
         # A file of many days is listed for each part of the period that it reaches into.
         offered = {granule.id for granules in available.days.values() for granule in granules}
         listing = replace(listing, granules=[g for g in listing.granules if g.id not in offered])
-    elif product.read.has_steps:
-        listing = product.read.divide(listing, getattr(source, "path", ""))
+    elif product.reader.has_steps:
+        listing = product.reader.divide(listing, getattr(source, "path", ""))
     if not source.forecast:
         listing = _up_to_today(listing)
     for granule in listing.granules:
         if granule.day in period:
-            available.days.setdefault(granule.day, []).append(granule)
-    available.refusals += [
-        one.reason for one in listing.refusals if one.day is None or one.day in period
-    ]
+            available.days.setdefault(available.periods.key(granule.day), []).append(granule)
+    for one in listing.refusals:
+        if one.day is None and product.period == "all":
+            granule = _undated(one, getattr(source, "path", ""))
+            available.days.setdefault(available.periods.origin, []).append(granule)
+        elif one.day is None or one.day in period:
+            available.refusals.append(one.reason)
 
 
 def _up_to_today(listing: Listing) -> Listing:

@@ -88,7 +88,7 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
     """Return the days that one mosaic must build, and its other tasks."""
     context = plan.context
     available, stored = available_days(product, context), stored_days(context.store, name)
-    _remark_on_listing(name, available, stored, plan)
+    _remark_on_listing(name, product, available, stored, plan)
     wanted = _wanted(name, product, available, stored, plan)
     history = edits.examined_history(name, product, stored, available.days, context)
     with_data = {day for day in {*wanted, *stored} if day not in stored or stored[day].has_cog}
@@ -96,9 +96,10 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         with_data -= edits.outdated_days(history, stored).keys() - wanted.keys()
     oldest_kept = oldest_to_keep(with_data, product.keep)
 
+    newest = counted(product.keep or 0, product.periods.noun)
     if context.options.period and (doomed := sorted(str(d) for d in wanted if d < oldest_kept)):
         raise ProjectError(
-            f"{name} keeps {counted(product.keep or 0, 'day')}, so {some_of(doomed)} "
+            f"{name} keeps {newest}, so {some_of(doomed)} "
             f"would be deleted at once. Raise 'keep', or backfill from {oldest_kept}."
         )
 
@@ -131,7 +132,7 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         Task((name,), "describe", day.isoformat(), reason)
         for day, reason in collection.items_to_rewrite(context.store, name, staying).items()
     ]
-    why_prune = f"older than the newest {counted(product.keep or 0, 'day')}"
+    why_prune = f"older than the newest {newest}"
     tasks += [Task((name,), "prune", day.isoformat(), why_prune) for day in expired]
     why_drop = "it holds another quantity or grid, and cannot be rebuilt"
     tasks += [Task((name,), "prune", str(day), why_drop, arguments=OUTDATED) for day in dropped]
@@ -162,7 +163,11 @@ def _wanted(
 
 
 def _remark_on_listing(
-    name: str, available: AvailableDays, stored: Mapping[date, StoredDay], plan: Plan
+    name: str,
+    product: Mosaic,
+    available: AvailableDays,
+    stored: Mapping[date, StoredDay],
+    plan: Plan,
 ) -> None:
     plan.errors += [Remark(name, reason) for reason in available.refusals]
     for role, trouble in available.lister.troubles.items():
@@ -172,12 +177,12 @@ def _remark_on_listing(
     if available.unreadable and not available.days and not available.refusals:
         raise SourceError(
             f"the reader finds nothing to read in {some_of(available.unreadable)}. "
-            "Check the 'type' and 'match' under 'read'."
+            f"Check the 'type' and '{'inputs' if product.read.inputs else 'match'}' under 'read'."
         )
     gone = [
         str(d)
         for d in stored
-        if d in available.period and d not in available.days and stored[d].stamp
+        if available.covers(d) and d not in available.days and stored[d].stamp
     ]
     if gone:
         plan.notes.append(Remark(name, f"the source no longer lists {some_of(gone)}: left as is."))
@@ -204,7 +209,7 @@ def why_build(
     """Return why a day must be built, or None if it is current. Lost inputs raise ShrinkError."""
     options = context.options
     if stored is None:
-        return BuildReason("new day")
+        return BuildReason(f"new {product.periods.noun}")
     if stored.metadata is None:
         replacing = BuildReason("replacing a file that Strandline did not write")
         return replacing if options.replace_foreign else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -14,12 +14,14 @@ from strandline.mosaics import collection, edits
 from strandline.mosaics.days import Days
 from strandline.mosaics.identity import history_of
 from strandline.mosaics.listing import available_days, drop_downloads, record_steps
+from strandline.mosaics.periods import UNDATED, PeriodLength, Periods
 from strandline.mosaics.planning import oldest_to_keep, plan_mosaics
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.stored import DayKeys, product_folder, stored_days, stored_files
 from strandline.product import Product
 from strandline.settings import invalid
 from strandline.sources.base import SourceReference
+from strandline.sources.granule import Period
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,12 +32,11 @@ if TYPE_CHECKING:
     from strandline.core.plan import Plan
     from strandline.core.project import Project
     from strandline.core.status_line import StatusLine
-    from strandline.sources.granule import Period
     from strandline.tasks import Outcome, Task
 
 
 class Mosaic(Recipe, Product):
-    """One COG and one STAC item a day."""
+    """One COG and one STAC item for each day, or each longer period."""
 
     uses_database = False
     takes_days = True
@@ -45,6 +46,11 @@ class Mosaic(Recipe, Product):
 
     type: Literal["mosaic"]
     source: SourceReference = Field(description="A source's name, or a source written in place.")
+    period: PeriodLength = Field(
+        "day",
+        description="What one COG covers: `day`, `week`, `month`, `year`, `all`, or a length such "
+        "as `10d`. `keep` and `days.last` count these.",
+    )
     days: Days = Field(default_factory=Days, description="The days to build.")
     keep: PositiveInt | None = Field(None, description="The newest days kept. Default: all.")
     license: str = Field("other", description="The SPDX licence of the STAC collection.")
@@ -54,7 +60,23 @@ class Mosaic(Recipe, Product):
         if self.keep and self.keep < (self.days.last or 0):
             advice = "so new days would be deleted at once. Raise it, or lower 'last'."
             raise invalid(f"is below days.last ({self.days.last}), {advice}", "keep")
+        if self.period == "all" and (self.days.last or self.days.skip_newest):
+            advice = "Choose its days with 'from' and 'to'"
+            raise invalid(f"counts periods, and 'period: all' has only one. {advice}.", "days")
         return self
+
+    @property
+    def periods(self) -> Periods:
+        return Periods(self.period, self.days.first_day or UNDATED.date())
+
+    @property
+    def counts_acquisitions(self) -> bool:
+        is_long_mean = self.overlap == "mean" and self.period != "day" and not self.provenance
+        return is_long_mean or super().counts_acquisitions
+
+    def pixel_settings(self) -> dict[str, Any]:
+        period = {} if self.period == "day" else {"period": str(self.periods)}
+        return super().pixel_settings() | period
 
     def outputs(self, name: str) -> tuple[Output, ...]:
         return (FolderOutput(product_folder(name), "cogs"),)
@@ -62,6 +84,8 @@ class Mosaic(Recipe, Product):
     def workload(self) -> Workload:
         days, grid, today = self.days, self.grid.fixed(), datetime.now(UTC).date()
         span = ((days.last_day or today) - days.first_day).days + 1 if days.first_day else None
+        if days.first_day and not self.periods.is_daily:
+            span = len(list(self.periods.back(Period(days.first_day, days.last_day or today))))
         first_days = min(filter(None, [days.last, self.keep, span]), default=0)
         return Workload(grid.width, grid.height, first_days) if grid else Workload(0, 0, first_days)
 
@@ -99,9 +123,9 @@ class Mosaic(Recipe, Product):
             return bool(failure.period) or not plan.context.options.period
         day = date.fromisoformat(failure.key)
         return (
-            day in available_days(self, plan.context).period
+            available_days(self, plan.context).covers(day)
             or day < oldest_to_keep(set(stored_files(plan.context.store, name)), self.keep)
-            or (not failure.period and day not in self.days.period)
+            or (not failure.period and not self.periods.touches(day, self.days.period))
         )
 
     def retry_command(self, name: str, failure: Failure) -> tuple[str, ...]:
@@ -113,7 +137,10 @@ class Mosaic(Recipe, Product):
         days = stored_files(context.store, name)
         cogs = {day: files.get(DayKeys(name, day).cog) for day, files in days.items()}
         empty = [day for day, files in days.items() if DayKeys(name, day).receipt in files]
-        line.set_days({day: cog.size for day, cog in cogs.items() if cog}, empty)
+        self.periods.fill_status(line, {day: cog.size for day, cog in cogs.items() if cog}, empty)
+        if self.period == "all" and (written := [cog.modified for cog in cogs.values() if cog]):
+            # Its date says nothing of its data, and it is written whenever they change.
+            line.age_seconds = max(0, int(datetime.now(UTC).timestamp() - max(written)))
 
     def verify(self, name: str, inspection: Inspection) -> None:
         from strandline.mosaics.checks import check_mosaic

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from strandline.errors import StrandlineError
 from strandline.mosaics.default_grid import StartOver
 from strandline.mosaics.recipe import Recipe
 from strandline.raster.same_quantity import KINDS, difference, joined
-from strandline.raster.scene import Layout
+from strandline.raster.scene import Band, Layout
 
 
 @dataclass(slots=True)
@@ -23,6 +24,17 @@ class Quantity:
     """The first scene's layout, with whatever later scenes say about its bands."""
     _unpack_to: str = ""
     _has_integers: bool = False
+    _inputs: dict[str, tuple[str, Layout]] = field(default_factory=dict)
+
+    def add_inputs(self, name: str, layouts: Mapping[str, Layout]) -> None:
+        """Check a scene's inputs: a formula would hide that one is in K here and in °C there."""
+        for key, layout in layouts.items():
+            first_name, known = self._inputs.setdefault(key, (name, layout))
+            if key and (found := difference(layout, known)):
+                raise StrandlineError(
+                    f"for the input '{key}', {name} has {found[0]}, and {first_name} has "
+                    f"{found[1]}. Narrow 'inputs', or declare that input's unit and scale."
+                )
 
     def add(self, name: str, layout: Layout) -> None:
         """Take in a scene's layout. Raise StartOver if that changes `layout` or `blending`."""
@@ -46,13 +58,23 @@ class Quantity:
             raise StartOver
 
     def layout(self) -> Layout:
-        """Return the layout in which the mosaic is stored."""
+        """Return the layout that holds every scene's values."""
         known = self._known
         assert known
         if known.decibel_floor is not None:
             power = known.unpacked("float32")
             return replace(power, bands=tuple(replace(band, unit="dB") for band in power.bands))
         return known.unpacked(self._unpack_to) if self._unpack_to else known
+
+    def stored(self, recipe: Recipe) -> Layout:
+        """Return the layout in which the mosaic is stored, once the overlap rule has acted."""
+        layout = self.layout()
+        if recipe.overlap == "count":
+            bands = tuple(Band(band.name, "count", kind="measure") for band in layout.bands)
+            return Layout(bands, "uint16", 0)
+        if recipe.overlap in ("median", "sum"):
+            return layout.unpacked(str(layout.work_dtype))
+        return layout
 
     def _measures(self) -> tuple[bool, ...]:
         """Which bands are treated as measures. Integers that nothing describes may be classes."""
@@ -68,7 +90,8 @@ class Quantity:
         bands = self.layout().bands
         self._refuse_to_average_classes(recipe)
         if recipe.resampling == "auto":
-            return self._measures(), self._measures()
+            are_amounts = recipe.overlap in ("count", "sum")
+            return self._measures(), (True,) * len(bands) if are_amounts else self._measures()
         blend = recipe.resampling in ("bilinear", "average")
         overviews = tuple(
             blend or (band.kind == "measure" and not band.is_direction) for band in bands
@@ -79,8 +102,8 @@ class Quantity:
         bands = self.layout().bands
         if recipe.resampling in ("bilinear", "average"):
             setting, advice = f"resampling: {recipe.resampling}", "Leave it out"
-        elif recipe.overlap == "mean":
-            setting, advice = "overlap: mean", "Choose latest, earliest, min or max"
+        elif recipe.overlap in ("mean", "median", "sum"):
+            setting, advice = f"overlap: {recipe.overlap}", "Choose latest, earliest, min or max"
         elif recipe.precision and all(band.is_categorical for band in bands):
             setting, advice = "precision", "Leave it out"
         else:

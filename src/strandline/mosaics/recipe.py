@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
-from strandline.errors import ProjectError
+from strandline.errors import ProjectError, SourceError
+from strandline.mosaics.area import area_key, search_box, snapped_bounds
 from strandline.raster.grid import Bounds, Grid
-from strandline.raster.readers.base import AnyReader
+from strandline.raster.readers.base import AnyReader, Reader
 from strandline.settings import Settings, invalid
+from strandline.sources.areas import DeclaredArea
 
+Overlap = Literal["latest", "earliest", "mean", "min", "max", "median", "count", "sum"]
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 
@@ -106,8 +110,15 @@ class Recipe(Settings):
         description="`auto` is bilinear for a measure and nearest for classes, and on a coarser "
         "grid their average or mode. Classes are never averaged.",
     )
-    overlap: Literal["latest", "earliest", "mean", "min", "max"] = Field(
-        "latest", description="What a pixel holds where granules overlap. Classes have no `mean`."
+    overlap: Overlap = Field(
+        "latest",
+        description="What a pixel holds where granules overlap. Classes have no `mean`, "
+        "`median` or `sum`.",
+    )
+    area: DeclaredArea | None = Field(
+        None,
+        description="A polygon file, or a box in degrees. Pixels outside are nodata. It narrows "
+        "a catalogue's search, and gives the grid its bounds if it has none.",
     )
     compression: Literal["zstd", "deflate"] = Field("zstd", description="Both are lossless.")
     precision: Positive | None = Field(
@@ -118,12 +129,70 @@ class Recipe(Settings):
         "fail", description="`skip` publishes a day without granules that cannot be read."
     )
 
+    @field_validator("read")
+    @classmethod
+    def _knows_its_inputs(cls, read: Reader) -> Reader:
+        if read.is_composite:
+            from strandline.raster.readers.composite import Composite
+
+            Composite.of(read).check()
+        return read
+
+    @model_validator(mode="after")
+    def _has_one_granule_a_pixel(self) -> Self:
+        if self.provenance and self.overlap in ("median", "count", "sum"):
+            advice = "since a pixel then has several granules. Leave it out"
+            raise invalid(f"does not go with 'overlap: {self.overlap}', {advice}.", "provenance")
+        return self
+
+    @model_validator(mode="after")
+    def _takes_bounds_from_area(self) -> Self:
+        area, grid = self.area, self.grid
+        if area and area.state:
+            raise invalid("cannot be a state here. Give its outline as a polygon file.", "area")
+        try:
+            if area and area.shape and grid.crs and grid.resolution and not grid.bounds:
+                bounds = snapped_bounds(area, grid.crs, grid.resolution)
+                Grid.covering(grid.crs, bounds, (grid.resolution, grid.resolution))
+                vars(self)["grid"] = grid.model_copy(update={"bounds": tuple(bounds)})
+        except (SourceError, ProjectError) as error:
+            raise invalid(str(error), "area") from None
+        return self
+
+    @cached_property
+    def reader(self) -> Reader:
+        """The reader that `read` declares, with its inputs, masks and formulas applied."""
+        if not self.read.is_composite:
+            return self.read
+        from strandline.raster.readers.composite import Composite
+
+        return Composite.of(self.read, self.resampling)
+
+    @cached_property
+    def search_box(self) -> Bounds | None:
+        """The box around `area`, in degrees."""
+        return search_box(self.area) if self.area else None
+
+    @cached_property
+    def _area_key(self) -> str | None:
+        return area_key(self.area) if self.area else None
+
+    @property
+    def counts_acquisitions(self) -> bool:
+        """Whether the overlapping tiles of one acquisition count once."""
+        if self.overlap == "mean":
+            return self.read.is_composite and not self.provenance
+        return self.overlap in ("median", "count", "sum")
+
     def pixel_settings(self) -> dict[str, Any]:
         """Return the settings that decide pixels. Without defaults, a new key rebuilds nothing."""
-        keys = set(Recipe.model_fields) - {"on_bad_granule", "read", "grid"}
+        keys = set(Recipe.model_fields) - {"on_bad_granule", "read", "grid", "area"}
         flat = self.model_dump(mode="json", include=keys, exclude_defaults=True)
         for name, block in (("read", self.read), ("grid", self.grid)):
             # `match` acts through the inputs, which have their own part in the fingerprint.
             values = block.model_dump(mode="json", exclude_defaults=True, exclude={"match"})
             flat |= {f"{name}.{key}": value for key, value in values.items()}
-        return flat
+        # A record's keys are sorted when it is compared, and the order of the bands matters.
+        if len(bands := list(self.read.compute or self.read.inputs)) > 1:
+            flat["read.order"] = bands
+        return flat | ({"area": self._area_key} if self.area else {})

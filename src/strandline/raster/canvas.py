@@ -6,21 +6,28 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from strandline.raster.crs import Array
 from strandline.raster.grid import TILE, Window
-from strandline.raster.overlap import FILL, MEAN, Rule
+from strandline.raster.median import MedianStacks
+from strandline.raster.overlap import ACQUISITION_MEAN, COUNT, FILL, MEAN, MEDIAN, SUM, Rule
 from strandline.raster.scene import Layout
 from strandline.raster.tile_cache import TileCache
 from strandline.raster.warp import Patch
 
+if TYPE_CHECKING:
+    from strandline.raster.clip import Clip
+
 Position = tuple[int, int]
 Sink = Callable[[int, int, Array], None]
 """Takes a finished tile's row, column and planes."""
+
+_PLANES_A_BAND = {MEAN: 2, SUM: 2, COUNT: 2, ACQUISITION_MEAN: 3}
 
 
 class Canvas:
@@ -38,10 +45,12 @@ class Canvas:
         marked: bool,
         cache: TileCache,
         sink: Sink | None,
+        clip: Clip | None = None,
     ) -> None:
+        self._clip, self._stacks = clip, MedianStacks(cache)
         self._window, self._rule, self._cache, self._sink = window, rule, cache, sink
         self._bands, self._dtype = len(layout.bands), layout.work_dtype
-        self._planes = self._bands * (2 if rule == MEAN else 1) + marked
+        self._planes = self._bands * _PLANES_A_BAND.get(rule, 1) + marked
         self._filled: Counter[Position] = Counter()
         self._painters: Counter[Position] = Counter()
         self._covered: set[Position] = set()
@@ -55,7 +64,13 @@ class Canvas:
         return self._cache.hold((self, position), self._planes, self._dtype)
 
     def paint(
-        self, patch: Patch, values: Array, by_area: bool, blend: tuple[bool, ...], mark: int
+        self,
+        patch: Patch,
+        values: Array,
+        by_area: bool,
+        blend: tuple[bool, ...],
+        mark: int,
+        acquisition: int,
     ) -> int:
         """Resample values onto a patch, and return how many changed.
 
@@ -63,7 +78,7 @@ class Canvas:
         """
         # Imported here, so that the first scenes are being decoded while Numba loads.
         from strandline.raster.kernels.areas import sample_areas
-        from strandline.raster.kernels.merge import merge
+        from strandline.raster.kernels.merge import accumulate, merge
         from strandline.raster.kernels.points import sample_points
 
         position = patch.tile
@@ -75,13 +90,24 @@ class Canvas:
         whole = Window.of_tile(*position)
         corner = patch.target.top - whole.top, patch.target.left - whole.left
         sample = sample_areas if by_area else sample_points
-        new = np.empty((patch.target.height, patch.target.width), self._dtype)
+        outside = self._clip.outside(position, patch.target) if self._clip else None
         filled = changed = 0
-        with self._hold(position) as tile:
+        rule = self._rule
+        with nullcontext(np.empty(0)) if rule == MEDIAN else self._hold(position) as tile:
             for band, plane in enumerate(values):
-                held = tile[band] if self._rule == FILL else tile[band, :0]
-                sample(plane, mesh, blend[band], held, corner, new)
-                counts = merge(new, tile, band, self._bands, corner, self._rule, mark)
+                new = np.empty((patch.target.height, patch.target.width), self._dtype)
+                sample(
+                    plane, mesh, blend[band], tile[band] if rule == FILL else new[:0], corner, new
+                )
+                if outside is not None:
+                    new[outside] = np.nan
+                if rule == MEDIAN:
+                    counts = (self._stacks.add(position, band, acquisition, patch.target, new),) * 2
+                elif rule in (SUM, COUNT, ACQUISITION_MEAN):
+                    planes = tile[band :: self._bands]
+                    counts = accumulate(new, planes, corner, rule, acquisition)
+                else:
+                    counts = merge(new, tile, band, self._bands, corner, rule, mark)
                 filled, changed = filled + counts[0], changed + counts[1]
         size = whole.intersection(self._window).area * self._bands
         with self._lock:
@@ -100,7 +126,13 @@ class Canvas:
         with self._hold(position) as tile:
             self._cache.discard((self, position))
             if filled:
+                self._settle(position, tile)
                 sink(*position, tile)
+
+    def _settle(self, position: Position, tile: Array) -> None:
+        """Give a tile its medians, if patches wait for that."""
+        for band in range(self._bands if self._rule == MEDIAN else 0):
+            self._stacks.reduce(position, band, tile[band])
 
     def flush(self, sink: Sink, pool: Executor) -> None:
         """Send every remaining tile to the sink."""
@@ -108,6 +140,13 @@ class Canvas:
 
     def crop(self, window: Window, sink: Sink, pool: Executor) -> None:
         """Send a window of the canvas to the sink, cut into tiles that start at its corner."""
+
+        def settle(position: Position) -> None:
+            with self._hold(position) as tile:
+                self._settle(position, tile)
+
+        if self._rule == MEDIAN:
+            list(pool.map(settle, +self._filled))
         wanted = {
             tile
             for position in +self._filled

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import filterfalse
+from itertools import filterfalse, zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.canvas import Canvas, Position
+from strandline.raster.clip import Clip
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
 from strandline.raster.overlap import Rule
@@ -22,6 +24,9 @@ from strandline.raster.tile_cache import TileCache
 from strandline.raster.warp import Patch, Warp
 from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 BATCH_VALUES = 12 << 20
 """The most values read at once, unless a patch needs more. With many bands, up to twice that."""
@@ -41,6 +46,8 @@ class PaintOptions:
     rule: Rule
     output: OutputOptions
     provenance: bool = False
+    area: Geometry | None = None
+    """The polygons, in the grid's CRS, outside which nothing is painted."""
 
 
 @dataclass(slots=True)
@@ -73,7 +80,10 @@ class Engine:
         self._options, self._workers, self._cache, self._scratch = options, workers, cache, scratch
         self._pyramids = [] if open_ended else self._start_pyramids()
         sink = None if open_ended else self._take_tile
-        self._canvas = Canvas(grid.window, layout, options.rule, options.provenance, cache, sink)
+        self._clip = None if options.area is None else Clip(options.area, grid)
+        self._canvas = Canvas(
+            grid.window, layout, options.rule, options.provenance, cache, sink, self._clip
+        )
         self._last_jobs: dict[Position, list[Future[None]]] = {}
         self._failure: BaseException | None = None
         self.failed_mark = 0
@@ -94,20 +104,25 @@ class Engine:
         if self._options.provenance:
             self._pyramids[1].add(row, col, tile[-1:].astype(_MARKS.work_dtype))
 
-    def paint(self, steps: Sequence[Scene], mark: int) -> PaintResult:
-        """Start painting a granule's time steps. `mark` is its number, from 1, in provenance."""
+    def paint(
+        self, steps: Sequence[Scene], mark: int, acquisitions: Sequence[int] = ()
+    ) -> PaintResult:
+        """Start painting a granule's time steps. `mark` is its number, from 1, in provenance.
+
+        `acquisitions` numbers the steps, for the rules by which one acquisition counts once.
+        """
         result = PaintResult()
-        for scene in steps:
-            self._paint(scene, mark, result)
+        for scene, acquisition in zip_longest(steps, acquisitions):
+            self._paint(scene, mark, acquisition or 0, result)
         return result
 
-    def _paint(self, scene: Scene, mark: int, result: PaintResult) -> None:
+    def _paint(self, scene: Scene, mark: int, acquisition: int, result: PaintResult) -> None:
         warp = scene.placement.warp(scene, self.grid)
         resampling, blend = self._options.resampling, self._options.blend
         by_area = resampling in ("average", "mode") or (resampling != "nearest" and warp.is_coarser)
         if warp.is_aligned:
             by_area, blend = False, (False,) * len(blend)
-        tiles = warp.tiles()
+        tiles = [tile for tile in warp.tiles() if not self._clip or self._clip.reaches(tile)]
         patches = self._patches(warp, list(filterfalse(self._canvas.is_covered, tiles)), by_area)
         result.reached_grid |= bool(patches) or any(map(self._canvas.is_covered, tiles))
         painted_mark = mark if self._options.provenance else 0
@@ -120,7 +135,7 @@ class Engine:
                     return
                 part = block.result()[:, *patch.source.within(span)]
                 values = self._in_layout(scene.values(part, patch.source), scene.layout)
-                if self._canvas.paint(patch, values, by_area, blend, painted_mark):
+                if self._canvas.paint(patch, values, by_area, blend, painted_mark, acquisition):
                     result.changed_pixels = True
             except GranuleError as error:
                 result.error = error

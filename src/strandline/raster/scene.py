@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -129,6 +130,8 @@ class Scene(ABC):
     """A note for the user on this granule. It is shown after the granule's name."""
     later_steps: tuple[Scene, ...] = ()
     """The granule's further time steps, oldest first, with the same place and layout."""
+    input_layouts: Mapping[str, Layout] = {}
+    """If it is made of named inputs, their layouts. Each must hold one quantity in all granules."""
 
     @property
     def window(self) -> Window:

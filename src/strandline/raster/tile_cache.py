@@ -17,6 +17,28 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import TILE
 
 BUDGET = 512 << 20
+KEPT_BUDGET = 256 << 20
+"""The memory for patches that wait for a median."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A patch that is written once and read in strips: in memory, or else in a scratch file."""
+
+    values: Array | None
+    file: Path
+    offset: int
+    width: int
+    dtype: np.dtype[Any]
+
+    def rows(self, rows: slice) -> Array:
+        if self.values is not None:
+            return self.values[rows]
+        out = np.empty((rows.stop - rows.start, self.width), self.dtype)
+        with self.file.open("rb") as file:
+            file.seek(self.offset + rows.start * out[0].nbytes)
+            file.readinto(out.data)
+        return out
 
 
 @dataclass(slots=True)
@@ -39,6 +61,7 @@ class TileCache:
         self._slots: dict[Hashable, _Slot] = {}
         self._idle: dict[Hashable, int] = {}  # Sizes, the least recently used first.
         self._numbers = count()
+        self._kept_room = KEPT_BUDGET
         self._lock = threading.Lock()
 
     @contextmanager
@@ -80,6 +103,24 @@ class TileCache:
             slot.holders += 1  # So that it is never spilled.
             if slot.spilled:
                 slot.file.unlink()
+
+    def keep(self, values: Array) -> Kept:
+        """Keep a patch until `release`. It must not be changed afterwards."""
+        # A file for each thread, so that none waits for another to write.
+        file = self._scratch / f"{threading.get_ident()}.patches"
+        with self._lock:
+            if values.nbytes <= self._kept_room:
+                self._kept_room -= values.nbytes
+                return Kept(values, file, 0, values.shape[1], values.dtype)
+        with file.open("ab") as stream:
+            offset = stream.tell()
+            stream.write(values.data)
+        return Kept(None, file, offset, values.shape[1], values.dtype)
+
+    def release(self, kept: Kept) -> None:
+        if kept.values is not None:
+            with self._lock:
+                self._kept_room += kept.values.nbytes
 
     def _make_room(self) -> None:
         while True:

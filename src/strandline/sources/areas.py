@@ -1,8 +1,9 @@
-"""Where readings are wanted: a box, the polygons of a file, or a US state."""
+"""Where data are wanted: a box, the polygons of a file, or a US state."""
 
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -66,6 +67,10 @@ class Area:
             return shapely.box(west, south, east, north)
         return shapely.box(west, south, 180, north) | shapely.box(-180, south, east, north)
 
+    def shape_in(self, crs: str) -> BaseGeometry:
+        """The area's geometry in a CRS. Its edges are straight in the CRS of its own file."""
+        return _polygons(self.file, crs) if self.file else _projected(self.shape, "EPSG:4326", crs)
+
     def covers(self, other: Area) -> bool:
         """Whether `other` is certain to lie inside."""
         return self.key == other.key or self._certain.covers(other.shape)
@@ -97,13 +102,13 @@ class Area:
         ]
 
 
-def _polygons(file: str) -> BaseGeometry:
+def _polygons(file: str, crs: str | None = None) -> BaseGeometry:
     import pyogrio
     import shapely
 
     try:
         names = [str(name) for name, _ in pyogrio.list_layers(file)]
-        layers = {at: shape for at in range(len(names)) if (shape := _layer(file, at))}
+        layers = {at: shape for at in range(len(names)) if (shape := _layer(file, at, crs))}
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise SourceError(f"the area {file} cannot be read: {error}") from None
     if not layers:
@@ -120,8 +125,8 @@ def _polygons(file: str) -> BaseGeometry:
     return area
 
 
-def _layer(file: str, number: int) -> BaseGeometry | None:
-    """The polygons of one layer as one shape in WGS84, or None if it has none."""
+def _layer(file: str, number: int, crs: str | None) -> BaseGeometry | None:
+    """The polygons of one layer as one shape in `crs` or else WGS84, or None if it has none."""
     import pyogrio
     import pyproj
     import shapely
@@ -133,15 +138,31 @@ def _layer(file: str, number: int) -> BaseGeometry | None:
         return None
     if not meta["crs"]:
         raise SourceError(f"the area {file} has no CRS. Save it with one.")
+    if crs:
+        return _projected(shapely.union_all(shapes), meta["crs"], crs)
     to_wgs84 = pyproj.Transformer.from_crs(meta["crs"], 4326, always_xy=True).transform
     area: BaseGeometry = shapely.transform(shapely.union_all(shapes), to_wgs84, interleaved=False)  # type: ignore[arg-type]
     return area
 
 
+def _projected(shape: BaseGeometry, own: str, crs: str) -> BaseGeometry:
+    """A shape in another CRS, with points added so that its edges keep their course."""
+    import pyproj
+    import shapely
+
+    if pyproj.CRS(own).equals(crs, ignore_axis_order=True):
+        return shape
+    project = pyproj.Transformer.from_crs(own, crs, always_xy=True).transform
+    moved = shapely.transform(shape.segmentize(shape.length / 2000), project, interleaved=False)  # type: ignore[arg-type]
+    if not all(map(math.isfinite, moved.bounds)):
+        raise SourceError("the area lies where the grid's CRS cannot show it. Check both.")
+    return shapely.make_valid(moved, method="structure")
+
+
 def _parse(value: Any, info: ValidationInfo) -> Area:
     if isinstance(value, Area):
         return value
-    if isinstance(value, str | int):
+    if isinstance(value, str | int | Path):
         if state := postal_code(str(value)):
             return Area(state=state)
         path = Path((info.context or {}).get("folder", "."), from_home(str(value)))

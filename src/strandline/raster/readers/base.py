@@ -7,11 +7,12 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from strandline.errors import GranuleError
+from strandline.raster.readers.inputs import Computed, MaskRule
 from strandline.settings import Registry, Settings
 from strandline.sources.base import Listing
 from strandline.sources.globs import compile_globs
@@ -32,6 +33,21 @@ class Reader(Settings):
     """Whether it reads TIFFs through `GdalScene` alone, which can fetch just the tiles it needs."""
 
     type: str
+    inputs: dict[str, str | dict[str, Any]] = Field(
+        {},
+        description="A name for each file to read, with its glob as for `match`; or with a "
+        "variable's name, or a block of the reader's keys.",
+    )
+    mask: dict[str, MaskRule] = Field(
+        {}, description="For an input, the values that remove a pixel before it is resampled."
+    )
+    compute: dict[str, Computed] = Field(
+        {}, description="A formula for each band to store. Default: the inputs that are no masks."
+    )
+
+    @property
+    def is_composite(self) -> bool:
+        return bool(self.inputs or self.mask or self.compute)
 
     @abstractmethod
     def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:
@@ -54,6 +70,10 @@ class Reader(Settings):
         `folder` is where they lie, if they are local and may be looked into.
         """
         return listing
+
+    def gather(self, granules: Sequence[Granule]) -> list[Granule]:
+        """Join the granules, once divided, that are the files of one scene."""
+        return list(granules)
 
     def times(self, path: Path) -> list[datetime]:
         """Return the time steps that would be read from a file; none without a time axis."""

@@ -1,0 +1,66 @@
+"""Keeps every acquisition's patches of a tile until their median can be taken."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from strandline.raster.crs import Array
+from strandline.raster.grid import TILE, Window
+from strandline.raster.tile_cache import Kept, TileCache
+
+_STACK_BYTES = 16 << 20
+"""How much of one tile's stack is in memory at once."""
+
+
+class _Piece(NamedTuple):
+    acquisition: int
+    window: Window
+    """Its place within the tile."""
+    values: Kept
+
+
+class MedianStacks:
+    """The resampled patches of each tile and band. Of one acquisition's, the first wins."""
+
+    def __init__(self, cache: TileCache) -> None:
+        self._cache = cache
+        self._pieces: dict[tuple[tuple[int, int], int], list[_Piece]] = {}
+
+    def add(
+        self, position: tuple[int, int], band: int, acquisition: int, target: Window, values: Array
+    ) -> int:
+        """Keep a patch, which must not be changed afterwards. Return its number of valid values."""
+        if count := int(np.count_nonzero(values == values)):
+            window = target.shifted(-position[0] * TILE, -position[1] * TILE)
+            piece = _Piece(acquisition, window, self._cache.keep(values))
+            self._pieces.setdefault((position, band), []).append(piece)
+        return count
+
+    def reduce(self, position: tuple[int, int], band: int, out: Array) -> None:
+        """Write a tile's median into `out`, and forget its patches."""
+        from strandline.raster.kernels.merge import fill_gaps, median
+
+        if not (pieces := self._pieces.pop((position, band), None)):
+            return
+        planes = {each: at for at, each in enumerate({piece.acquisition for piece in pieces})}
+        step = min(max(_STACK_BYTES // (len(planes) * out[0].nbytes), 1), TILE)
+        stack, counts = np.empty((len(planes), step, TILE), out.dtype), np.empty(TILE, np.int32)
+        for top in range(0, TILE, step):
+            strip, begun = Window(top, 0, min(top + step, TILE), TILE), set()
+            for acquisition, window, kept in pieces:
+                plane, shared = stack[planes[acquisition]], window.intersection(strip)
+                is_first = acquisition not in begun
+                begun.add(acquisition)
+                if is_first and shared == strip:
+                    plane[: strip.height] = kept.rows(shared.within(window)[0])
+                    continue
+                if is_first:
+                    plane.fill(np.nan)
+                if shared.area:
+                    corner = shared.top - top, shared.left
+                    fill_gaps(kept.rows(shared.within(window)[0]), plane, corner)
+            median(stack, counts, out[strip.top : strip.bottom])
+        for piece in pieces:
+            self._cache.release(piece.values)
