@@ -77,6 +77,8 @@ def mosaic(
         advice = "Write to another file, or use --replace-foreign."
         raise ProjectError(f"{target} exists, and Strandline did not write it. {advice}")
     recipe = _recipe(dict(settings), paths)
+    if not recipe.read.inputs:
+        _refuse_parts_of_one_product(paths)
     task = Task((target.name,), "build", "", "asked for", len(paths))
     observer = observer or Observer()
     observer.started(task)
@@ -117,7 +119,7 @@ def _check_paths(paths: list[Path | Url], target: Path) -> None:
             raise ProjectError(f"{path} is both an input and the output. Write to another file.")
 
 
-def _refuse_parts_of_one_product(paths: list[Path]) -> None:
+def _refuse_parts_of_one_product(paths: list[Path | Url]) -> None:
     bands: dict[str, str] = {}
     for path in paths:
         product = product_names.parse_name(path.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import shapely
 from shapely.affinity import affine_transform, translate
 
@@ -31,11 +32,18 @@ class Clip:
 
     def outside(self, tile: tuple[int, int], window: Window) -> Array | None:
         """Return which pixels of a window in a tile lie outside; None if the tile is all inside."""
-        from rasterio.features import geometry_mask
-        from rasterio.transform import Affine
-
         if (part := self._part(tile)).area >= Window.of_tile(*tile).area - 1e-6:
             return None
-        corner = Affine.translation(window.left, window.top)
-        outside: Array = geometry_mask([part], (window.height, window.width), corner)
-        return outside
+        rings = shapely.get_rings(shapely.get_parts(part))
+        corners, ring = shapely.get_coordinates(rings, return_index=True)
+        corners -= window.left + 0.5, window.top + 0.5
+        is_edge = ring[1:] == ring[:-1]
+        (x0, y0), (x1, y1) = corners[:-1][is_edge].T, corners[1:][is_edge].T
+        # Along a row of centres, each edge that is crossed leads in or out.
+        first, stop = np.ceil(np.sort([y0, y1], axis=0)).clip(0, window.height).astype(int)
+        edge = np.repeat(np.arange(len(first)), stop - first)
+        rows = first[edge] + np.arange(len(edge)) - np.searchsorted(edge, edge)
+        x = x0[edge] + (rows - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+        crossings = np.zeros((window.height, window.width + 1), bool)
+        np.logical_xor.at(crossings, (rows, np.ceil(x).clip(0, window.width).astype(int)), True)
+        return ~np.logical_xor.accumulate(crossings[:, :-1], axis=1)
