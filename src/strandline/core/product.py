@@ -99,6 +99,11 @@ PRODUCTS: Registry[ProductNode] = Registry(
     trend="strandline.series.products.trend:Trend",
     recency="strandline.series.products.recency:Recency",
     exceedance="strandline.series.products.exceedance:Exceedance",
+    wqi="strandline.series.products.wqi:WaterQualityIndex",
+    chemistry="strandline.series.products.chemistry:Chemistry",
+    levels="strandline.series.products.levels:Levels",
+    wells="strandline.series.products.wells:Wells",
+    well_density="strandline.series.products.well_density:WellDensity",
     sql="strandline.series.products.query:Query",
 )
 

@@ -13,7 +13,7 @@ from strandline.formats.tabular.types import ColumnType
 from strandline.publishing.published import Published
 from strandline.series.criteria import NOT_FAILED, Approvals, Qualities, ReadingDays
 from strandline.series.needs import Need
-from strandline.settings import invalid
+from strandline.settings import invalid, suggest
 from strandline.sources.areas import DeclaredArea
 from strandline.sources.base import SourceReference
 from strandline.sources.readings import Texts, parameter_name
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from strandline.series.products.site_series import SiteSeries
     from strandline.series.products.staged import StagedTable
     from strandline.series.selection import Selection
+    from strandline.sources.base import Source
     from strandline.tasks import Outcome, Task
 
 Columns = dict[str, ColumnType]
@@ -134,13 +135,35 @@ class SiteProduct(Derived):
     """Whether `Reading.sample` is needed, which makes the pass slower."""
     needs_set_aside: ClassVar[bool] = False
     """Whether `SiteSeries.set_aside` is needed."""
+    merges_sites: ClassVar[bool] = True
+    """Whether, with `pool`, a well's records are joined and their shared readings count once."""
 
     fraction: Annotated[Texts, AfterValidator(lambda all_: tuple(map(str.lower, all_)))] = Field(
         (), description="Only these fractions, such as dissolved. Default: each by itself."
     )
 
+    pool: str | None = Field(
+        None, description="A `wells` product. The sites that it finds to be one well count as one."
+    )
+
     def as_site_product(self) -> Self:
         return self
+
+    def inputs(self) -> tuple[str | Source, ...]:
+        return (*super().inputs(), *filter(None, [self.pool]))
+
+    def check(self, name: str, project: Project) -> None:
+        super().check(name, project)
+        if not self.pool:
+            return
+        known = {key: each for key, each in project.products.items() if each.type == "wells"}
+        if self.pool not in known:
+            advice = suggest(self.pool, known) if known else "Declare one."
+            raise invalid(f"there is no `wells` product '{self.pool}'. {advice}", "pool")
+        covered = {label for need in known[self.pool].needs() for label in need.labels}
+        for label in self.need.labels:
+            if label not in covered:
+                raise invalid(f"'{self.pool}' lacks the source '{label}'. Add it there.", "pool")
 
     def needs_samples(self, parameter: str) -> bool:
         """`per_sample`, for a product that needs the samples of only some parameters."""

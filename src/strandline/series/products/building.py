@@ -24,7 +24,7 @@ from strandline.tasks.scratch import scratch_folder
 if TYPE_CHECKING:
     from strandline.core.context import Context
     from strandline.series.products.base import Derived, SiteProduct
-    from strandline.series.products.site_series import SiteSeries
+    from strandline.series.products.pooling import SiteRecords
     from strandline.series.products.staged import StagedTable
     from strandline.series.selection import Selection
 
@@ -128,23 +128,28 @@ def _fill_together(
     """Fill staged tables in one pass. One that fails keeps its error, and the rest go on."""
     if not pairs:
         return
+    from strandline.series.products import pooling
     from strandline.series.products.scan import narrowed, scan
-    from strandline.series.products.staged import SITE, site_values
+    from strandline.series.products.staged import POOLED, SITE
 
+    pool = pairs[0][0].pool  # Only products that pool alike share a pass.
+    wells = pooling.wells_of(pool, context.database) if pool else {}
+    groups = pooling.by_site(selection.series, wells, selection.need.labels)
+    leading = SITE | POOLED if pool else SITE
     stored = sorted({series.parameter for series in selection.series})
     for product, staged in pairs:
-        staged.columns = SITE | product.columns(list(product.parameter) or stored)
+        staged.columns = leading | product.columns(list(product.parameter) or stored)
     by_sample = {name for name in stored if any(each.needs_samples(name) for each, _ in pairs)}
     sampled = {each.id for each in selection.series if each.parameter in by_sample}
     fractions: set[str | None] = set()
     minding = any(product.needs_set_aside for product, _ in pairs)
-    chunks = scan(context.database, selection, sampled=sampled, with_set_aside=minding)
+    chunks = scan(context.database, selection, groups, sampled=sampled, with_set_aside=minding)
     with closing(chunks):
         for sites in chunks:
             fractions.update(each.of.fraction for site in sites for each in site if len(each))
             if selection.fractions:
                 sites = [narrowed(site, selection.includes) for site in sites]
-            described = [(site_values(site[0].series), site) for site in sites if site]
+            described = [pooling.described(site, wells if pool else None) for site in sites if site]
             for product, staged in pairs:
                 try:
                     if not staged.error:
@@ -171,13 +176,15 @@ def _unmatched(wanted: Sequence[str], found: set[str | None]) -> list[str]:
 
 
 def _rows(
-    product: SiteProduct, staged: StagedTable, sites: list[tuple[tuple[Any, ...], list[SiteSeries]]]
+    product: SiteProduct, staged: StagedTable, sites: list[SiteRecords]
 ) -> Iterator[tuple[Any, ...]]:
     from strandline.series.products.scan import narrowed
-    from strandline.series.products.staged import SITE
+    from strandline.series.products.staged import POOLED, SITE
 
-    own = [column for column in staged.columns if column not in SITE]
-    for site, records in sites:
+    leading = SITE | POOLED if product.pool else SITE
+    own = [column for column in staged.columns if column not in leading]
+    for site, apart, merged in sites:
+        records = merged if product.merges_sites else apart
         if product.fraction:
             records = narrowed(records, lambda _, fraction: fraction in product.fraction)
         if records:

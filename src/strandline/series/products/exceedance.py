@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from strandline.errors import ProjectError
 from strandline.series.harmonise.analytes import named_fraction, usual_name
-from strandline.series.harmonise.units import DEPTH, ELEVATION, comparable
-from strandline.series.products.base import Columns, Row, SiteProduct
-from strandline.series.products.limits import EPA, Limit, with_built_in
+from strandline.series.harmonise.units import DEPTH, ELEVATION
+from strandline.series.products.base import Columns, Row
+from strandline.series.products.limits import EPA, Limit
+from strandline.series.products.screening import LONGEST_NAME, Screening, require_one_unit
 from strandline.series.products.verdicts import UnidentifiedResult, doubts_from, verdict
-from strandline.settings import invalid, suggest
 from strandline.sources.readings import Texts, parameter_name
 from strandline.tasks import some_of
 
@@ -23,53 +21,19 @@ if TYPE_CHECKING:
     from strandline.series.products.site_series import SiteSeries
     from strandline.series.products.staged import StagedTable
 
-_LONGEST_NAME = 48
-"""The most bytes in an analyte's name, which leaves room for its columns' suffixes."""
 
-
-def _by_parameter(limits: dict[str, Limit]) -> dict[str, Limit]:
-    return {parameter_name(name): limit for name, limit in limits.items()}
-
-
-class Exceedance(SiteProduct):
+class Exceedance(Screening):
     """One point for each site. A single sample is a screen, and not a violation."""
 
     needs_set_aside = True
 
     type: Literal["exceedance"]
-    limits: Annotated[dict[str, Limit], AfterValidator(_by_parameter)] = Field(
-        {}, description="By parameter: limits to add to the EPA's, or to use in their place."
-    )
-
     ignore: Annotated[Texts, AfterValidator(lambda names: tuple(map(parameter_name, names)))] = (
         Field(
             (),
             description="Unknown concentrations that need no limit, and so leave no verdict open.",
         )
     )
-
-    @cached_property
-    def _limits(self) -> dict[str, Limit | None]:
-        """Each limit under its analyte's usual name, and any other name looked up so far."""
-        own = {name: with_built_in(name, limit) for name, limit in self.limits.items()}
-        built_in = {name: with_built_in(name, Limit()) for name in EPA}
-        return {**built_in, **{usual_name(name): own[name] for name in own}, **own}
-
-    def limit_for(self, parameter: str) -> Limit | None:
-        """A parameter's limit, which holds under every name of its analyte."""
-        if parameter not in self._limits:
-            self._limits[parameter] = self._limits.get(usual_name(parameter))
-        return self._limits[parameter]
-
-    @model_validator(mode="after")
-    def _has_limits(self) -> Self:
-        for name in (*self.parameter, *self.limits):
-            limit = self.limit_for(name)
-            if limit is None or (limit.max is None and limit.min is None):
-                raise invalid(f"has no limit for '{name}'. Give its 'max' here.", "limits")
-            if len(name.encode()) > _LONGEST_NAME:
-                raise invalid(f"'{name}' is too long to name columns. Shorten it.", "limits")
-        return self
 
     def _screened(self, parameters: list[str]) -> dict[str, Limit]:
         """The limits of these parameters, by the name that their columns have."""
@@ -108,12 +72,7 @@ class Exceedance(SiteProduct):
             "Add 'limits' or 'ignore', or map them to our names under the source's 'parameters'."
         )
         notes = [f"no limit, so no verdict, for {some_of(unjudged)}. {advice}"] if unjudged else []
-        held = set(map(usual_name, parameters))
-        return notes + [
-            f"the limit for '{name}' applies to no reading. {suggest(name, parameters)}"
-            for name in self.limits
-            if held and usual_name(name) not in held
-        ]
+        return notes + self.idle_limits(parameters)
 
     def _check_units(self, staged: StagedTable, parameters: list[str]) -> None:
         """Raise if a limit has no unit and its readings have several."""
@@ -121,11 +80,7 @@ class Exceedance(SiteProduct):
             if not limit.unit:
                 judged = staged.values(f"{a}_units", f"{a}_exceeds")
                 units = {unit for unit, exceeds in judged if unit and exceeds is not None}
-                if len({comparable(a, unit) for unit in units}) > 1:
-                    raise ProjectError(
-                        f"the limit for '{a}' has no unit, and its readings are in "
-                        f"{' and '.join(sorted(units))}. Give it a 'unit'."
-                    )
+                require_one_unit(a, units)
 
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
         if not any(len(each) or each.has_left_out for each in records):
@@ -177,9 +132,7 @@ class Exceedance(SiteProduct):
             name = record.parameter
             if not (len(record) or any(each.parameter for each in record.set_aside)):
                 continue
-            # A symbol beside another kind of unit is no analyte.
-            is_other = usual_name(name, record.of.unit) != usual_name(name)
-            if not self.limit_for(name) or (is_other and name not in self.limits):
+            if not self.limit_of(record):
                 others.append(record)
             elif name in self.parameter or not self.parameter:
                 screened[_column(name)].append(record)
@@ -198,4 +151,4 @@ def _stands_alone(doubt: UnidentifiedResult, limits: dict[str, Limit]) -> bool:
 
 
 def _column(parameter: str) -> str:
-    return parameter if len(parameter.encode()) <= _LONGEST_NAME else usual_name(parameter)
+    return parameter if len(parameter.encode()) <= LONGEST_NAME else usual_name(parameter)

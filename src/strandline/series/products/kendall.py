@@ -59,12 +59,15 @@ class Kendall(NamedTuple):
     @property
     def adjusted_p(self) -> float:
         """The p-value, allowing for significant serial correlation as an AR(1) process."""
+        return math.erfc(abs(self.z) / math.sqrt(2 * self.inflation))
+
+    @property
+    def inflation(self) -> float:
+        """How many values are worth one independent value: 1 + 2 sum (1 - k/n) r^k."""
         r, n = self.lag_1, self.n
         if r <= 1.96 / math.sqrt(n):
-            return self.p
-        # 1 + 2 sum (1 - k/n) r^k: how many values are worth one independent value.
-        inflation = (1 + r) / (1 - r) - 2 * r * (1 - r**n) / (n * (1 - r) ** 2)
-        return math.erfc(abs(self.z) / math.sqrt(2 * inflation))
+            return 1.0
+        return (1 + r) / (1 - r) - 2 * r * (1 - r**n) / (n * (1 - r) ** 2)
 
 
 def medians(times: Integers, values: Floats, daily: int, months: int) -> Medians:
@@ -80,6 +83,16 @@ def kendall(x: Floats, y: Floats, months: Integers) -> Kendall:
     n = len(x)
     s, variance, slope = _pairs(x, y, np.empty(n * (n - 1) // 2))
     return Kendall(n, s, variance, slope, _lag_1(x, y, months, slope, np.zeros((2, 12))))
+
+
+def slope_interval(x: Floats, y: Floats, test: Kendall, z: float) -> tuple[float, float]:
+    """Sen's confidence interval of the slope, `z` standard deviations either side."""
+    slopes = np.empty(test.n * (test.n - 1) // 2)
+    _slopes(x, y, slopes)
+    slopes.sort()
+    reach, count = z * math.sqrt(test.variance * test.inflation), len(slopes)
+    low, high = round((count - reach) / 2) - 1, round((count + reach) / 2)
+    return slopes.item(max(low, 0)), slopes.item(min(high, count - 1))
 
 
 @step
@@ -176,6 +189,15 @@ def _pairs(x: Any, y: Any, slopes: Any) -> tuple[int, float, float]:
         spread += later * (later + 2) - tied * (tied + 2)
         s, done = s + up - down, done + later
     return s, spread / 3, _median(slopes, done)
+
+
+@kernel
+def _slopes(x: Any, y: Any, slopes: Any) -> None:
+    done = 0
+    for i in range(len(x)):
+        for j in range(i):
+            slopes[done] = (y[i] - y[j]) / (x[i] - x[j])
+            done += 1
 
 
 @kernel

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import replace
 from datetime import tzinfo
@@ -36,22 +35,19 @@ _Site = list["StoredSeries"]
 def scan(
     database: Database,
     selection: Selection,
+    sites: list[_Site],
     *,
     sampled: Collection[int] = (),
     with_set_aside: bool = False,
 ) -> Generator[list[list[SiteSeries]], None, None]:
     """Yield each site's records, some sites at a time. Ask the database nothing else meanwhile."""
-    series, zones = selection.series, selection.zones
-    sites: dict[tuple[str, int], _Site] = defaultdict(list)
-    for each in series:
-        sites[each.source, each.site.key].append(each)
-    aside = set_aside(database, selection) if with_set_aside and series else {}
-    chunks = _chunks(SeriesPacker(database, sampled, selection.table()), list(sites.values()))
+    aside = set_aside(database, selection) if with_set_aside and sites else {}
+    chunks = _chunks(SeriesPacker(database, sampled, selection.table()), sites)
     with Pool(1) as pool:  # Unlike `prefetched`, it cancels the query in hand on Ctrl-C.
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
             coming = pool.submit(next, chunks, None)
-            yield _unpack(*chunk, zones, aside)
+            yield _unpack(*chunk, selection.zones, aside)
 
 
 def narrowed(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 BELOW, MEASURED, ABOVE = -1, 0, 1
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_DATES = ("year", "month", "day")
+DATES = ("year", "month", "day")
 _TWO_DAYS = 2 * DAY_MICROS
 
 
@@ -83,7 +83,7 @@ class Reading(NamedTuple):
     @property
     def time(self) -> time | None:
         """The local time at the site, or None where only the day is known."""
-        return None if self.precision in _DATES else self._clock.time()
+        return None if self.precision in DATES else self._clock.time()
 
     @property
     def _clock(self) -> datetime:
@@ -152,7 +152,7 @@ class SiteSeries:
         instant = _EPOCH + timedelta(microseconds=self.times.item(place))
         precision, offset, quality = self.details[self.codes.item(place)]
         sample = self.samples[place] if self.samples else None
-        if self.zone and offset is None and precision not in _DATES:
+        if self.zone and offset is None and precision not in DATES:
             offset = offset_at(self.zone, instant)
         bound, mark = None if value != value else value, self.marks.item(place)
         return Reading(instant, bound, mark, precision, sample, offset, quality)
@@ -165,7 +165,7 @@ class SiteSeries:
     def _find_latest(self) -> list[Reading]:
         times = self.times
         # A bare date is held as midnight UTC, so its place among times says little.
-        is_mixed = len(self.details) > 1 and len({e.precision in _DATES for e in self.details}) > 1
+        is_mixed = len(self.details) > 1 and len({e.precision in DATES for e in self.details}) > 1
         reach = _TWO_DAYS * is_mixed
         if len(times) == 1 or times.item(-2) < times.item(-1) - reach:
             return [self[-1]]
@@ -180,7 +180,7 @@ class SiteSeries:
             return self.times
         offsets = np.array([each.offset or 0 for each in self.details])[self.codes]
         if self.zone:
-            is_usual = [not each.offset and each.precision not in _DATES for each in self.details]
+            is_usual = [not each.offset and each.precision not in DATES for each in self.details]
             offsets += offsets_at(self.zone, self.times) * np.array(is_usual)[self.codes]
         clocks: NDArray[np.int64] = self.times + offsets * MINUTE_MICROS
         return clocks

@@ -14,12 +14,13 @@ from strandline.store.database.batches import from_rows
 from strandline.store.database.schema import Geometry, Table
 
 if TYPE_CHECKING:
-    from strandline.series.products.base import Columns
+    from strandline.series.products.base import Columns, Row
     from strandline.series.selection import StoredSeries
 
 ID, GEOMETRY = "ogc_fid", "geom"
 SITE: Columns = {"source": "text", "id": "text", "name": "text", "well_depth": "float"}
 SITE |= {"location_note": "text"}
+POOLED: Columns = {"well": "text", "well_sites": "text"}
 
 
 def point(longitude: float | None, latitude: float | None) -> bytes | None:
@@ -69,6 +70,12 @@ class StagedTable:
         wanted = self._filled if self.geometry else self.columns
         for batch in self.batches():
             yield batch.select([name for name in batch.schema.names if name in wanted])
+
+    def take_rows(self) -> list[Row]:
+        """Remove the rows and return them, less their geometry, so that they can be finished."""
+        rows = [row for batch in self.batches() for row in batch.drop_columns(GEOMETRY).to_pylist()]
+        self._spool.discard()
+        return rows
 
     def values(self, *columns: str) -> Iterator[Sequence[Any]]:
         for batch in self.batches():

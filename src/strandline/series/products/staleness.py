@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from strandline.errors import DatabaseError
 from strandline.publishing.published import Published
+from strandline.series.products.layer_input import revisions
 from strandline.settings import fingerprint
 from strandline.store.database.schema import stored_name
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 METHODS = 4
 """The version of the calculations. Raise it when one changes, so that tables are rebuilt."""
-_CRITERIA = ("days", "approval", "quality")
+_CRITERIA = ("days", "approval", "quality", "pool")
 _NO_BEARING = {*Published.model_fields, "sources", "area", *_CRITERIA} - {"type"}
 
 
@@ -71,7 +72,7 @@ def readings_key(product: Derived) -> str:
 
 
 def _criteria(product: Derived) -> dict[str, Any]:
-    """The keys that choose among a series' readings, where they are not the default."""
+    """The keys that choose among the readings or pool them, where they are not the default."""
     return product.model_dump(mode="json", include={*_CRITERIA}, exclude_defaults=True)
 
 
@@ -85,6 +86,8 @@ def metadata_for(
         "settings": fingerprint([METHODS, settings, product.need.labels]),
         **product.other_inputs(context),
     }
+    if (by_site := product.as_site_product()) and by_site.pool:
+        inputs["wells"] = revisions([by_site.pool], context)
     return {
         MARK: name,
         "type": product.type,

@@ -1,0 +1,204 @@
+"""Finds the sites of different agencies that are one well, and says on what evidence."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations, product
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pyproj import Geod
+
+_USGS_NUMBER = re.compile(r"(?<!\d)(\d{6}) ?(\d{7}) ?(\d{1,2})(?!\d)")
+_PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
+_METHODS = ("declared", "usgs number", "name", "position")
+"""The kinds of evidence, the strongest first."""
+_METRES_A_DEGREE = 110_000
+
+Pair = tuple[int, int]
+
+
+class WellSite(NamedTuple):
+    """One agency's description of a well."""
+
+    source: str
+    id: str
+    name: str | None = None
+    longitude: float | None = None
+    latitude: float | None = None
+    well_depth: float | None = None
+    elevation: float | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.source}:{self.id}"
+
+
+class Tolerances(NamedTuple):
+    """How far two descriptions of one well may differ."""
+
+    distance_m: float
+    depth_ft: float
+    elevation_ft: float
+
+
+class Link(NamedTuple):
+    """The evidence that two sites are one well."""
+
+    method: str
+    metres: float
+    pair: Pair
+    evidence: str
+
+
+@dataclass
+class Crosswalk:
+    """The wells that have several sites. Sites are given by their place in the list."""
+
+    wells: dict[int, list[int]] = field(default_factory=dict)
+    links: dict[int, list[Link]] = field(default_factory=lambda: defaultdict(list))
+    candidates: dict[int, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
+    """The sites that may be the same well, each with the reason why it is not linked."""
+
+    def members(self, site: int) -> list[int]:
+        return self.wells.get(site, [site])
+
+    def join(self, link: Link) -> None:
+        members = sorted({*self.members(link.pair[0]), *self.members(link.pair[1])})
+        self.wells |= dict.fromkeys(members, members)
+        for site in link.pair:
+            self.links[site].append(link)
+
+    def doubt(self, pair: Pair, why: str) -> None:
+        self.candidates[pair[0]].append((pair[1], why))
+        self.candidates[pair[1]].append((pair[0], why))
+
+
+def crosswalk(
+    sites: Sequence[WellSite], within: Tolerances, same: Iterable[Pair], different: Iterable[Pair]
+) -> Crosswalk:
+    """Link the sites, on the strongest evidence first. Links do not chain: all must agree."""
+    found, apart = Crosswalk(), {frozenset(pair) for pair in different}
+    for pair in same:
+        found.join(Link("declared", 0, pair, "declared the same"))
+    if len({site.source for site in sites}) < 2:
+        return found
+    links = [Link("usgs number", 0, *each) for each in _shared_numbers(sites)]
+    for pair, metres in _neighbours(sites, within.distance_m):
+        first, second = sites[pair[0]], sites[pair[1]]
+        evidence = f"{metres:.0f} m apart"
+        if first.well_depth and second.well_depth:
+            evidence += f", depths {first.well_depth:g} and {second.well_depth:g} ft"
+        if conflict := _conflict(first, second, within):
+            found.doubt(pair, f"{metres:.0f} m apart, but {conflict}")
+        elif _names(first) & _names(second):
+            links.append(Link("name", metres, pair, f"the same name, {evidence}"))
+        elif first.well_depth and second.well_depth:
+            links.append(Link("position", metres, pair, evidence))
+        else:
+            found.doubt(pair, f"{evidence}, but no depths to compare")
+
+    def obstacle(link: Link) -> str | None:
+        ours, theirs = map(found.members, link.pair)
+        for pair in product(ours, theirs) if ours != theirs else ():
+            first, second = sites[pair[0]], sites[pair[1]]
+            if frozenset(pair) in apart:
+                return "declared different"
+            if link.method == "usgs number":
+                continue
+            if first.source == second.source:
+                return f"{first.source} has another site for that well"
+            if conflict := _conflict(first, second, within):
+                return f"{conflict} within the well"
+            if link.method == "position" and _metres(first, second) > within.distance_m:
+                return "too far from another site of that well"
+        return None
+
+    for method in _METHODS[1:]:
+        own = sorted(link for link in links if link.method == method)
+        rivals = Counter(key for link in own if not obstacle(link) for key in _claims(link, sites))
+        for link in own:
+            why = obstacle(link)
+            if method != "usgs number" and any(rivals[key] > 1 for key in _claims(link, sites)):
+                why = why or "another site fits too"
+            if why:
+                found.doubt(link.pair, f"{link.evidence}, but {why}")
+            else:
+                found.join(link)
+    return found
+
+
+def _claims(link: Link, sites: Sequence[WellSite]) -> list[tuple[int, str]]:
+    """Each site of a link, with the source in which it has found a partner."""
+    first, second = link.pair
+    return [(first, sites[second].source), (second, sites[first].source)]
+
+
+def _conflict(first: WellSite, second: WellSite, within: Tolerances) -> str | None:
+    for what, ours, theirs, most in (
+        ("depths", first.well_depth, second.well_depth, within.depth_ft),
+        ("elevations", first.elevation, second.elevation, within.elevation_ft),
+    ):
+        if ours and theirs and abs(ours - theirs) > most:  # Agencies write 0 for unknown.
+            return f"{what} of {ours:g} and {theirs:g} ft"
+    return None
+
+
+def _names(site: WellSite) -> set[str]:
+    """A site's id and name, less case, punctuation and padding. A bare number is no name."""
+    texts = (_PADDING.sub("", text.lower()) for text in (site.id, site.name) if text)
+    words = (re.findall(r"[^\W\d_]+|\d+", text) for text in texts)
+    # A word such as `Well` or `Windmill` names many wells.
+    return {" ".join(each) for each in words if len(each) > 1}
+
+
+def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[tuple[Pair, str]]:
+    holders = defaultdict(list)
+    for place, site in enumerate(sites):
+        for number in set(map("".join, _USGS_NUMBER.findall(f"{site.id}|{site.name}"))):
+            holders[number].append(place)
+    for number, places in holders.items():
+        for first, second in combinations(places, 2):
+            if sites[first].source != sites[second].source:
+                yield (first, second), f"the USGS number {number}"
+
+
+def _neighbours(sites: Sequence[WellSite], most: float) -> Iterator[tuple[Pair, float]]:
+    """The pairs of sites from different sources within a distance, in metres."""
+    import numpy as np
+    import shapely
+
+    x, y = (np.array([site[axis] for site in sites], float) for axis in (3, 4))
+    sources = np.array([site.source for site in sites], object)
+    groups = [
+        np.flatnonzero((sources == each) & np.isfinite(x + y)) for each in dict.fromkeys(sources)
+    ]
+    for place, theirs in enumerate(groups[1:], 1):
+        ours = np.concatenate(groups[:place])
+        north = most / _METRES_A_DEGREE
+        east = north / np.cos(np.radians(np.minimum(abs(y[ours]) + north, 89.99)))
+        boxes = shapely.box(x[ours] - east, y[ours] - north, x[ours] + east, y[ours] + north)
+        hits = shapely.STRtree(shapely.points(x[theirs], y[theirs])).query(boxes)
+        first, second = ours[hits[0]], theirs[hits[1]]
+        metres = _ellipsoid().inv(x[first], y[first], x[second], y[second])[2]
+        for a, b, distance in sorted(zip(first.tolist(), second.tolist(), metres, strict=True)):
+            if distance <= most:
+                yield (a, b), float(distance)
+
+
+def _metres(first: WellSite, second: WellSite) -> float:
+    """The distance between two sites, or 0 if either has no location."""
+    if first.longitude is None or second.longitude is None:
+        return 0
+    return float(_ellipsoid().inv(*first[3:5], *second[3:5])[2])
+
+
+@cache
+def _ellipsoid() -> Geod:
+    from pyproj import Geod
+
+    return Geod(ellps="WGS84")
