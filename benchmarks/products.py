@@ -1,13 +1,18 @@
 """Summary, trend, recency and exceedance, against pandas group-by with pymannkendall.
 
     python -m benchmarks.products [--sites 20000] [--readings 10000000] [--database URL]
+    python -m benchmarks.products --all [--postgis] [--sites N] [--readings N]
 
 Each is a whole process that reads the same stored readings. The results are compared.
+
+With `--all`, the readings are two agencies' levels and analyses, and those four products are timed
+against themselves with `chemistry`, `wqi`, `levels`, `wells` and `well_density` added.
 """
 
 import argparse
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +21,12 @@ import pyarrow as pa
 import yaml
 
 import strandline
+from benchmarks import products_of_wells
 from benchmarks.harness import measure, print_table
 from benchmarks.products_by_pandas import connect
 from strandline.series.storage.tables import Tables
 from strandline.store.database import open_database
+from tests.support.postgres import running_cluster, server_programs
 
 PRODUCTS = ("summary", "trend", "recency", "exceedance")
 YEARS, LAST = 20, 1_735_689_600
@@ -97,13 +104,21 @@ def main():
     parser.add_argument("--folder", type=Path, help="Keep the inputs here, and use them again.")
     parser.add_argument("--runs", type=int, default=3, help="Of Strandline. The median is shown.")
     parser.add_argument("--no-rival", action="store_true")
+    parser.add_argument("--all", action="store_true", help="Time every product against the four.")
+    parser.add_argument("--postgis", action="store_true", help="Start a PostgreSQL, and use it.")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
+        if options.postgis:
+            cluster = stack.enter_context(running_cluster(server_programs()))
+            options.database = stack.enter_context(cluster.database())
         folder = (options.folder or Path(temporary)).absolute()
         address, file = (
             options.database or str(folder / "strandline.gpkg"),
             folder / "strandline.yaml",
         )
+        if options.all:
+            products_of_wells.benchmark(file, address, PRODUCTS, options)
+            return
         if not file.exists():
             folder.mkdir(exist_ok=True)
             make_project(folder, address, options.sites, options.readings)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from strandline.raster.kernels.jit import kernel
+from strandline.raster.kernels.jit import kernel, step
 from strandline.series.harmonise.times import DAY_MICROS
 from strandline.series.products import kendall
 from strandline.series.products.site_series import MEASURED, SiteSeries
@@ -123,27 +123,28 @@ def _rank(values: Any, months: Any, depth: float) -> tuple[int, float]:
     return count, shallower
 
 
+@step
+def _quarter(times: Any, months: Any, first_day: int, at: int) -> int:
+    """The quarter of a monthly median, counted from the start of 1970."""
+    year = np.rint(first_day / _YEAR + times[at] - (months[at] + 0.5) / 12)
+    return int(4 * year + months[at] // 3)
+
+
 @kernel
 def _amplitudes(times: Any, values: Any, months: Any, first_day: int, out: Any) -> int:
     """Fill `out` with each whole year, its range, mean time, mean depth, and span of medians."""
     count = end = 0
     while end < len(times):
-        start, quarters = end, 0
-        # The month keeps a day near New Year in its own year.
-        year = np.rint(first_day / _YEAR + times[start] - (months[start] + 0.5) / 12)
-        time = depth = 0.0
-        while end < len(times) and times[end] - times[start] < (12.5 - months[start]) / 12:
-            quarter, first = months[end] // 3, end
-            if end > start and months[end] <= months[end - 1]:
-                break
-            # Each quarter has the same weight, however often it was measured.
-            time_sum = depth_sum = 0.0
-            while (
-                end < len(times) and months[end] // 3 == quarter and times[end] - times[first] < 0.5
-            ):
+        start, year = end, _quarter(times, months, first_day, end) // 4
+        quarters, time, depth = 0, 0.0, 0.0
+        # Each quarter has the same weight, however often it was measured.
+        for quarter in range(4 * year, 4 * year + 4):
+            first, time_sum, depth_sum = end, 0.0, 0.0
+            while end < len(times) and _quarter(times, months, first_day, end) == quarter:
                 time_sum, depth_sum, end = time_sum + times[end], depth_sum + values[end], end + 1
-            time, depth = time + time_sum / (end - first), depth + depth_sum / (end - first)
-            quarters += 1
+            if end > first:
+                time, depth = time + time_sum / (end - first), depth + depth_sum / (end - first)
+                quarters += 1
         if quarters == 4:
             out[0, count], out[2, count], out[3, count] = 1970 + year, time / 4, depth / 4
             out[4, count], out[5, count] = start, end

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from strandline.errors import ProjectError
 from strandline.series.harmonise.times import DAY_MICROS, MINUTE_MICROS
 from strandline.series.products.site_series import DATES, Kind, SiteSeries
 from strandline.series.products.staged import site_values
@@ -32,6 +33,8 @@ SiteRecords = tuple[tuple[Any, ...], list[SiteSeries], list[SiteSeries]]
 
 def wells_of(product: str, database: Database) -> Wells:
     """The well of each source's site, from a `wells` product, where it has several sites."""
+    if not database.exists(stored_name(product)):
+        raise ProjectError(f"'pool': the product '{product}' has no table yet. Run it first.")
     sql = f"SELECT source, id, well FROM {quote(stored_name(product))} WHERE well_site_count > 1"
     return {(source, site): well for source, site, well in database.query(sql)}
 

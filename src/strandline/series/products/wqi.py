@@ -95,7 +95,7 @@ class WaterQualityIndex(Screening):
 
 
 def _add_tests(tests: dict[int, float], record: SiteSeries, limit: Limit) -> int:
-    """Note each instant's worst excursion, or 0 for a pass. Returns how many results say nothing."""
+    """Note each instant's worst excursion, 0 for a pass. Returns how many results say nothing."""
     if (scale := scale_for(record.parameter, record.of, limit)) is None:
         return len(record)
     low, high, unusable = limit.min, limit.max, 0
