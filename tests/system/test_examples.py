@@ -11,7 +11,7 @@ import yaml
 import strandline
 from strandline.commands.demo.safe import Acquisition, write_product
 from tests.raster import test_grib, test_netcdf
-from tests.standins import cdse, cmr, stac
+from tests.standins import cdse, cmems, cmr, stac
 from tests.standins.server import Website
 from tests.support.rasters import flat, read, write_tif
 
@@ -113,6 +113,13 @@ def test_ecmwf(run, serve):
     )
     assert (read(cogs["air-temperature"]) == 250).all()
     assert (np.hypot(*read(cogs["wind"])) == 5).all()
+
+
+def test_cmems(run, workspace, serve):
+    marine, ocean = serve(cmems.Marine(workspace.folder / "stores")), cmems.currents(DAY, 1)
+    marine.publish(ocean * 0 + 0.25)
+    values = read(run("cmems", ocean=marine)["currents"])
+    assert (values.shape, np.nanmin(values), np.nanmax(values)) == ((2, 680, 680), 0.25, 0.25)
 
 
 def test_sentinel2(run, workspace, serve):

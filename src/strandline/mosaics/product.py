@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from strandline.core.outputs import FolderOutput, Output
 from strandline.core.product import Workload
-from strandline.mosaics import collection, edits
+from strandline.mosaics import collection, edits, footprints
 from strandline.mosaics.days import Days
 from strandline.mosaics.identity import history_of
 from strandline.mosaics.listing import available_days, drop_downloads, record_steps
@@ -19,6 +19,7 @@ from strandline.mosaics.planning import oldest_to_keep, plan_mosaics
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.stored import DayKeys, product_folder, stored_days, stored_files
 from strandline.product import Product
+from strandline.publishing.settings import Formats
 from strandline.settings import invalid
 from strandline.sources.base import SourceReference
 from strandline.sources.granule import Period
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from strandline.core.context import Context
     from strandline.core.failures import Failure
     from strandline.core.findings import Inspection
+    from strandline.core.node import Node
     from strandline.core.plan import Plan
     from strandline.core.project import Project
     from strandline.core.status_line import StatusLine
@@ -42,7 +44,13 @@ class Mosaic(Recipe, Product):
     takes_days = True
     upkeep_actions: ClassVar = frozenset({"describe", "prune", "catalog"})
     catalog_actions: ClassVar = frozenset({"catalog"})
-    incidental_keys = Product.incidental_keys | {"days", "keep", "license", "on_bad_granule"}
+    incidental_keys = Product.incidental_keys | {
+        "days",
+        "keep",
+        "export",
+        "license",
+        "on_bad_granule",
+    }
 
     type: Literal["mosaic"]
     source: SourceReference = Field(description="A source's name, or a source written in place.")
@@ -54,6 +62,16 @@ class Mosaic(Recipe, Product):
     days: Days = Field(default_factory=Days, description="The days to build.")
     keep: PositiveInt | None = Field(None, description="The newest days kept. Default: all.")
     license: str = Field("other", description="The SPDX licence of the STAC collection.")
+    export: Formats = Field(
+        (), description="`geoparquet` keeps a STAC GeoParquet file of the granules' footprints."
+    )
+
+    @field_validator("export")
+    @classmethod
+    def _is_geoparquet(cls, formats: Formats) -> Formats:
+        if set(formats) - {footprints.PART}:
+            raise invalid("takes only geoparquet, since a mosaic exports its granules' footprints.")
+        return formats
 
     @model_validator(mode="after")
     def _keeps_what_it_builds(self) -> Self:
@@ -80,6 +98,9 @@ class Mosaic(Recipe, Product):
 
     def outputs(self, name: str) -> tuple[Output, ...]:
         return (FolderOutput(product_folder(name), "cogs"),)
+
+    def publications(self, name: str, project: Project) -> dict[str, Node]:
+        return {format_: footprints.FootprintExport() for format_ in self.export}
 
     def workload(self) -> Workload:
         days, grid, today = self.days, self.grid.fixed(), datetime.now(UTC).date()

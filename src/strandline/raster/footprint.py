@@ -40,6 +40,12 @@ def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
     return shapely.orient_polygons(shapely.union_all(_polygons(whole.simplify(1e-7))))
 
 
+def in_lonlat(polygon: Polygon, crs: str) -> Geometry:
+    """Return a polygon in degrees, closed over a pole and cut at 180 degrees."""
+    area = _in_lonlat(polygon, crs, polygon.length / 64)
+    return shapely.orient_polygons(shapely.union_all(_polygons(area)))
+
+
 def _trace(cells: Grid, valid: Array, limit: Geometry) -> Geometry:
     transform = rasterio.Affine(*cells.transform)
     traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)

@@ -57,6 +57,7 @@ SOURCES: Registry[Source] = Registry(
     cmr="strandline.sources.catalogues.cmr:Cmr",
     cdse="strandline.sources.catalogues.cdse:Cdse",
     stac="strandline.sources.catalogues.stac:Stac",
+    cmems="strandline.mosaics.cmems:Cmems",
     urls="strandline.sources.urls:Urls",
     usgs="strandline.series.sources.usgs:Usgs",
     wqp="strandline.series.sources.wqp:Wqp",

@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import Field, FiniteFloat, field_validator
+from pydantic import AfterValidator, Field, FiniteFloat, field_validator
 
 from strandline.errors import GranuleError, SourceError
 from strandline.formats import path_dates
@@ -37,8 +37,22 @@ MOST_PAGES = 5000
 _MOST_IDLE_PAGES = 10
 _MOST_SLICES = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SURPRISES = (KeyError, IndexError, TypeError, ValueError, AttributeError)
+SURPRISES = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 _checked: set[str] = set()
+
+
+def _is_on_earth(box: Box) -> Box:
+    west, south, east, north = box
+    if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180):
+        raise invalid("should be [west, south, east, north], within ±180° and ±90°.")
+    if west == east or (west, east) == (180, -180):
+        raise invalid("has no width. For every longitude, go from -180 to 180.")
+    return box
+
+
+BoundingBox = Annotated[
+    tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat], AfterValidator(_is_on_earth)
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,23 +95,12 @@ class CatalogueSource(RemoteSource):
 
     url: ServiceUrl
     page_size: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = Field(
+    bbox: BoundingBox | None = Field(
         None, description="West, south, east and north in degrees. West > east crosses 180°."
     )
     match: OneOrMany[str] = Field(
         (), description="Patterns for the granule's name, with * and ?. Letter case counts."
     )
-
-    @field_validator("bbox")
-    @classmethod
-    def _is_on_earth(cls, box: Box | None) -> Box | None:
-        if box:
-            west, south, east, north = box
-            if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180):
-                raise invalid("should be [west, south, east, north], within ±180° and ±90°.")
-            if west == east or (west, east) == (180, -180):
-                raise invalid("has no width. For every longitude, go from -180 to 180.")
-        return box
 
     @field_validator("match")
     @classmethod
@@ -168,11 +171,11 @@ class CatalogueSource(RemoteSource):
         try:
             if self.identity() not in _checked:
                 # A mirror may serve searches alone.
-                with suppress(StatusError, *_SURPRISES):
+                with suppress(StatusError, *SURPRISES):
                     self._check_collections()
                 _checked.add(self.identity())
             yield
-        except _SURPRISES as error:
+        except SURPRISES as error:
             raise SourceError(
                 f"{self.url} does not answer as a '{self.type}' catalogue does "
                 f"({type(error).__name__}: {error}). Check 'url'."
@@ -235,7 +238,7 @@ class CatalogueSource(RemoteSource):
                 key = self._key(record)
                 try:
                     entries[key] = self._parse(record)
-                except _SURPRISES as error:
+                except SURPRISES as error:
                     raise ValueError(f"in the record {key}, {error!r}") from error
             promised = max(promised, page.hits or 0)
             if (not promised or len(entries) < promised) and trial.has_enough_pages(number):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import netCDF4
 import numpy as np
@@ -34,6 +34,13 @@ def opened(path: Path, check: bool = True) -> Iterator[Any]:
     except (OSError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise GranuleError(f"it is damaged, or not a NetCDF or HDF5 file ({cause}).") from error
+
+
+@contextmanager
+def created(path: Path | None, mode: Literal["w", "a"] = "w") -> Iterator[Any]:
+    """Open a dataset to write to, in memory if it has no path. The library's lock is held."""
+    with _LIBRARY, netCDF4.Dataset(path or "memory", mode, memory=None if path else 0) as dataset:
+        yield dataset
 
 
 def _refuse_outside_data(path: Path) -> None:
