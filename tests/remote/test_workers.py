@@ -18,7 +18,7 @@ from tests.standins import cmr
 from tests.standins.cloudfront import DISTRIBUTION, CloudFront
 from tests.standins.holdings import s1_name
 from tests.support.cubes import open_cube
-from tests.support.projects import GRID
+from tests.support.projects import GRID, GRID_BOX
 from tests.support.rasters import noise, write_tif
 
 FIRST = datetime(2024, 3, 1, tzinfo=UTC)
@@ -37,7 +37,7 @@ def archive(serve, workspace):
 
     def add(start, seed=0):
         content = write_tif(workspace.folder / "granule.tif", noise((100, 100), seed)).read_bytes()
-        server.add(s1_name(start), {f"{s1_name(start)}.tif": content})
+        server.add(s1_name(start), {f"{s1_name(start)}.tif": content}, box=GRID_BOX)
 
     server.add_granule = add
     return server
