@@ -119,4 +119,4 @@ def test_a_codec_that_could_run_code_is_refused(workspace, marine):
 def test_probe_shows_the_variables(workspace, marine):
     workspace.write(sources={"ocean": marine.source()}, products={})
     report = strandline.probe(strandline.load_project(workspace.file), "ocean", day=FIRST)
-    assert "uo  180 x 86 float32" in str(report.to_json())
+    assert "uo  180 x 86 float32" in repr(report)
