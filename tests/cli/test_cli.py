@@ -81,6 +81,9 @@ def test_a_terminal_gets_progress_bars(workspace):
 def test_the_demo_runs_and_then_has_nothing_to_do(workspace):
     assert workspace.cli("demo", "here").returncode == 0
     assert len(list(workspace.folder.glob("here/out/cogs/sea-ice/*/*/*/*_COG.tif"))) == 3
+    series = read_table(load_project(workspace.folder / "here/strandline.yaml"), "ice-by-sector")
+    assert len(series) == 18
+    assert all(-30 < mean < 0 for mean in series["mean"].to_pylist())
     assert json.loads(workspace.cli("demo", "here", "--json").stdout)["results"] == []
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 import httpx
 import numpy as np
 import pytest
+import shapely
 
 import strandline
 from tests.manual.pages import DOCS, PAGES, blocks, name_of
@@ -50,6 +51,12 @@ class Inputs:
             yc=("yc", np.arange(95.0, -100, -10), {"units": "km"}),
             ice_conc=("time yc xc", flat(80, (2, 20, 20)), {"grid_mapping": "crs", "units": "%"}),
         )
+
+    def zonal(self):
+        self.scenes()
+        boxes = {"north": (242_000, -898_000, 250_500, -892_000), "east": (255_000, -905_000, 265_000, -900_000)}
+        rows = "".join(f'{name},"SRID=3413;{shapely.box(*box)}"\n' for name, box in boxes.items())
+        (self.folder / "sectors.csv").write_text(f"sector,wkt\n{rows}")
 
     def files(self):
         for day in ("01", "02"):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import shapely
 import zarr
 
 import strandline
@@ -28,6 +29,7 @@ FIRST = datetime(2024, 1, 1, tzinfo=UTC)
 QUERIES = {
     "towers": "SELECT name, height FROM towers",
     "levels": "SELECT id, nrecords, mean FROM levels",
+    "by_zone": "SELECT date, code, mean, coverage FROM by_zone",
     "strandline_observations": "SELECT site, CAST(value AS float) FROM strandline_observations",
 }
 
@@ -49,6 +51,12 @@ class World:
             write_tif(path, noise((300, 400), self.day + left), origin=(left, 0))
         rows = "".join(f"t{self.day}-{n},{self.day},{n / 100},60\n" for n in range(2000))
         (self.folder / f"towers/{self.day % 2}.csv").write_text(f"name,height,lon,lat\n{rows}")
+        # A zone is redrawn each day, so that stored periods change too.
+        zones = (
+            f'{n},"SRID=32633;{shapely.box(90 * n, -4000 - (n == 0) * self.day, 90 * n + 80, -50)}"\n'
+            for n in range(200)
+        )
+        (self.folder / "zones.csv").write_text(f"code,wkt\n{''.join(zones)}")
         for stream in self.streams:
             for hour in range(0, 24, 6):
                 self.service.add(
@@ -64,6 +72,7 @@ class World:
             {"type": "files", "path": str(self.folder / name)} for name in ("scenes", "towers")
         )
         grid = {"crs": "EPSG:32633", "resolution": 30, "bounds": [0, -9000, 18_000, 0]}
+        zones = {"zones": str(self.folder / "zones.csv"), "key": "code"}
         workspace.write(
             store=store,
             database=database,
@@ -72,6 +81,7 @@ class World:
             products={
                 "daily": {"type": "mosaic", "source": scenes, "grid": grid, "keep": 3},
                 "series": {"type": "cube", "mosaic": "daily"},
+                "by-zone": {"type": "zonal", "mosaic": "daily"} | zones,
                 "towers": {"type": "layer", "source": towers},
                 "levels": {"type": "summary", "sources": ["wells"], "parameter": "waterlevel"},
             },
@@ -95,6 +105,9 @@ def seen(workspace):
         for table, query in QUERIES.items():
             if database.exists(table):
                 found[table] = frozenset(Counter(database.query(query)).items())
+    # A zonal table is committed period by period.
+    for (day, *row), count in found.pop("by_zone", ()):
+        found.setdefault(f"zones {day}", set()).add((*row, count))
     return found
 
 

@@ -94,6 +94,7 @@ PRODUCTS: Registry[ProductNode] = Registry(
     mosaic="strandline.mosaics.product:Mosaic",
     cube="strandline.cubes.product:Cube",
     layer="strandline.layers.product:Layer",
+    zonal="strandline.zonal.product:Zonal",
     summary="strandline.series.products.summary:Summary",
     timeseries="strandline.series.products.timeseries:Timeseries",
     trend="strandline.series.products.trend:Trend",

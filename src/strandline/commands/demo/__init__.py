@@ -38,7 +38,11 @@ def demo(
     elif not file.read_bytes().startswith(template.splitlines()[0]):
         raise ProjectError(f"{file} is not the demo's. Give the demo a folder of its own.")
     _write_scenes(file.parent / "generated-scenes")
-    for name, content in (("buoys.geojson", tables.buoys), ("wells.csv", tables.water_levels)):
+    for name, content in (
+        ("sectors.geojson", tables.sectors),
+        ("buoys.geojson", tables.buoys),
+        ("wells.csv", tables.water_levels),
+    ):
         if not (path := file.with_name(f"generated-{name}")).exists():
             Folder(path.parent).put(path.name, content().encode())
     return run(load_project(file), observer=observer)

@@ -6,6 +6,7 @@ database: strandline.gpkg
 sources:
   scenes: {type: files, path: generated-scenes, match: "*.zip"}
   tracks: {type: files, path: generated-buoys.geojson}
+  sectors: {type: files, path: generated-sectors.geojson}
   wells: {type: table, path: generated-wells.csv, timezone: UTC}
 
 products:
@@ -19,6 +20,16 @@ products:
     type: cube
     description: The generated sea-ice mosaics as a time series.
     mosaic: sea-ice
+  ice-sectors:
+    type: layer
+    description: Made-up sectors of Fram Strait.
+    source: sectors
+  ice-by-sector:
+    type: zonal
+    description: The generated backscatter of each sector, day by day.
+    mosaic: sea-ice
+    zones: ice-sectors
+    key: sector
   buoys:
     type: layer
     description: Generated tracks of made-up drifting buoys.

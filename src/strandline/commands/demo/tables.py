@@ -1,4 +1,4 @@
-"""Made-up buoy tracks and well readings for the demo, as GeoJSON and CSV."""
+"""Made-up sectors, buoy tracks and well readings for the demo, as GeoJSON and CSV."""
 
 from __future__ import annotations
 
@@ -8,6 +8,18 @@ import random
 from datetime import date
 
 _WELLS, _YEARS = 24, range(2014, 2024)
+
+
+def sectors() -> str:
+    """GeoJSON of six sectors of Fram Strait, between meridians and parallels."""
+    features = []
+    for row, (south, north) in {"N": (79.7, 80.5), "S": (78.9, 79.7)}.items():
+        for number, west in enumerate((-8, -3, 2), 1):
+            ring = [[west, south], [west + 5, south], [west + 5, north], [west, north]]
+            geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
+            properties = {"sector": f"{row}{number}"}
+            features.append({"type": "Feature", "properties": properties, "geometry": geometry})
+    return json.dumps({"type": "FeatureCollection", "features": features})
 
 
 def buoys() -> str:

@@ -1,0 +1,50 @@
+"""`status` and `verify` for a zonal table."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING
+
+from strandline.core.findings import NOTHING, Finding
+from strandline.tasks import counted, some_of
+from strandline.zonal.comparison import Comparison
+from strandline.zonal.rows import StoredRows
+
+if TYPE_CHECKING:
+    from strandline.core.context import Context
+    from strandline.core.findings import Inspection
+    from strandline.core.status_line import StatusLine
+    from strandline.zonal.product import Zonal
+
+
+def fill_status(name: str, product: Zonal, line: StatusLine, context: Context) -> None:
+    found = Comparison(name, product, context)
+    line.newest = line.age_seconds = None
+    if newest := max(found.state.periods, default=None):
+        line.record_newest(datetime.combine(date.fromisoformat(newest), time(), UTC) + timedelta(1))
+        line.newest = newest
+        if reasons := found.reasons():
+            line.state, line.message = "behind", ", ".join(reasons)
+
+
+def check_zonal(name: str, product: Zonal, inspection: Inspection) -> None:
+    """Compare each period's rows with its record."""
+    context = inspection.context
+    found = Comparison(name, product, context)
+    if not found.is_built:
+        inspection.check_outputs(name, product.outputs(name))
+        inspection.checked[name] = NOTHING
+        return
+    periods = found.state.periods
+    counts = StoredRows(name, found.state, context.database).counts()
+    written = {day: each.rows for day, each in periods.items()}
+    wrong = sorted(day for day in {*counts, *written} if counts.get(day, 0) != written.get(day, 0))
+    problem = "the number of rows of {} is not what was written."
+    if days := [day for day in wrong if day in found.cogs]:
+        command = "run", name, "--only", "--force"
+        inspection.findings.append(Finding(name, problem.format(some_of(days)), command))
+    if days := [day for day in wrong if day not in found.cogs]:
+        advice = "Their COGs are gone. Restore the rows from a backup, or else accept the loss."
+        finding = Finding(name, problem.format(some_of(days)), ("adopt", name), advice=advice)
+        inspection.findings.append(finding)
+    inspection.checked[name] = counted(len(periods), "period")
