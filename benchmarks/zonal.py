@@ -50,7 +50,9 @@ def scattered(count, bounds, radius):
     centres = bounds[:2] + steps * np.subtract(bounds[2:], bounds[:2])
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     reach = radius * chance.uniform(0.7, 1.1, (count, 24, 1))
-    return shapely.polygons(centres[:, None] + reach * np.column_stack([np.cos(angles), np.sin(angles)]))
+    return shapely.polygons(
+        centres[:, None] + reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    )
 
 
 def prepare(folder, grid, shapes, crs):
@@ -86,7 +88,7 @@ def error_from_clipping(cog, shapes, means):
     with rasterio.open(cog) as raster:
         for shape, mean in zip(shapes, means, strict=True):
             shape = shapely.affinity.affine_transform(shape, (~raster.transform).to_shapely())
-            left, top, right, bottom = np.floor(shape.bounds).astype(int) + (0, 0, 1, 1)
+            left, top, right, bottom = np.add(np.floor(shape.bounds).astype(int), (0, 0, 1, 1))
             values = raster.read(1, window=((top, bottom), (left, right))).astype(float)
             rows, cols = np.mgrid[top:bottom, left:right]
             pixels = shapely.box(cols, rows, cols + 1, rows + 1)

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from strandline import load_project
+from strandline import load_project, read_table
 from strandline.commands.examples import examples
 from tests.support.rasters import read
 

@@ -54,7 +54,10 @@ class Inputs:
 
     def zonal(self):
         self.scenes()
-        boxes = {"north": (242_000, -898_000, 250_500, -892_000), "east": (255_000, -905_000, 265_000, -900_000)}
+        boxes = {
+            "north": (242_000, -898_000, 250_500, -892_000),
+            "east": (255_000, -905_000, 265_000, -900_000),
+        }
         rows = "".join(f'{name},"SRID=3413;{shapely.box(*box)}"\n' for name, box in boxes.items())
         (self.folder / "sectors.csv").write_text(f"sector,wkt\n{rows}")
 

@@ -52,10 +52,9 @@ class World:
         rows = "".join(f"t{self.day}-{n},{self.day},{n / 100},60\n" for n in range(2000))
         (self.folder / f"towers/{self.day % 2}.csv").write_text(f"name,height,lon,lat\n{rows}")
         # A zone is redrawn each day, so that stored periods change too.
-        zones = (
-            f'{n},"SRID=32633;{shapely.box(90 * n, -4000 - (n == 0) * self.day, 90 * n + 80, -50)}"\n'
-            for n in range(200)
-        )
+        boxes = [shapely.box(90 * n, -4000, 90 * n + 80, -50) for n in range(200)]
+        boxes[0] = shapely.box(0, -100 * self.day, 80, 0)
+        zones = (f'{n},"SRID=32633;{box}"\n' for n, box in enumerate(boxes))
         (self.folder / "zones.csv").write_text(f"code,wkt\n{''.join(zones)}")
         for stream in self.streams:
             for hour in range(0, 24, 6):

@@ -35,6 +35,7 @@ class Farm:
         (self.workspace.folder / file).write_text(text)
 
     def declare(self, name="series", mosaic=None, more=None, **settings):
+        self.name = name
         scenes, fields = ({"type": "files", "path": e} for e in ("scenes", "fields.geojson"))
         products = {
             name: {"type": "zonal", "mosaic": "daily", "zones": "fields", "key": "code"} | settings,
@@ -52,7 +53,7 @@ class Farm:
         report = self.workspace.run(**options)
         assert report.ok, report
         assert self.workspace.steps() == []
-        assert strandline.verify(self.project).findings == []
+        assert strandline.verify(self.project, self.name).findings == []
         return " ".join(" ".join([each.message, *each.notes]) for each in report.outcomes)
 
     def refusal(self):

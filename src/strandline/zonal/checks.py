@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date
 from typing import TYPE_CHECKING
 
 from strandline.core.findings import NOTHING, Finding
+from strandline.core.status_line import StatusLine
 from strandline.tasks import counted, some_of
 from strandline.zonal.comparison import Comparison
 from strandline.zonal.rows import StoredRows
@@ -13,18 +14,21 @@ from strandline.zonal.rows import StoredRows
 if TYPE_CHECKING:
     from strandline.core.context import Context
     from strandline.core.findings import Inspection
-    from strandline.core.status_line import StatusLine
     from strandline.zonal.product import Zonal
 
 
 def fill_status(name: str, product: Zonal, line: StatusLine, context: Context) -> None:
     found = Comparison(name, product, context)
-    line.newest = line.age_seconds = None
-    if newest := max(found.state.periods, default=None):
-        line.record_newest(datetime.combine(date.fromisoformat(newest), time(), UTC) + timedelta(1))
-        line.newest = newest
-        if reasons := found.reasons():
-            line.state, line.message = "behind", ", ".join(reasons)
+    periods = product.summarised(context.project).periods
+    # The date of the one period of `all` says nothing of its age.
+    if periods.length != "all":
+        dated = StatusLine(name, "product", product.type)
+        periods.fill_status(
+            dated, dict.fromkeys(map(date.fromisoformat, found.state.periods), 0), ()
+        )
+        line.newest, line.age_seconds = dated.newest, dated.age_seconds
+    if found.is_built and (reasons := found.reasons()):
+        line.state, line.message = "behind", ", ".join(reasons)
 
 
 def check_zonal(name: str, product: Zonal, inspection: Inspection) -> None:

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from strandline.zonal.product import Zonal
 
 
+_PLACE = ("grid.", "area ")
+"""The settings that say where a mosaic has pixels. `coverage` shows their effect."""
+
+
 class Comparison:
     """A zonal table's state, beside the COGs that its mosaic holds now. Days are ISO text."""
 
@@ -84,7 +88,7 @@ class Comparison:
     def other_quantities(self) -> dict[str, list[str]]:
         """The periods of another quantity that no update may replace, with how it differs."""
         differences = {
-            key: [e for e in self.history.differences(identity) if not e.startswith("grid.")]
+            key: [e for e in self.history.differences(identity) if not e.startswith(_PLACE)]
             for key, identity in self.state.quantities.items()
         }
         return {
