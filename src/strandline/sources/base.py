@@ -65,6 +65,12 @@ SOURCES: Registry[Source] = Registry(
     arcgis="strandline.series.sources.arcgis:ArcGis",
     table="strandline.series.sources.table.source:TableFiles",
     diverhub="strandline.series.sources.diverhub:DiverHub",
+    json="strandline.series.sources.json_api.source:Json",
+    nmbgmr="strandline.series.sources.json_api.agencies:Nmbgmr",
+    seven_rivers="strandline.series.sources.json_api.agencies:SevenRivers",
+    rise="strandline.series.sources.json_api.agencies:Rise",
+    ckan="strandline.series.sources.json_api.agencies:Ckan",
+    hydrovu="strandline.series.sources.json_api.agencies:HydroVu",
 )
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(SOURCES.parse)]
 

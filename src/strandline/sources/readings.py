@@ -56,6 +56,7 @@ RAW_COLUMNS = {
     "channel": "The service's own series id, where a site can have several for one parameter.",
     "medium": "As given: 'Water', 'Soil'. What is not water is set aside.",
     "activity": "As given: 'Sample-Routine'. Quality-control samples are set aside.",
+    "vocabulary": "Whose codes the flags are, if that differs from file to file: 'wqx', 'usgs'.",
     "modified": "When the service last changed the row, in ISO 8601. For `has_modified_filter`.",
     "problem": "A reason to set the row aside that only the protocol knows, such as 'dry well'.",
 }
@@ -107,6 +108,7 @@ def _instant(value: Any) -> datetime:
         raise invalid("must be a day or a time, such as 2024-12-31 or 2024-12-31T06:00Z.") from None
 
 
+ZoneName = Annotated[str, AfterValidator(_zone)]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str | int) else one)
@@ -269,7 +271,7 @@ class ReadingsSource(Source):
         None, description="Only sites in a box, a polygon file or a US state."
     )
     sites: Texts = Field((), description="Only the sites with these ids.")
-    timezone: Annotated[str, AfterValidator(_zone)] | None = Field(
+    timezone: ZoneName | None = Field(
         None, description="The zone of times that carry none, such as America/Denver or -07:00."
     )
     units: dict[str, str] = Field(

@@ -15,7 +15,15 @@ from pydantic import AfterValidator, SecretStr
 from strandline.errors import SourceError
 from strandline.formats.iso_times import parse_utc
 from strandline.net.addresses import shown
-from strandline.net.retry import QuotaError, ThrottledError, TransientError, retrying
+from strandline.net.auth import Authenticator
+from strandline.net.retry import (
+    LoginError,
+    QuotaError,
+    ThrottledError,
+    TransientError,
+    retry_after,
+    retrying,
+)
 from strandline.net.session import Request, Session, read_json, server_message, shared
 from strandline.settings import invalid
 from strandline.sources.readings import TooMuchError
@@ -88,6 +96,31 @@ class ServiceSession(Session):
         finally:
             if is_probe:
                 self._throttled.release()
+
+
+class EagerAuthenticator(Authenticator):
+    """A login that every call needs, so it does not wait to be asked for."""
+
+    def authorization(self, url: httpx.URL) -> str | None:
+        with self._lock:
+            if self._current is None and url in self.scope:
+                self._replace(None)
+        return super().authorization(url)
+
+
+def login_reply(reply: httpx.Response, key: str) -> Any:
+    """The JSON of a login's reply, or None if it was refused. `key` declares its address.
+
+    What a server says of a failed login may repeat the password, so none of it is shown.
+    """
+    if reply.status_code in (400, 401, 403):
+        return None
+    if reply.is_error:
+        message = f"{shown(reply.url)}: the server answered {reply.status_code}."
+        if reply.status_code == 429 or reply.is_server_error:
+            raise TransientError(message, retry_after(reply.headers.get("Retry-After", "")))
+        raise LoginError(f"{message} Check '{key}'.")
+    return read_json(reply)
 
 
 def session(url: str, connections: int) -> Session:

@@ -7,6 +7,8 @@ import yaml
 from pytest import approx
 
 import strandline
+from tests.standins.agencies import Nmbgmr, Rise, SevenRivers
+from tests.standins.arcgis import LAYER, ArcGis
 from tests.standins.sensorthings import NMED_ANALYTES, SensorThings
 from tests.standins.usgs import Usgs
 from tests.standins.wqp import Wqp, rows_of
@@ -16,11 +18,38 @@ from tests.support.water import WATER, by_id, fields
 
 def example(water, name, **servers):
     project = yaml.safe_load(strandline.init(name, water.workspace.file).read_text())
-    for source_name, source in project["sources"].items():
-        source["url"] = servers[source_name].url + urlsplit(source["url"]).path
+    layers = {name: e["source"] for name, e in project["products"].items() if e["type"] == "layer"}
+    for source_name, source in (project["sources"] | layers).items():
+        path = LAYER if source["type"] == "arcgis" else urlsplit(source["url"]).path
+        source["url"] = servers[source_name].url + path
     water.workspace.write(**project | {"database": water.address})
     water.run()
     return project
+
+
+def other_agencies(serve):
+    """Stand-ins with twelve years of readings, and one with the State Engineer's wells."""
+    bureau, isc, rise = map(serve, (Nmbgmr(), SevenRivers(), Rise()))
+    arsenic = rise.item(7, "As")
+    for n in range(12):
+        bureau.level("XX-001", f"{2010 + n}-03-01", 30 - n, "08:30:00")
+        isc.level(1, f"{2010 + n}-03-01T15:30Z", 30 - n)
+        rise.add(arsenic, f"{2010 + n}-03-01T07:00:00+00:00", 0.02)
+    bureau.result("XX-001", "2021-03-01", "Nitrate (as N)", 11)
+    isc.result(1, "2021-03-01T15:30Z", "Nitrate", 11)
+    for name, value in (("Calcium", 69.7), ("Magnesium", 15.3), ("Sodium", 20), ("Chloride", 12)):
+        bureau.result("XX-001", "2021-03-01", name, value)
+        isc.result(1, "2021-03-01T15:30Z", name, value)
+    kinds = dict.fromkeys(("pod_file", "pod_status", "pod_basin", "aquifer"), "String")
+    kinds |= {"depth_well": "Double", "elevation": "Double", "finish_dat": "Date"}
+    ose = serve(ArcGis(kinds, "Point"))
+    ose.most = 1
+    for n, (status, basin) in enumerate(
+        [("ACT", "RG"), ("ACT", "RA"), ("PEN", "RG"), ("ACT", "SP")]
+    ):
+        well = {"pod_file": f"{basin}-{n}", "pod_status": status, "pod_basin": basin}
+        ose.add({"x": -106.4 + n, "y": 35}, depth_well=200, finish_dat=1_600_000_000_000, **well)
+    return {"nmbgmr": bureau, "seven-rivers": isc, "reclamation": rise, "ose-wells": ose}
 
 
 def test_new_mexico(water, serve):
@@ -29,6 +58,9 @@ def test_new_mexico(water, serve):
     for agency, lon, lat in (("PVACD", -104.4, 33), ("EBID", -106.8, 32), ("BernCo", -106.4, 35)):
         st2.site(agency, lon, lat, agency=agency)
         streams.append(st2.stream(agency))
+    for agency, lon, lat in (("CABQ", -106.6, 35.1), ("OSE-Roswell", -104.5, 33.4)):
+        st2.site(agency, lon, lat, agency=agency)
+        streams.append(st2.stream(agency, "Manual Groundwater Levels"))
     streams.append(st2.stream("PVACD", "Manual Groundwater Levels"))
     st2.site("Tape only", agency="PVACD")
     streams.append(st2.stream("Tape only", "Manual Groundwater Levels"))
@@ -48,13 +80,15 @@ def test_new_mexico(water, serve):
         for stream in streams:
             st2.add(stream, f"{2010 + n}-03-01T00:00:00Z", 30 - n)
     wqp.add("NM-1", "2020-01-01", "Total dissolved solids", 1500)
-    agencies = dict.fromkeys(("pvacd", "ebid", "bernco"), st2)
-    project = example(water, "new-mexico", usgs=usgs, nmed=nmed, wqp=wqp, **agencies)
+    agencies = dict.fromkeys(("pvacd", "ebid", "bernco", "cabq", "ose-roswell"), st2)
+    others = other_agencies(serve)
+    project = example(water, "new-mexico", usgs=usgs, nmed=nmed, wqp=wqp, **agencies, **others)
     tables = {name: water.table(name.replace("-", "_")) for name in project["products"]}
-    assert len(tables) == 12 and all(tables.values())
+    assert len(tables) == 13 and all(tables.values())
+    assert [row["pod_file"] for row in tables["ose-wells"]] == ["RG-0", "RA-1"]
     assert {row["source"]: row["water_direction"] for row in tables["level-trends"]} == {
         "usgs": "falling",
-        **dict.fromkeys(agencies, "rising"),
+        **dict.fromkeys([*agencies, "nmbgmr", "seven-rivers"], "rising"),
     }
     assert {row["source"] for row in tables["albuquerque-trends"]} == {"usgs", "bernco"}
     levels = [row for row in tables["level-summary"] if row["source"] == "pvacd"]
@@ -65,6 +99,8 @@ def test_new_mexico(water, serve):
     assert judged["tap"]["exceeded_analytes"] == "arsenic"
     [portal] = [row for row in tables["drinking-water"] if row["source"] == "wqp"]
     assert portal["exceeded_analytes"] is None
+    exceeded = {row["source"]: row["exceeded_analytes"] for row in tables["drinking-water"]}
+    assert fields(exceeded, "nmbgmr seven-rivers reclamation") == ("nitrate", None, "arsenic")
     assert len(water.workspace.files()) == 5
 
 

@@ -1,4 +1,4 @@
-# New Mexico groundwater from six agencies. No account is needed.
+# New Mexico groundwater from twelve agencies. No account is needed.
 # Each source is fetched once, however many products use it. The first run reads all history.
 
 store: out                  # for the exports; or s3://bucket/prefix
@@ -28,11 +28,69 @@ sources:
     agency: BernCo
     named_by: observed_property
     parameters: *levels
+  cabq:                     # the City of Albuquerque
+    type: sensorthings
+    url: *st2
+    agency: CABQ
+    named_by: observed_property
+    parameters: *levels
+    datum: casing           # though the service labels its depths as below ground
+  ose-roswell:              # the State Engineer's Roswell office; ends in 2020
+    type: sensorthings
+    url: *st2
+    agency: OSE-Roswell
+    named_by: observed_property
+    parameters: *levels
+  nmbgmr:                   # the Bureau of Geology; slow, and read whole in each run
+    type: nmbgmr
+    url: https://waterdata.nmt.edu/latest
+    parameters:
+      <<: &ions
+        calcium: Calcium
+        magnesium: Magnesium
+        sodium: Sodium
+        potassium: Potassium
+        chloride: Chloride
+        sulfate: Sulfate
+        fluoride: Fluoride
+      waterlevel: Manual groundwater levels
+      bicarbonate: Bicarbonate
+      carbonate: Carbonate
+      arsenic: Arsenic
+      nitrate: Nitrate (as N)
+      tds: Total Dissolved Solids
+      uranium: Uranium (total, by ICP-MS)
+      silica: Silica
+      ph: pH, laboratory
+  seven-rivers:             # the Interstate Stream Commission
+    type: seven_rivers
+    url: https://nmisc-wf.gladata.com/api
+    parameters:
+      <<: *ions
+      waterlevel: waterlevel
+      bicarbonate: Bicarbonate (HCO3)
+      carbonate: Carbonate (CO3)
+      nitrate: Nitrate      # of unknown basis, so it gets no verdict
+      tds: TDS calc
+      silica: SiO2
+      ph: pH
+  reclamation:              # the Bureau of Reclamation's RISE
+    type: rise
+    url: https://data.usbr.gov/rise/api
+    area: NM
+    timezone: America/Denver
+    # Its ALK HCO3 and ALK CO3 may be as CaCO3. If you know their basis, add them, with `units`.
+    parameters: {
+      calcium: Ca, magnesium: Mg, sodium: Na, potassium: K, chloride: Cl, sulfate: SO4,
+      fluoride: F, arsenic: As, nitrate: NO3, tds: TDS, uranium: U, silica: SiO2, ph: pH}
   nmed:                     # the Environment Department's drinking-water samples
     type: sensorthings
     url: https://nmenv.newmexicowaterdata.org/FROST-Server/v1.1
     named_by: observed_property
-    parameters: {arsenic: 3, nitrate: 35, fluoride: 19, tds: 90, uranium: 385}
+    parameters: {
+      calcium: 11, magnesium: 23, sodium: 38, potassium: 33, chloride: 15, sulfate: 41,
+      bicarbonate: 22, fluoride: 19, arsenic: 3, nitrate: 35, tds: 90, uranium: 385, silica: 37,
+      ph: 81, specific_conductance: 49}
     units: {nitrate: mg/L as N}   # its results do not say so
     lookback: 730d                # laboratories report late
   wqp:                      # the Water Quality Portal
@@ -41,16 +99,26 @@ sources:
     site_type: Well
     area: NM
     parameters:
+      <<: *ions
+      bicarbonate: Bicarbonate
+      carbonate: Carbonate
       arsenic: Arsenic
       nitrate: Nitrate
-      fluoride: Fluoride
       tds: Total dissolved solids
       uranium: Uranium
+      silica: Silica
+      ph: pH
 
 products:
+  ose-wells:                # the State Engineer's points of diversion, which have no readings
+    type: layer
+    source:
+      type: arcgis
+      url: https://services2.arcgis.com/qXZbWTdPDbTjl7Dy/arcgis/rest/services/OSE_Points_of_Diversion/FeatureServer/0
+      where: pod_status = 'ACT' AND pod_basin NOT IN ('SP', 'SD', 'LWD')
   level-summary:
     type: summary
-    sources: &wells [usgs, pvacd, ebid, bernco]
+    sources: &wells [usgs, pvacd, ebid, bernco, cabq, ose-roswell, nmbgmr, seven-rivers]
     parameter: waterlevel
     export: [geojson, csv]
     # geoserver: {url: "https://maps.example.org/geoserver", workspace: groundwater}
@@ -76,15 +144,15 @@ products:
     period: year
   arsenic-summary:
     type: summary
-    sources: &labs [nmed, wqp]
+    sources: &arsenic [nmed, wqp, nmbgmr, reclamation]
     parameter: arsenic
   arsenic-trends:
     type: trend
-    sources: *labs
+    sources: *arsenic
     parameter: arsenic
   nitrate-summary:
     type: summary
-    sources: *labs
+    sources: &labs [nmed, wqp, nmbgmr, seven-rivers, reclamation]
     parameter: nitrate
   nitrate-trends:
     type: trend
@@ -97,6 +165,7 @@ products:
   sampling-recency:
     type: recency
     sources: *labs
+    parameter: [arsenic, nitrate, fluoride, uranium, tds]
     active_days: 1095
   drinking-water:
     type: exceedance

@@ -46,7 +46,7 @@ _APPROVALS = {
 
 DESCRIBING = (
     *("parameter", "analyte", "unit", "basis", "condition", "limit_unit", "fraction", "datum"),
-    *("approval", "qualifier", "medium", "activity", "problem"),
+    *("approval", "qualifier", "medium", "activity", "problem", "vocabulary"),
     *("value_mark", "value_words", "limit_words"),
 )
 """The columns from which `meaning` is worked out."""
@@ -147,7 +147,7 @@ def meaning(
     unit, remark = _unit_and_remark(words)
     unit = unit or _stated(cells, "unit")
     analyte, qualifier = cells.get("analyte") or cells.get("parameter"), cells.get("qualifier", "")
-    vocabulary = source.vocabulary or vocabulary_for(
+    vocabulary = cells.get("vocabulary", source.vocabulary) or vocabulary_for(
         parameter, unit or declared_unit or _stated(cells, "limit_unit")
     )
     is_trace = bool(_TRACE.search(condition))

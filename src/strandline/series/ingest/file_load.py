@@ -185,6 +185,10 @@ class FileLoad:
                 for part in _joined(query.source.read(file, scratch)):
                     if len(part.readings):
                         yield self._screened(query, part, counts)
+                    elif ids := {site.id for site in part.sites}:  # A list of stations.
+                        stored = self._inventory.matching(query)
+                        pairs = [(e.site.site, e.parameter) for e in stored if e.site.site in ids]
+                        self._inventory.admit(part.sites, pairs, [query])
 
     def _screened(self, query: ReadingsQuery, part: Part, counts: LoadCounts) -> ScreenedRows:
         stored = {each.parameter for each in self._inventory.series.values()}

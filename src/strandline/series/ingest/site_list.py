@@ -8,10 +8,12 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from strandline.errors import SourceError, TableError
 from strandline.formats.tabular.dialect import NumberedRow, small_file
 from strandline.series.harmonise.units import feet
+from strandline.series.sources import wqp_rows
 from strandline.series.sources.table.headers import as_typed, parse_header
 from strandline.settings import suggest
 from strandline.sources.readings import DeclaredSite, snake
@@ -24,6 +26,8 @@ _LENGTHS = ("elevation", "well_depth")
 def read_site_list(path: Path) -> dict[str, DeclaredSite]:
     if not (records := _records(path)):
         raise SourceError(f"{path} is empty. It needs a column 'site'.")
+    if not wqp_rows.lacking(wqp_rows.STATION, records[0][1]):
+        return _stations(records)
     top = next((n for n, (_, cells) in enumerate(records[:200]) if len(_columns(cells)) > 1), 0)
     names = records[top][1]
     columns = _columns(names)
@@ -50,6 +54,28 @@ def read_site_list(path: Path) -> dict[str, DeclaredSite]:
                 raise ValueError(f"site {site} is described twice. Remove one row.")
         except ValueError as error:
             raise SourceError(f"{path}:{line}: {error}") from None
+    return found
+
+
+def _stations(records: list[NumberedRow]) -> dict[str, DeclaredSite]:
+    """The sites in the Water Quality Portal's file of stations, less what it gives unreadably."""
+    header = records[0][1]
+    names = wqp_rows.header_names(wqp_rows.STATION, header)
+    found = {}
+    for _, cells in records[1:]:
+        given = dict(zip(header, map(str.strip, cells), strict=False))
+        row = {ours: given.get(names.get(ours, "")) or None for ours in wqp_rows.STATION}
+        known: dict[str, Any] = {key: row[key] for key in ("name", "state", "elevation_datum")}
+        for field in _LENGTHS:
+            with suppress(ValueError):
+                factor = feet(row[f"{field}_unit"] or "")
+                known[field] = factor and float(row[field] or "") * factor
+        with suppress(ValueError):
+            x, y = (float(row[field] or "") for field in ("longitude", "latitude"))
+            if (x or y) and abs(x) <= 180 and abs(y) <= 90:
+                known |= {"longitude": x, "latitude": y, "crs": wqp_rows.as_site(row).crs}
+        if row["id"]:
+            found[row["id"]] = DeclaredSite(**known)
     return found
 
 

@@ -12,9 +12,9 @@ from pydantic import Field, SecretStr, model_validator
 
 from strandline.errors import SourceError
 from strandline.net.addresses import AuthScope, ServiceUrl, host, shown
-from strandline.net.auth import Authenticator, AuthHeader
-from strandline.net.retry import LoginError, StatusError, TransientError, retry_after
-from strandline.net.session import Request, read_json, shared
+from strandline.net.auth import AuthHeader
+from strandline.net.retry import LoginError, StatusError
+from strandline.net.session import Request, shared
 from strandline.settings import invalid
 from strandline.sources.readings import (
     Duration,
@@ -26,7 +26,14 @@ from strandline.sources.readings import (
     Window,
     raw_table,
 )
-from strandline.sources.service import OverloadError, ServiceSession, holding, instant
+from strandline.sources.service import (
+    EagerAuthenticator,
+    OverloadError,
+    ServiceSession,
+    holding,
+    instant,
+    login_reply,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -123,7 +130,7 @@ class DiverHub(ServiceSource):
         return found
 
 
-class _Login(Authenticator):
+class _Login(EagerAuthenticator):
     """Trades the account's password for a bearer token."""
 
     def __init__(self, source: DiverHub) -> None:
@@ -131,17 +138,9 @@ class _Login(Authenticator):
         self._source = source
         self._is_refused = False
 
-    def authorization(self, url: httpx.URL) -> str | None:
-        """Every call needs a token, so do not wait to be asked for one."""
-        with self._lock:
-            if self._current is None and url in self.scope:
-                self._replace(None)
-        return super().authorization(url)
-
     def obtain(self, refused: str | None) -> AuthHeader:
         source = self._source
         account = {"username": source.username, "password": source.password.get_secret_value()}
-        # What a server says of a failed login may repeat the password, so none of it is shown.
         request = Request(
             f"{source.url}/Accounts/Login", "POST", json=account, accept=range(400, 600)
         )
@@ -156,14 +155,9 @@ class _Login(Authenticator):
 
 
 def _grant(reply: httpx.Response) -> AuthHeader | None:
-    if reply.status_code in (400, 401, 403):
-        return None
-    if reply.is_error:
-        message = f"{shown(reply.url)}: the server answered {reply.status_code}."
-        if reply.status_code == 429 or reply.is_server_error:
-            raise TransientError(message, retry_after(reply.headers.get("Retry-After", "")))
-        raise LoginError(f"{message} Check 'url'.")
-    match body := read_json(reply):
+    match body := login_reply(reply, "url"):
+        case None:
+            return None
         case {"token": str(token)} if token:
             until = instant(body.get("validTo"))
             lasts_s = (until - datetime.now(UTC)).total_seconds() if until else math.inf

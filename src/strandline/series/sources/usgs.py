@@ -16,6 +16,7 @@ from strandline.formats.iso_times import format_utc
 from strandline.net.addresses import ServiceUrl, shown
 from strandline.net.retry import StatusError
 from strandline.net.session import Request
+from strandline.series.sources.usgs_codes import DATUMS
 from strandline.settings import invalid
 from strandline.sources.readings import (
     Duration,
@@ -34,14 +35,6 @@ from strandline.sources.service import Key, instant, pages, position, session
 if TYPE_CHECKING:
     import pyarrow as pa
 
-DATUMS = {
-    "72019": "ground",
-    "30210": "ground",
-    "61055": "casing",
-    "62610": "NGVD29",
-    "62611": "NAVD88",
-}
-"""The datum of each parameter code. A depth's `vertical_datum` is its site's, so is no use."""
 
 _MOST_IDS = 250
 _DAY = timedelta(days=1)

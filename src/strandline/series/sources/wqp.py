@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
-from operator import itemgetter
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -21,14 +20,24 @@ from strandline.net.addresses import ServiceUrl, shown
 from strandline.net.limits import concurrently
 from strandline.net.retry import TransientError
 from strandline.net.session import MAX_REPLY_BYTES, OversizedError, Request, is_web_page, read_whole
-from strandline.series.sources.usgs import DATUMS
+from strandline.series.sources.wqp_rows import (
+    INCOMPLETE,
+    RESULT,
+    STATION,
+    Row,
+    as_reading,
+    as_site,
+    header_names,
+    join_computed,
+    lacking,
+    measured_methods,
+)
 from strandline.settings import invalid
 from strandline.sources.readings import (
     Duration,
     Inventory,
     Series,
     ServiceSource,
-    Site,
     Texts,
     TooMuchError,
     Window,
@@ -41,66 +50,8 @@ if TYPE_CHECKING:
 
     from strandline.sources.areas import Box
 
-Row = dict[str, Any]
-
-# Our name for a column, and its names in legacy and WQX3 files.
-_RESULT = {
-    "site": "MonitoringLocationIdentifier Location_Identifier",
-    "time": "ActivityStartDate Activity_StartDate",
-    "value": "ResultMeasureValue Result_Measure",
-    "analyte": "CharacteristicName Result_Characteristic",
-    "clock": "ActivityStartTime/Time Activity_StartTime",
-    "zone": "ActivityStartTime/TimeZoneCode Activity_StartTimeZone",
-    "code": "USGSPCode USGSpcode",
-    "sample": "ActivityIdentifier Activity_ActivityIdentifier",
-    "activity": "ActivityTypeCode Activity_TypeCode",
-    "medium": "ActivityMediaName Activity_Media",
-    "fraction": "ResultSampleFractionText Result_SampleFraction",
-    "basis": "MethodSpeciationName MethodSpecificationName Result_MethodSpeciation",
-    "unit": "ResultMeasure/MeasureUnitCode Result_MeasureUnit",
-    "condition": "ResultDetectionConditionText Result_ResultDetectionCondition",
-    "limit": "DetectionQuantitationLimitMeasure/MeasureValue DetectionLimit_MeasureA",
-    "limit_unit": "DetectionQuantitationLimitMeasure/MeasureUnitCode DetectionLimit_MeasureUnitA",
-    "limit_b": "DetectionLimit_MeasureB",
-    "limit_unit_b": "DetectionLimit_MeasureUnitB",
-    "approval": "ResultStatusIdentifier Result_MeasureStatusIdentifier",
-    "qualifier": "MeasureQualifierCode Result_MeasureQualifierCode",
-    "method": "ResultAnalyticalMethod/MethodIdentifier ResultAnalyticalMethod_Identifier",
-    "depth": "ResultDepthHeightMeasure/MeasureValue ResultDepthHeight_Measure",
-    "depth_unit": "ResultDepthHeightMeasure/MeasureUnitCode ResultDepthHeight_MeasureUnit",
-    "sample_depth": "ActivityDepthHeightMeasure/MeasureValue Activity_DepthHeightMeasure",
-    "sample_unit": "ActivityDepthHeightMeasure/MeasureUnitCode Activity_DepthHeightMeasureUnit",
-    "top": "ActivityTopDepthHeightMeasure/MeasureValue Activity_TopDepthMeasure",
-    "bottom": "ActivityBottomDepthHeightMeasure/MeasureValue Activity_BottomDepthMeasure",
-    "range_unit": "ActivityTopDepthHeightMeasure/MeasureUnitCode Activity_TopDepthMeasureUnit",
-    "channel": "StatisticalBaseCode Result_StatisticalBase",
-}
-_STATION = {
-    "id": "MonitoringLocationIdentifier Location_Identifier",
-    "longitude": "LongitudeMeasure Location_Longitude",
-    "latitude": "LatitudeMeasure Location_Latitude",
-    "name": "MonitoringLocationName Location_Name",
-    "crs": "HorizontalCoordinateReferenceSystemDatumName Location_HorzCoordReferenceSystemDatum",
-    "state": "StateCode Location_StatePostalCode",
-    "elevation": "VerticalMeasure/MeasureValue Location_VerticalMeasure",
-    "elevation_unit": "VerticalMeasure/MeasureUnitCode Location_VerticalMeasureUnit",
-    "elevation_datum": "VerticalCoordinateReferenceSystemDatumName "
-    "Location_VertCoordReferenceSystemDatum",
-    "well_depth": "WellDepthMeasure/MeasureValue Location_WellDepthMeasure",
-    "well_depth_unit": "WellDepthMeasure/MeasureUnitCode Location_WellDepthMeasureUnit "
-    "Location_WellDepthUnit",
-}
-_NEEDED = 3
-"""How many columns, from the top of either list, a reply must have."""
-
-_DATUMS = DATUMS | {
-    "Depth to water level below land surface": "ground",
-    "Depth, from ground surface to well water level": "ground",
-}
 # Names are matched whole, so rows that were filed under a retired name must be asked for by it.
 _RETIRED = {"Inorganic nitrogen (nitrate and nitrite)": "***retired***use Nitrate + Nitrite"}
-_INCOMPLETE = b"ERROR: INCOMPLETE DATA"
-_COMPUTED = "ALGOR"
 _IS_CODE = re.compile("[0-9]{5}").fullmatch
 _DAY = timedelta(days=1)
 _WORLD = (-180.0, -90.0, 180.0, 90.0)
@@ -160,8 +111,7 @@ class Wqp(ServiceSource):
         sites, series = {}, {}
         for (name, _), rows in zip(questions, answers, strict=True):
             for row in rows:
-                row["crs"] = row["crs"] or "UNKWN"
-                sites[row["id"]] = Site(**row)
+                sites[row["id"]] = as_site(row)
                 series[row["id"], name] = Series(row["id"], name)
         return Inventory(list(sites.values()), list(series.values()))
 
@@ -207,14 +157,14 @@ class Wqp(ServiceSource):
         wanted = {one.parameter: self.parameters[one.parameter] for one in series}
         readings = []
         for what in _filters(name for theirs in wanted.values() for name in theirs):
-            for row in map(_reading, self._search("Result", where | what)):
+            for row in map(as_reading, self._search("Result", where | what)):
                 code, names = row.pop("code"), (row.pop("given"), row["analyte"])
                 for ours, theirs in wanted.items():
                     is_named = not set(names).isdisjoint(theirs)
                     # A row that answers both questions is taken from the first.
                     if (code in theirs and not is_named) if "pCode" in what else is_named:
                         readings.append(row | {"parameter": ours})
-        _join_computed(readings)
+        join_computed(readings, measured_methods(readings))
         return raw_table(readings)
 
     def _search(self, kind: str, query: dict[str, Any]) -> list[Row]:
@@ -281,7 +231,7 @@ def _rows(kind: str, reply: httpx.Response) -> list[Row]:
     import pyarrow as pa
     import pyarrow.csv
 
-    columns = _RESULT if kind == "Result" else _STATION
+    columns = RESULT if kind == "Result" else STATION
     theirs = [name for names in columns.values() for name in names.split()]
     short = OverloadError(f"{shown(reply.url)} sent only part of its answer.")
     try:
@@ -294,7 +244,7 @@ def _rows(kind: str, reply: httpx.Response) -> list[Row]:
                 content = archive.read(member)
         if is_web_page(content):
             raise TransientError(f"{shown(reply.url)} sent a web page in place of an answer.")
-        if _INCOMPLETE in content and re.search(b'(?m)^"?' + _INCOMPLETE, content):
+        if (mark := INCOMPLETE.encode()) in content and re.search(b'(?m)^"?' + mark, content):
             raise short
         # Converting the other columns, of which there may be 150, takes most of the time.
         header = pa.csv.read_csv(pa.BufferReader(io.BytesIO(content).readline() + b"\n"))
@@ -316,47 +266,9 @@ def _rows(kind: str, reply: httpx.Response) -> list[Row]:
     promised = reply.headers.get(f"total-{'result' if kind == 'Result' else 'site'}-count", "")
     if promised.isdecimal() and table.num_rows < int(promised):
         raise short
-    found = {}
-    for number, (ours, names) in enumerate(columns.items()):
-        name = next((name for name in names.split() if name in table.column_names), None)
-        if name is None and number < _NEEDED:
-            raise TransientError(f"{shown(reply.url)} sent no column {' or '.join(names.split())}.")
-        found[ours] = table[name] if name else pa.nulls(table.num_rows)
+    if absent := lacking(columns, table.column_names):
+        raise TransientError(f"{shown(reply.url)} sent no column {absent}.")
+    names = header_names(columns, table.column_names)
+    found = {key: table[names[key]] if key in names else pa.nulls(len(table)) for key in columns}
     rows: list[Row] = pa.table(found).to_pylist()
     return rows
-
-
-def _join_computed(rows: list[Row]) -> None:
-    """Give the results that the USGS computes the method of the one that they restate.
-
-    Nitrate as NO3 beside nitrate as N, or a level in metres beside one in feet, is one reading.
-    """
-    key = itemgetter("site", "time", "sample", "parameter", "fraction", "depth")
-    computed = [row for row in rows if row["method"] == _COMPUTED]
-    measured = [row for row in rows if row["method"] != _COMPUTED] if computed else []
-    measured.sort(key=lambda row: row["method"] or "")
-    methods = {key(row): row["method"] for row in measured}
-    for row in computed:
-        row["method"] = methods.get(key(row), _COMPUTED)
-
-
-def _reading(row: Row) -> Row:
-    """Turn a Result row into a raw reading, in place."""
-    row["given"] = row["analyte"]
-    row["analyte"] = (row["analyte"] or "").partition("***retired***")[0].strip()
-    row["code"] = row["code"] and row["code"].zfill(5)
-    row["datum"] = _DATUMS.get(row["code"]) or _DATUMS.get(row["analyte"])
-    if clock := row.pop("clock"):
-        row["time"] = f"{row['time']} {clock}"
-    second = row.pop("limit_b"), row.pop("limit_unit_b")
-    if row["limit"] is None:
-        row["limit"], row["limit_unit"] = second
-    # The result's own depth is the most exact. An integrated sample has only a range.
-    ends = [end for end in (row.pop("top"), row.pop("bottom")) if end and re.search(r"\d", end)]
-    depths = [
-        (row["depth"], row["depth_unit"]),
-        (row.pop("sample_depth"), row.pop("sample_unit")),
-        ("-".join(dict.fromkeys(ends)), row.pop("range_unit")),
-    ]
-    row["depth"], row["depth_unit"] = next((each for each in depths if each[0]), (None, None))
-    return row

@@ -6,19 +6,31 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from strandline.errors import TableError
+from strandline.formats.tabular.archives import open_zip
 from strandline.formats.tabular.delimited import DelimitedReader
 from strandline.formats.tabular.table import TableOptions, TableReader
 from strandline.series.sources.table.loggers import DiverFile, SolinstFile
 from strandline.series.sources.table.roles import HEADERS, role_key
+from strandline.series.sources.wqp_rows import RESULT
 
 if TYPE_CHECKING:
     from strandline.series.sources.table.source import TableFiles
+
+
+def unpacked(path: Path, name: str, scratch: Path) -> Path:
+    """The one file of delimited text in a zip, as the Water Quality Portal packs its downloads."""
+    with open_zip(path, name) as archive:
+        members = [e for e in archive.namelist() if not e.endswith("/") and "__MACOSX" not in e]
+        if len(members) != 1 or not members[0].lower().endswith((".csv", ".tsv", ".txt")):
+            raise TableError(f"{name} does not hold just one CSV file. Unpack it.")
+        return Path(archive.extract(members[0], scratch / "unpacked"))
 
 
 def open_table(source: TableFiles, path: Path, name: str) -> TableReader:
     known = [name for role in ("site", "time", "date") for name in HEADERS[role]]
     known += ["parameter", "value", "unit", *source.columns.values()]
     known += [name for theirs in source.parameters.values() for name in theirs]
+    known += [name for role in ("site", "time", "value") for name in RESULT[role].split()]
     options = TableOptions(
         delimiter=source.delimiter,
         encoding=source.encoding,

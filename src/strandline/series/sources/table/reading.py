@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial, reduce
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -26,13 +25,12 @@ from strandline.formats.tabular.arrays import (
 )
 from strandline.formats.tabular.literals import PADDING, tidy
 from strandline.formats.tabular.names import normalised_name
-from strandline.formats.tabular.table import RowBatch
+from strandline.formats.tabular.table import RowBatch, TableReader
 from strandline.formats.vector.coordinates import Axis, ordinates
 from strandline.series.sources.table import other_rows
 from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers
 from strandline.series.sources.table.headers import as_typed, is_unit, parse_header
 from strandline.series.sources.table.loggers import END_MARK, Preamble, SolinstFile
-from strandline.series.sources.table.opening import open_table
 from strandline.series.sources.table.qualifiers import (
     Cells,
     QualifierColumns,
@@ -54,9 +52,8 @@ _AXES: dict[str, Axis] = {"longitude": "x", "latitude": "y"}
 class ReadingsTable:
     """An open file of readings: the roles of its columns, and its rows as raw readings."""
 
-    def __init__(self, source: TableFiles, path: Path, name: str) -> None:
-        self.source, self.name = source, name
-        self.table = table = open_table(source, path, name)
+    def __init__(self, source: TableFiles, table: TableReader) -> None:
+        self.source, self.name, self.table = source, table.name, table
         table.names[:] = map(as_typed, table.names)
         comments = [(at, [line.lstrip("#")]) for at, line in getattr(table, "comments", ())]
         self.preamble = Preamble.of([*table.preamble, *comments], source.site)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,9 @@ from strandline.series.sources.table.role_names import Role
 from strandline.settings import Location, invalid
 from strandline.sources.files import Files
 from strandline.sources.readings import FileSource, Part, ReadingsFile, Texts
+
+if TYPE_CHECKING:
+    from strandline.formats.tabular.table import TableReader
 
 SUFFIXES = (".csv", ".tsv", ".psv", ".txt", ".rdb", ".dat", ".xlsx", ".xlsm", ".mon", ".xle")
 
@@ -71,7 +74,7 @@ class TableFiles(FileSource):
         return folder
 
     def ends_mid_line(self, file: ReadingsFile) -> bool:
-        if not file.size or file.name.lower().endswith((".xlsx", ".xlsm", ".xle")):
+        if not file.size or file.name.lower().endswith((".xlsx", ".xlsm", ".xle", ".zip")):
             return False
         store, entry = self._folder().locate(file.handle)
         return not {*store.read(entry.key, max(0, file.size - 2), 2)} & {*b"\r\n"}
@@ -91,7 +94,17 @@ class TableFiles(FileSource):
         ]
 
     def read(self, file: ReadingsFile, scratch: Path) -> Iterable[Part]:
+        from strandline.series.sources.table import portal
         from strandline.series.sources.table.reading import ReadingsTable
 
+        table = self.open(file, scratch)
+        if not self.columns and portal.is_from_portal(table):
+            return portal.parts(self, table, scratch)
+        return ReadingsTable(self, table).parts()
+
+    def open(self, file: ReadingsFile, scratch: Path) -> TableReader:
+        from strandline.series.sources.table.opening import open_table, unpacked
+
         path = self._folder().fetch(file.handle, scratch / PurePosixPath(file.name).name)
-        return ReadingsTable(self, path, file.name).parts()
+        is_zip = file.name.lower().endswith(".zip")
+        return open_table(self, unpacked(path, file.name, scratch) if is_zip else path, file.name)
