@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -34,6 +35,11 @@ class Exceedance(Screening):
             description="Unknown concentrations that need no limit, and so leave no verdict open.",
         )
     )
+
+    @cached_property
+    def _limits_by_names(self) -> dict[tuple[str, ...], dict[str, Limit]]:
+        """The limits for each set of analytes that a site has had so far."""
+        return {}
 
     def _screened(self, parameters: list[str]) -> dict[str, Limit]:
         """The limits of these parameters, by the name that their columns have."""
@@ -86,11 +92,13 @@ class Exceedance(Screening):
         if not any(len(each) or each.has_left_out for each in records):
             return
         screened, others = self._parted(records)
-        doubts = doubts_from(
-            [each for each in others if each.parameter not in self.ignore], records
-        )
+        unscreened = [each for each in others if each.parameter not in self.ignore]
+        has_doubts = unscreened or any(each.set_aside for each in records)
+        doubts = doubts_from(unscreened, records) if has_doubts else []
         row: Row = {}
-        limits = self._screened(sorted({*screened, *self.parameter}))
+        if (names := tuple(screened)) not in self._limits_by_names:
+            self._limits_by_names[names] = self._screened(sorted({*names, *self.parameter}))
+        limits = self._limits_by_names[names]
         reasons: dict[str, str] = {}
         for a, limit in limits.items():
             own = [each for each in doubts if usual_name(a) in each.analytes or not each.name]
@@ -108,7 +116,7 @@ class Exceedance(Screening):
         verdicts = [row.get(f"{a}_exceeds") for a in limits if not limits[a].secondary]
         is_clear = bool(verdicts) and None not in verdicts and not unknown
         reasons |= unknown
-        unscreened = sorted({each.parameter for each in others} - {DEPTH, ELEVATION})
+        unjudged = sorted({each.parameter for each in others} - {DEPTH, ELEVATION})
         why = [f"{name}: {reason}" for name, reason in reasons.items()]
         why += [] if verdicts else ["nothing with a primary limit was measured"]
         if screened or any(each.analytes & EPA.keys() for each in doubts):
@@ -120,7 +128,7 @@ class Exceedance(Screening):
                 "secondary_exceeded_analytes": ", ".join(secondary) or None,
                 "indeterminate_analytes": ", ".join(reasons) or None,
                 "indeterminate_reasons": "; ".join(why) or None,
-                "unscreened_parameters": ", ".join(unscreened) or None,
+                "unscreened_parameters": ", ".join(unjudged) or None,
             }
 
     def _parted(

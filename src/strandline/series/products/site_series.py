@@ -20,6 +20,7 @@ BELOW, MEASURED, ABOVE = -1, 0, 1
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DATES = ("year", "month", "day")
+_MICROSECOND = timedelta(microseconds=1)
 _TWO_DAYS = 2 * DAY_MICROS
 
 
@@ -149,7 +150,7 @@ class SiteSeries:
 
     def __getitem__(self, place: int) -> Reading:
         value = self.values.item(place)
-        instant = _EPOCH + timedelta(microseconds=self.times.item(place))
+        instant = _EPOCH + _MICROSECOND * self.times.item(place)
         precision, offset, quality = self.details[self.codes.item(place)]
         sample = self.samples[place] if self.samples else None
         if self.zone and offset is None and precision not in DATES:

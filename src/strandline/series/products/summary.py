@@ -20,6 +20,7 @@ _END: Columns = {
     "qualifier": "text",
     "limit": "float",
 }
+_EARLIEST, _LATEST = ([f"{end}_{name}" for name in _END] for end in ("earliest", "latest"))
 
 
 class Summary(SiteProduct):
@@ -30,8 +31,8 @@ class Summary(SiteProduct):
     def columns(self, parameters: list[str]) -> Columns:
         columns: Columns = {**KIND, "nrecords": "int", "non_detects": "int"}
         columns |= {"min": "float", "max": "float", "mean": "float"}
-        for end in ("earliest", "latest"):
-            columns |= {f"{end}_{name}": kind for name, kind in _END.items()}
+        for names in (_EARLIEST, _LATEST):
+            columns |= zip(names, _END.values(), strict=True)
         if "tds" in map(usual_name, parameters):
             columns["tds_class"] = "text"
         return columns
@@ -42,13 +43,14 @@ class Summary(SiteProduct):
             if count := len(values := record.measured):
                 low, high = values.item(values.argmin()), values.item(values.argmax())
                 row |= {"min": low, "max": high, "mean": min(max(values.sum() / count, low), high)}
-            for end, reading in (("earliest", record[0]), ("latest", record.latest()[-1])):
-                row[f"{end}_date"], row[f"{end}_time"] = reading.date, reading.time
-                row[f"{end}_value"], row[f"{end}_units"] = reading.value, record.of.unit
-                if reading.qualifier:
-                    row[f"{end}_qualifier"], row[f"{end}_limit"] = reading.qualifier, reading.bound
+            for names, reading in ((_EARLIEST, record[0]), (_LATEST, record.latest()[-1])):
+                day, time, value, units, qualifier, limit = names
+                row[day], row[time] = reading.date, reading.time
+                row[value], row[units] = reading.value, record.of.unit
+                if reading.mark:
+                    row[qualifier], row[limit] = reading.qualifier, reading.bound
             latest = row["latest_value"]
-            is_tds = usual_name(record.parameter) == "tds" and record.of.unit == "mg/L"
+            is_tds = record.of.unit == "mg/L" and usual_name(record.parameter) == "tds"
             if is_tds and latest is not None and not reading.quality:
                 row["tds_class"] = next(name for below, name in _TDS if latest < below)
             yield row

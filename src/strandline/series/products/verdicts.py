@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from strandline.series.harmonise.analytes import is_concentration, is_unregulated, mentioned, parse
-from strandline.series.products.limits import EPA, Limit, exceeds, scale_for, unit_of
+from strandline.series.products.limits import EPA, Limit, Scale, exceeds, scale_for, unit_of
 
 if TYPE_CHECKING:
     from strandline.series.products.site_series import Kind, SiteSeries
@@ -66,12 +67,12 @@ def verdict(
     The gravest result of the latest date counts, whatever its depth, fraction, method or sample.
     One that could not be used is graver than one that complies, unless that is of a later date.
     """
-    latest = [(record, each) for record in records if len(record) for each in record.latest()]
-    day = max((each.date for _, each in latest), default=date.min)
+    latest = [(each.date, r, each) for r in records if len(r) for each in r.latest()]
+    day = max([each[0] for each in latest], default=date.min)
     results = [
         _judged(record.parameter, record.of, each.mark, each.bound, day, limit, each.quality)
-        for record, each in latest
-        if each.date == day
+        for when, record, each in latest
+        if when == day
     ]
     unusable = [(each.date, each.reason) for each in doubts]
     for name, each in {
@@ -103,6 +104,14 @@ def _gravity(result: Row) -> tuple[Any, ...]:
     return _GRAVITY[result.get("_exceeds")], value is not None, value or 0, str(result)
 
 
+@cache
+def _scale_and_units(parameter: str, kind: Kind, limit: Limit) -> tuple[Scale | None, str | None]:
+    if (scale := scale_for(parameter, kind, limit)) is None:
+        return None, kind.unit
+    unit = unit_of(parameter, kind, limit)
+    return scale, f"{unit} as {limit.basis}" if unit and limit.basis else unit
+
+
 def _judged(
     parameter: str,
     kind: Kind,
@@ -113,10 +122,7 @@ def _judged(
     quality: str | None,
 ) -> Row:
     """One result's columns and verdict. A value that cannot be converted is shown as it is."""
-    sign, scale = _SIGNS[mark], scale_for(parameter, kind, limit)
-    unit, basis = (
-        (kind.unit, None) if scale is None else (unit_of(parameter, kind, limit), limit.basis)
-    )
+    sign, (scale, units) = _SIGNS[mark], _scale_and_units(parameter, kind, limit)
     value = bound * scale.factor + scale.offset if scale and bound is not None else bound
     sound = value if scale and not quality else None
     result = exceeds(sound, sign, limit.min, limit.max)
@@ -130,7 +136,7 @@ def _judged(
         why = "it is only a bound, which does not settle the matter"
     return {
         "": None if sign else value,
-        "_units": f"{unit} as {basis}" if unit and basis else unit,
+        "_units": units,
         "_date": day,
         "_fraction": kind.fraction,
         "_qualifier": sign,

@@ -7,7 +7,10 @@ import { MapView } from "./map.js";
 import { openElsewhere } from "./snippets.js";
 
 /** The column that says most about a derived product, if it has one of these. */
-const TELLING = ["trend_category", "any_exceedance", "status", "mean", "parameter_value"];
+const TELLING = [
+  ...["trend_category", "any_exceedance", "status", "water_type", "wqi_class"],
+  ...["match_method", "wells_per_sq_km", "mean", "parameter_value"],
+];
 
 export async function showFeatures(view) {
   const { line, body, project } = view;
