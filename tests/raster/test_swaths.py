@@ -48,8 +48,8 @@ def errors(output):
     "grid",
     [
         POLAR,
-        {"crs": "EPSG:3413", "resolution": 2500, "bounds": [-1e6, -1e6, 1e6, 1e6]},
-        {"crs": "EPSG:4326", "resolution": 0.1},
+        {"crs": "EPSG:3413", "resolution": 2500, "bounds": [-1e6, -3e5, 5e5, 3e5]},
+        {"crs": "EPSG:4326", "resolution": 0.125},
         {"crs": "EPSG:4326", "resolution": 0.1, "bounds": [150, 60, 210, 90]},
         {"crs": "ESRI:54009", "resolution": 10_000, "bounds": [-6e6, 7e6, 6e6, 9.1e6]},
     ],
@@ -77,6 +77,13 @@ def test_the_default_grid_is_in_degrees_and_holds_the_whole_swath(tmp_path):
             raster.bounds, [(lon % 360).min(), lat.min(), (lon % 360).max(), lat.max()]
         ) * [-1, -1, 1, 1]
     assert ((spare > 0) & (spare < 0.5)).all()
+
+
+def test_a_global_curvilinear_grid_is_not_cropped_by_default_bounds(tmp_path):
+    file = smooth(tmp_path / "a.nc", *np.meshgrid(np.arange(1, 360, 4.0), np.arange(-90, 91, 4.0)))
+    with rasterio.open(mosaic(file, tmp_path, grid={"crs": "ESRI:54008", "resolution": 2e5})) as cog:
+        assert cog.bounds == (-20.2e6, -10.2e6, 20.2e6, 10.2e6)
+    assert np.isfinite(read(mosaic(file, tmp_path, grid={"resolution": 1}))).all()
 
 
 def test_consecutive_granules_meet(tmp_path):

@@ -91,7 +91,7 @@ def scene_bounds(scene: Scene, crs: str) -> Bounds:
 def _outermost(scene: Scene, crs: str, is_own: bool) -> Points:
     """Return points of a scene, in `crs`, among which are those that bound it."""
     if isinstance(scene.placement, Swath):
-        return _on_map(*_with_seam(*scene.placement.cells(keep=False).spread_over()), crs)
+        return _on_map(*scene.placement.cells(keep=False).spread_over(), crs)
     share = np.linspace(0, 1, 65)
     zeros, ones = np.zeros_like(share), np.ones_like(share)
     cols = np.array([share, share, zeros, ones, share]) * scene.width
@@ -103,16 +103,6 @@ def _outermost(scene: Scene, crs: str, is_own: bool) -> Points:
     return (x, y) if is_untorn else _all_over(scene, crs)
 
 
-def _with_seam(lon: Array, lat: Array) -> Points:
-    """Add points on both sides of the antimeridian, where the given ones cross it."""
-    lon = near_longitude(lon, 0)
-    if (lon > 179).any() and (lon < -179).any():
-        seam = lat[np.abs(lon) > 179]
-        lon = np.concatenate([lon, np.full(len(seam), 180 - 1e-9), np.full(len(seam), 1e-9 - 180)])
-        lat = np.concatenate([lat, seam, seam])
-    return lon, lat
-
-
 def _on_map(lon: Array, lat: Array, crs: str) -> Points:
     x, y = transformer(LONLAT, crs)(lon, lat)
     return x[~np.isnan(x)], y[~np.isnan(x)]
@@ -122,7 +112,11 @@ def _all_over(scene: Scene, crs: str) -> Points:
     """Sample a whole scene densely: at a seam, a pole or a limb its outline does not bound it."""
     lon, lat = (each.ravel() for each in project(scene, LONLAT, *lattice(scene.window, 257)))
     is_off_earth = np.isnan(lon).any()
-    lon, lat = _with_seam(lon, lat)
+    lon = near_longitude(lon, 0)
+    if (lon > 179).any() and (lon < -179).any():
+        seam = lat[np.abs(lon) > 179]
+        lon = np.concatenate([lon, np.full(len(seam), 180 - 1e-9), np.full(len(seam), 1e-9 - 180)])
+        lat = np.concatenate([lat, seam, seam])
     if is_off_earth:  # At a limb, a small step in the scene is a long one on the ground.
         around, up = np.meshgrid(np.arange(-179.75, 180, 0.5), np.arange(-89.75, 90, 0.5))
         cols, rows = scene.placement.to_pixel(*transformer(LONLAT, scene.placement.crs)(around, up))

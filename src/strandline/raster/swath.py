@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from strandline.raster.scene import Scene
     from strandline.raster.warp import Warp
 
-MAX_SWATH_PIXELS = 1 << 27
+MAX_SWATH_PIXELS = 1 << 26
 """A swath's positions are held whole while it is painted."""
 
 
@@ -216,21 +216,24 @@ class Cells:
 
     def spread_over(self) -> Points:
         """Return longitudes and latitudes all over the swath, with its rim and any pole in it."""
-        from strandline.raster.kernels.swaths import BLOCK, RIM
+        from strandline.raster.kernels.swaths import RIM
 
         whole = self.whole[1:-1, 1:-1]
         # Between scans that overlap, one line of cells is missing. That is no edge.
         closed = self.whole.copy()
         closed[1:-1] |= self.whole[:-2] & self.whole[2:]
         inner = closed[:-2, 1:-1] & closed[2:, 1:-1] & closed[1:-1, :-2] & closed[1:-1, 2:]
-        inner[::BLOCK, ::BLOCK] = False
+        stride = max(1, int(whole.size**0.5) // 128)
+        inner[::stride, ::stride] = False
         top, left = np.divmod(np.flatnonzero(whole & ~inner), whole.shape[1])
         ends = 0.5 - RIM, 1.5 + RIM
         corners = [self.at(left + u, top + v, top, left) for u in ends for v in ends]
         lon, lat = degrees_of(np.concatenate(corners, axis=1))
-        is_held = np.isfinite(self.find(np.array([[0.0, 0.0], [0.0, 0.0], [-1.0, 1.0]]))[0])
-        for pole in np.array([-90.0, 90.0])[is_held]:
-            lon, lat = np.append(lon, np.arange(-180, 180)), np.append(lat, np.full(360, pole))
+        # Most maps are cut along the antimeridian, and what lies on it bounds them on both sides.
+        seam = np.linspace(-90, 90, 3601)
+        seam = seam[np.isfinite(self.find(unit_vectors(np.full_like(seam, 180), seam))[0])]
+        for side in (1e-9 - 180, 180 - 1e-9):
+            lon, lat = np.append(lon, np.full_like(seam, side)), np.append(lat, seam)
         return lon, lat
 
 
