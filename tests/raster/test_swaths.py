@@ -1,6 +1,7 @@
 """Swaths and curvilinear grids, against a known field and SciPy's search for neighbours."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import h5py
 import netCDF4
@@ -12,7 +13,12 @@ from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree
 
 from strandline import StrandlineError
+from strandline.mosaics.assembly import Fetcher, assemble
+from strandline.mosaics.builder import MosaicBuilder
+from strandline.mosaics.recipe import Recipe
 from strandline.raster.readers.netcdf import NetCdf
+from strandline.sources.granule import Asset, Granule
+from strandline.store.folder import Folder
 from tests.raster.test_netcdf import centres, unpacked, write
 from tests.support.rasters import mosaic, read
 from tests.support.shared import RASTER, needs_shared
@@ -81,7 +87,9 @@ def test_the_default_grid_is_in_degrees_and_holds_the_whole_swath(tmp_path):
 
 def test_a_global_curvilinear_grid_is_not_cropped_by_default_bounds(tmp_path):
     file = smooth(tmp_path / "a.nc", *np.meshgrid(np.arange(1, 360, 4.0), np.arange(-90, 91, 4.0)))
-    with rasterio.open(mosaic(file, tmp_path, grid={"crs": "ESRI:54008", "resolution": 2e5})) as cog:
+    with rasterio.open(
+        mosaic(file, tmp_path, grid={"crs": "ESRI:54008", "resolution": 2e5})
+    ) as cog:
         assert cog.bounds == (-20.2e6, -10.2e6, 20.2e6, 10.2e6)
     assert np.isfinite(read(mosaic(file, tmp_path, grid={"resolution": 1}))).all()
 
@@ -204,6 +212,48 @@ def test_a_pass_is_dated_by_its_start_and_an_analysis_by_its_middle(tmp_path):
     assert times("20240301T235800Z", "20240302T000300Z") == [late]
     assert times("2024-03-01T21:00:00Z", "2024-03-02T21:00:00Z")[0].day == 2
     assert times("1990-01-01", "2024-03-02") == times() == []
+
+
+def test_a_day_is_made_of_the_passes_that_start_on_it(workspace):
+    lon, lat = scan(30, 20, 20, 0, 20, 1, 15)
+    # The names sort against the times, and the last pass runs past midnight.
+    for name, minute in (("a", 1439), ("b", 600), ("c", 1500)):
+        times = minute + np.arange(30.0), {"units": "minutes since 2024-01-01"}
+        write_swath(workspace.folder / f"scenes/{name}.nc", lon, lat, v=0 * lon + minute, t=times)
+    workspace.declare(read={"type": "netcdf"})
+    workspace.run()
+    cogs = sorted(workspace.folder.rglob("*_COG.tif"))
+    assert {cog.parent.name: np.nanmean(read(cog)) for cog in cogs} == {"01": 1439, "02": 1500}
+    assert workspace.steps() == []
+
+
+@pytest.mark.parametrize("crs", [None, "EPSG:3413"])
+def test_downloaded_swaths_need_no_bounds(tmp_path, crs):
+    """Their extent is not known beforehand, so they are painted on an open-ended grid."""
+    files = [smooth(tmp_path / f"{n}.nc", *scan(30, 20, 50, n, 20, 1, 15)) for n in (0, 30)]
+    settings = {"read": {"type": "netcdf"}, "grid": {"crs": crs}}
+    now = datetime.now(UTC)
+    granules = [Granule(f.name, f.name, now, now, (Asset(f.name, str(f)),)) for f in files]
+    builder = MosaicBuilder(Recipe.model_validate(settings), granules)
+    assemble([builder], Fetcher(lambda asset, _: Path(asset.href), False), tmp_path, 2, print)
+    engine, metadata = builder.outcome()
+    Folder(tmp_path).write("open.tif", engine.cog(metadata))
+    expected = read(mosaic(files, tmp_path, **settings))
+    np.testing.assert_allclose(read(tmp_path / "open.tif"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("resolution", [5000, 60_000])
+def test_masked_pixels_do_not_bleed(tmp_path, resolution):
+    lon, lat = OVER_THE_POLE
+    cloud = field(lon, lat, 1500) > 1
+    values, flags = np.where(cloud, 1000, 1).astype("float32"), (cloud * 4 + 1).astype("int16")
+    file = write_swath(tmp_path / "a.nc", lon, lat, v=values, flags=flags)
+    reader = {"variable": "v", "mask": {"flags": {"bits": [2]}}}
+    output = mosaic(file, tmp_path, read=reader, grid=POLAR | {"resolution": resolution})
+    found, truth = read(output)[0], field(*lonlat_of(output), 1500)
+    assert found[np.isfinite(found)] == pytest.approx(1)
+    assert np.isnan(found[truth > 1.4]).all()
+    assert np.isfinite(found[(truth < 0.8) & (nearest(output, lon, lat)[0] < 4)]).all()
 
 
 @needs_shared

@@ -231,7 +231,9 @@ class Cells:
         lon, lat = degrees_of(np.concatenate(corners, axis=1))
         # Most maps are cut along the antimeridian, and what lies on it bounds them on both sides.
         seam = np.linspace(-90, 90, 3601)
-        seam = seam[np.isfinite(self.find(unit_vectors(np.full_like(seam, 180), seam))[0])]
+        # Not at a pole itself, where a row of nodes may coincide.
+        tried = unit_vectors(np.full_like(seam, 180), seam.clip(-89.999, 89.999))
+        seam = seam[np.isfinite(self.find(tried)[0])]
         for side in (1e-9 - 180, 180 - 1e-9):
             lon, lat = np.append(lon, np.full_like(seam, side)), np.append(lat, seam)
         return lon, lat
