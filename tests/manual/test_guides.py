@@ -15,6 +15,7 @@ from tests.manual.pages import DOCS, PAGES, blocks, name_of
 from tests.raster import test_netcdf
 from tests.standins import cmr
 from tests.support.rasters import flat, read, write_tif
+from tests.support.swaths import field, scan, write_swath
 
 TOWERS = "site,state,county,longitude,latitude\nA,NM,Taos,-105.57,36.41\nB,NM,Luna,-107.76,32.27\n"
 
@@ -60,6 +61,18 @@ class Inputs:
         }
         rows = "".join(f'{name},"SRID=3413;{shapely.box(*box)}"\n' for name, box in boxes.items())
         (self.folder / "sectors.csv").write_text(f"sector,wkt\n{rows}")
+
+    def swaths(self):
+        for orbit in (0, 1):
+            lon, lat = scan(10, 136, 79, -25 * orbit, nadir_km=10)
+            waves = field(lon, lat, 3000).astype("float32")
+            write_swath(
+                self.folder / f"l2p/20240301{orbit:02}0000-L2P.nc",
+                lon,
+                lat,
+                sea_surface_temperature=(waves + 275, {"units": "K"}),
+                quality_level=np.where(waves < 2, 5, 1).astype("int8"),
+            )
 
     def files(self):
         for day in ("01", "02"):

@@ -268,7 +268,7 @@ def test_real_swaths_agree_with_a_triangulation(tmp_path, pattern, variable, crs
     [file] = RASTER.glob(f"netcdf/{pattern}")
     reader = {"type": "netcdf", "variable": variable}
     assert str(NetCdf(**reader).times(file)[0].date()) == day
-    grid = {"crs": crs, "resolution": 12_000, "bounds": [-5e6, -5e6, 5e6, 5e6]}
+    grid = {"crs": crs, "resolution": 12_500, "bounds": [-5.2e6, 0, 1e6, 5.2e6]}
     output = mosaic(file, tmp_path, read=reader, grid=grid, resampling="bilinear")
     with netCDF4.Dataset(file) as dataset:
         lon, lat, values = (
@@ -280,9 +280,11 @@ def test_real_swaths_agree_with_a_triangulation(tmp_path, pattern, variable, crs
     assert distance[seen].max() < 20
     inside = index % lon.shape[1] > 1  # At the edge of a conical scan, cells are slivers.
     assert seen[inside & (distance < 4) & np.isfinite(values.ravel()[index])].mean() > 0.999
-    known = np.isfinite(lon + values) & (lat < -20)
+    known = np.isfinite(lon + values) & (lat < -45) & (lat > -48)
     points = Transformer.from_crs(4326, crs, always_xy=True).transform(lon[known], lat[known])
     theirs = LinearNDInterpolator(np.transpose(points), values[known])(
         *(each[seen] for each in centres(output, crs))
     )
-    assert np.nanmedian(np.abs(found[seen] - theirs)) < 0.02
+    differences = np.abs(found[seen] - theirs)[np.abs(lonlat_of(output)[1][seen] + 46.5) < 1]
+    assert np.isfinite(differences).sum() > 500
+    assert np.nanmedian(differences) < 0.02

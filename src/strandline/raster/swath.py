@@ -69,7 +69,9 @@ class Chart:
     @property
     def matrix(self) -> Array:
         """The affine map from a vector to its place on the chart, and to its height."""
-        return np.column_stack([self.axes, [*-self.middle, 0]]) / np.array([[*self.half, 1]]).T
+        matrix = np.column_stack([self.axes, [*-self.middle, 0]])
+        matrix[:2] /= self.half[:, None]
+        return matrix
 
     def vectors(self, places: Array) -> Array:
         """Return the points of the sphere at places on the chart; NaN past its horizon."""

@@ -47,7 +47,8 @@ def _dot(one: Vector, other: Vector) -> float:
 
 @step
 def _is_like(own: Vector, other: Vector) -> bool:
-    return (_dot(own, other) >= 0) & (_dot(own, own) <= np.float32(_JUMP**2) * _dot(other, other))
+    is_short = bool(_dot(own, own) <= np.float32(_JUMP**2) * _dot(other, other))
+    return (_dot(own, other) >= 0) & is_short
 
 
 @step

@@ -17,7 +17,12 @@ from strandline.raster.readers.netcdf import NetCdf
 from strandline.raster.readers.netcdf.files import opened, text
 from strandline.raster.readers.netcdf.packing import packing_of
 from strandline.raster.readers.netcdf.times import decode, is_time
-from strandline.raster.readers.netcdf.variables import GridVariable, path_of, variables_near
+from strandline.raster.readers.netcdf.variables import (
+    GridVariable,
+    is_numeric,
+    path_of,
+    variables_near,
+)
 from strandline.raster.swath import Swath
 
 _PASS, _DAY = timedelta(hours=12), timedelta(hours=25)
@@ -79,7 +84,7 @@ def _pixel_times(grid: GridVariable) -> list[datetime]:
     """The first and last of the times of a swath's scans or pixels."""
     own = {grid.data.dimensions[at] for at in (grid.y_at, grid.x_at)}
     for each in variables_near(grid.data):
-        if each.ndim and set(each.dimensions) <= own and each.dtype is not str and is_time(each):
+        if each.ndim and set(each.dimensions) <= own and is_numeric(each) and is_time(each):
             with suppress(GranuleError):
                 numbers = _Stored(each).unpacked(np.dtype(float))
                 if len(numbers := numbers[np.isfinite(numbers)]):

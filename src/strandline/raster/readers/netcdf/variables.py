@@ -95,14 +95,14 @@ def variables_along(variable: Any, position: int, others: Sequence[Any]) -> list
     return sorted(found, key=lambda each: each.name != dimension.name)
 
 
-def _is_numeric(variable: Any) -> bool:
+def is_numeric(variable: Any) -> bool:
     return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "iuf"
 
 
 def _gridded(variable: Any) -> GridVariable | None:
-    if variable.ndim < 2 or not _is_numeric(variable):
+    if variable.ndim < 2 or not is_numeric(variable):
         return None
-    near = [each for each in variables_near(variable) if _is_numeric(each)]
+    near = [each for each in variables_near(variable) if is_numeric(each)]
     others, swath = [each for each in near if each.ndim == 1], _on_swath(variable, near)
     axes = [
         (at, each)
