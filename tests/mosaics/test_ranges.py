@@ -9,7 +9,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from pyproj import Transformer
-from shapely import Polygon, box
+from shapely import Polygon, box, to_geojson
 
 import strandline
 from strandline.raster.coverage import misses
@@ -249,11 +249,32 @@ def test_a_catalogues_packing_holds_and_a_distant_granule_costs_no_request(
         assert (raster.scales, raster.offsets) == ((0.5,), (1,))
 
 
-def test_a_day_whose_granules_all_miss_the_grid_is_done_with_no_request(workspace, serve, cogs):
+@pytest.mark.parametrize("grid", [window(), window() | {"resolution": None}])
+def test_a_day_whose_granules_all_miss_the_grid_is_done_with_no_request(
+    workspace, serve, cogs, grid
+):
     stac = serve(Stac())
     stac.add("far", {"data": stac.asset("far.tif", cogs[0])}, start=f"{DAY}T10:00:00Z", box=BOX)
-    assert "nothing published" in run_stac(workspace, stac).outcomes[0].message
+    assert "nothing published" in run_stac(workspace, stac, grid).outcomes[0].message
     assert (stac.storage.log, workspace.steps()) == ([], [])
+
+
+def test_a_composite_of_an_area_is_that_of_its_downloads(workspace, serve, cogs):
+    stac, days = serve(Stac()), {"from": DAY, "to": DAY}
+    assets = {key: stac.asset(f"{key}.tif", cogs[n]) for n, key in enumerate(("red", "nir"))}
+    stac.add("a", assets, start=f"{DAY}T10:00:00Z", box=FOOTPRINT)
+    (workspace.folder / "field.geojson").write_text(to_geojson(box(15.15, 54.02, 15.18, 54.04)))
+    reader = {"type": "geotiff", "inputs": {"red": "red/*", "nir": "nir/*"}}
+    product = {"type": "mosaic", "source": stac.source(), "area": "field.geojson", "days": days}
+    workspace.write(
+        products={"daily": product | {"read": reader | {"compute": {"d": "nir - red"}}}}
+    )
+    assert workspace.run().ok and share_sent(stac.storage, cogs[0]) < 0.15
+    by_range = read(workspace.path(DAY))
+    stac.storage.answer = lambda call: file_reply(call, stac.files[call.path], ranges=False)
+    assert workspace.run(force=True).ok and stac.storage.log[-1].status == 200
+    assert np.isfinite(by_range).any()
+    np.testing.assert_array_equal(by_range, read(workspace.path(DAY)))
 
 
 def test_a_file_that_is_needed_whole_is_held_against_its_checksum(workspace, serve, cogs):

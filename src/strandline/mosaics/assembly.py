@@ -8,13 +8,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
 from strandline.errors import NO_ROOM, GranuleError, SourceError, StoreError, UnavailableError
 from strandline.mosaics.builder import MosaicBuilder
 from strandline.mosaics.default_grid import StartOver
-from strandline.mosaics.granule_files import Fetcher, GranuleFiles
+from strandline.mosaics.granule_files import Fetcher, GranuleFiles, ground_of
 from strandline.raster.coverage import misses
 from strandline.raster.scene import Scene
 from strandline.raster.tile_cache import TileCache
@@ -81,7 +82,7 @@ class _Pass:
         cache = TileCache(scratch)
         for number, builder in enumerate(builders):
             builder.begin(pool, cache, scratch / f"mosaic-{number}", newest_first)
-            if grid := builder.recipe.grid.fixed():
+            if not fetcher.is_local and (grid := ground_of(builder.recipe)):
                 for granule in builder.granules.values():
                     if granule.footprint and misses(granule.footprint, grid):
                         builder.pass_over(granule.id)
@@ -143,6 +144,9 @@ class _Pass:
                 if not queue:
                     return
                 granule, folder, scenes = queue.popleft()
+                if not self._fetcher.is_local and any(b.wants(granule.id) for b in self._builders):
+                    # Numba loads while the first requests are under way, and not after them.
+                    import_module("strandline.raster.kernels.points")
                 yield granule, folder, scenes.result()
         finally:
             stagers.shutdown(cancel_futures=True)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from strandline.errors import StrandlineError
+from strandline.mosaics.area import search_box
 from strandline.mosaics.default_grid import GridResolver
 from strandline.mosaics.recipe import Recipe
 from strandline.net.limits import concurrently
 from strandline.net.sparse import SMALL_BYTES, BrokenRangesError
-from strandline.raster.crs import is_geographic
-from strandline.raster.grid import Grid
+from strandline.raster.clip import Clip
+from strandline.raster.crs import LONLAT, is_geographic
+from strandline.raster.engine import windows_to_read
+from strandline.raster.grid import Bounds, Grid
 from strandline.raster.readers.gdal import GdalScene
 from strandline.raster.scene import Scene
-from strandline.raster.warp import Warp
 from strandline.sources.granule import Asset
 from strandline.sources.remote_tiff import RemoteTiff
 
@@ -69,7 +70,8 @@ class GranuleFiles:
                 return scene
             if recipe.grid.resolution and recipe.resampling in ("auto", "average", "bilinear"):
                 scene = recipe.reader.coarsened(scene, grid, recipe.resampling != "auto")
-            if not (failed := self._fetch_tiles(scene, grid, assets)):
+            clip = Clip(recipe.area.shape_in(grid.crs), grid) if recipe.area else None
+            if not (failed := self._fetch_tiles(scene, grid, clip, assets)):
                 return scene
             whole |= failed
 
@@ -92,23 +94,24 @@ class GranuleFiles:
         is_by_range = any(asset.href not in whole for asset, _ in jobs)
         concurrently(get, jobs, _FILES_AT_ONCE if is_by_range else 1)
 
-    def _fetch_tiles(self, scene: Scene, grid: Grid, assets: Sequence[Asset]) -> set[str]:
+    def _fetch_tiles(
+        self, scene: Scene, grid: Grid, clip: Clip | None, assets: Sequence[Asset]
+    ) -> set[str]:
         """Fetch the tiles under a grid. Return the assets that must be downloaded whole instead."""
         by_copy = {self._files[asset.href]: asset for asset in assets}
+        # Not on the threads below: each new thread would have to open PROJ's database again.
         parts = [
-            (part, by_copy[part.remote])
+            (part, by_copy[part.remote], part.blocks(windows_to_read(part, grid, clip)))
             for part in scene.parts
             if isinstance(part, GdalScene) and part.remote
         ]
-        failed = concurrently(partial(_fetch_part, grid), parts, _FILES_AT_ONCE)
-        return {href for href in failed if href}
+        return set(filter(None, concurrently(_fetch_part, parts, _FILES_AT_ONCE)))
 
 
-def _fetch_part(grid: Grid, job: tuple[GdalScene, Asset]) -> str | None:
-    """Fetch one file's tiles under a grid, or return its address if it must come whole."""
-    scene, asset = job
+def _fetch_part(job: tuple[GdalScene, Asset, set[range]]) -> str | None:
+    """Fetch some blocks of a file, or return its address if it must come whole."""
+    scene, asset, blocks = job
     assert scene.remote
-    blocks = scene.blocks(Warp(scene, grid).sources())
     # Only a whole file can be held against its checksum.
     if asset.checksum and not scene.depth:
         everything = scene.remote.images[0].sizes
@@ -119,6 +122,20 @@ def _fetch_part(grid: Grid, job: tuple[GdalScene, Asset]) -> str | None:
     except BrokenRangesError:
         return asset.href
     return None
+
+
+def ground_of(recipe: Recipe) -> Grid | None:
+    """A grid over all that a mosaic can cover, if that is known before any granule is read."""
+    if fixed := recipe.grid.fixed():
+        return fixed
+    crs, bounds = recipe.grid.crs, recipe.grid.extent()
+    if recipe.area and not bounds:
+        west, south, east, north = search_box(recipe.area)
+        crs, bounds = LONLAT, Bounds(west, south, east + 360 * (east < west), north)
+    if not (crs and bounds):
+        return None
+    cell = max(bounds.east - bounds.west, bounds.north - bounds.south) / 100
+    return Grid.covering(crs, bounds, (cell, cell))
 
 
 def _likely_grid(recipe: Recipe, scene: Scene) -> Grid | None:

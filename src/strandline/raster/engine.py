@@ -144,7 +144,7 @@ class Engine:
                     self._failure, self.failed_mark = error, mark
 
         jobs: dict[Position, list[Future[None]]] = {}
-        for span, batch in _batches(patches, 2 * BATCH_VALUES // (1 + len(scene.layout.bands))):
+        for span, batch in _batches(patches, _budget(scene)):
             self.raise_failure()
             weight = span.area * len(scene.layout.bands)
             self._workers.read_ahead.take(weight)
@@ -200,6 +200,19 @@ class Engine:
     def provenance_cog(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
         """Return the parts of the COG that holds each pixel's granule number."""
         return self._pyramids[1].parts(metadata)
+
+
+def windows_to_read(scene: Scene, grid: Grid, clip: Clip | None) -> list[Window]:
+    """The windows that painting a scene on an empty grid reads. They may wrap past its edges."""
+    warp = scene.placement.warp(scene, grid)
+    tiles = [tile for tile in warp.tiles() if not clip or clip.reaches(tile)]
+    # By area, a patch takes the wider margin.
+    return [span for span, _ in _batches(warp.patches(tiles, by_area=True), _budget(scene))]
+
+
+def _budget(scene: Scene) -> int:
+    """The most pixels of a scene in one read."""
+    return 2 * BATCH_VALUES // (1 + len(scene.layout.bands))
 
 
 def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Sequence[Patch]]]:

@@ -93,10 +93,6 @@ class Warp:
         """How many of the scene's columns and rows one target pixel spans."""
         return self._spread
 
-    def sources(self) -> list[Window]:
-        """The windows of the scene that painting will read. They may wrap past its edges."""
-        return [patch.source for patch in self.patches(self.tiles(), self.is_coarser)]
-
     @property
     def is_coarser(self) -> bool:
         """Whether a target pixel covers several of the scene's."""

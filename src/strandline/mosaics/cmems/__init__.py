@@ -57,7 +57,8 @@ class Cmems(RemoteSource):
     )
     url: ServiceUrl = Field(CONFIG_URL, description="The service's list of its catalogues.")
 
-    _opened: tuple[float, Any] | None = None
+    _opened: tuple[str, float, Any] = ("", 0.0, None)
+    """The last look: for which settings, when, and its Subset. A narrowed copy inherits it."""
 
     def choice(self) -> dict[str, Any]:
         keys = {"dataset", "variables", "depth"}
@@ -109,13 +110,15 @@ class Cmems(RemoteSource):
         from strandline.sources.zarr import ZarrStore
 
         try:
-            if not self._opened or monotonic() - self._opened[0] > _FRESH_S:
+            identity, when, subset = self._opened
+            if identity != self.identity() or monotonic() - when > _FRESH_S:
                 session = self._download_session()
                 found = find_version(session, self.url, self.dataset, self.version)
                 params = {"x-cop-user": self.user} if self.user else {}
                 store = ZarrStore(session, found.store_url, params)
-                self._opened = monotonic(), Subset(self, store, found)
-            yield self._opened[1]
+                subset = Subset(self, store, found)
+                self._opened = self.identity(), monotonic(), subset
+            yield subset
         except GranuleError as error:
             raise SourceError(f"{self.dataset}: {error}") from error
         except SURPRISES as error:

@@ -161,6 +161,8 @@ class GdalScene(Scene):
         scene.depth = max(fitting)[1]
         with self._opened(scene.depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
             scene.height, scene.width = dataset.shape
+            if self._is_masked and dataset.mask_flag_enums[0] != [MaskFlags.per_dataset]:
+                return self
         across, down = self.width / scene.width, self.height / scene.height
         a, b, c, d, e, f = self.placement.transform
         transform = a * across, b * down, c, d * across, e * down, f

@@ -149,7 +149,7 @@ def known_band(name: str, path: Path, dtype: str) -> KnownBand | None:
         return None
     stem = re.sub(_APPEEARS_ENDING, "", stem)
     for pattern, known in _BANDS.items():
-        if re.search(rf"(?:^|/){pattern}$", stem, re.IGNORECASE) and dtype in known.dtypes.split():
+        if dtype in known.dtypes.split() and re.search(rf"(?:^|/){pattern}$", stem, re.IGNORECASE):
             return _with_mtl(known, path) if known.band.kind == "measure" else known
     return None
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +19,9 @@ from strandline.sources.catalogues.stac_links import StacAsset
 from strandline.sources.remote_tiff import LISTED_NODATA_TAG
 
 _SENTINEL2_BAND = re.compile(r"[/_]B(?:0[1-9]|1[0-2]|8A)(?:_\d\dm)?\.tiff?$", re.IGNORECASE)
+
+# `_opened` asks for no georeferencing; and `catch_warnings` is not safe on threads.
+warnings.filterwarnings("ignore", "Dataset has no geotransform")
 
 
 class ListedBand(NamedTuple):
@@ -93,7 +99,7 @@ def tag_copy(path: Path, asset: DescribedAsset) -> None:
     if asset.is_offset_doubtful:
         _warn_of_offset()
     try:
-        with rasterio.open(path, driver="GTiff") as raster:
+        with _opened(path, "r") as raster:
             bands = asset.bands * raster.count if len(asset.bands) == 1 else asset.bands
             fields = _fields_to_set(raster, bands, asset.is_offset_applied)
             tags = {
@@ -109,7 +115,7 @@ def tag_copy(path: Path, asset: DescribedAsset) -> None:
     if not (fields or tags):
         return
     try:
-        with rasterio.open(path, "r+", driver="GTiff", IGNORE_COG_LAYOUT_BREAK="YES") as raster:
+        with _opened(path, "r+", IGNORE_COG_LAYOUT_BREAK="YES") as raster:
             for name, value in fields.items():
                 setattr(raster, name, value)
             if "nodata" in fields:
@@ -121,6 +127,18 @@ def tag_copy(path: Path, asset: DescribedAsset) -> None:
             f"{asset.name}: the catalogue's scale, offset or nodata do not fit the file ({error}). "
             "Set band_metadata: false to read it without them."
         ) from error
+
+
+@contextmanager
+def _opened(path: Path, mode: str, **options: str) -> Iterator[Any]:
+    """Open a GeoTIFF without looking its CRS up, which takes each new thread longer than a tile."""
+    import rasterio
+
+    with (
+        rasterio.Env(GDAL_GEOREF_SOURCES="NONE", GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
+        rasterio.open(path, mode, driver="GTiff", **options) as raster,
+    ):
+        yield raster
 
 
 @cache
