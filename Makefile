@@ -8,7 +8,7 @@ demo: .venv/demo.stamp
 	$(BIN)/strandline demo
 
 test: .venv/test.stamp
-	$(BIN)/pytest --numprocesses auto --dist loadfile
+	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 # Airflow pins many libraries, so it gets an environment of its own.
 AIRFLOW_ENV ?= .venv/airflow

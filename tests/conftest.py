@@ -1,7 +1,9 @@
+import gc
 import os
 import signal
 
 import pytest
+import rasterio.session
 from hypothesis import settings
 
 from strandline.errors import masking
@@ -32,6 +34,16 @@ os.environ |= {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+# GDAL reads those itself, and rasterio would set up an AWS session for each file that a test opens.
+rasterio.session.Session.from_environ = rasterio.session.DummySession
+
+SLOWEST = ("system", "remote", "web", "manual", "cubes")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the folders with long tests first, so that no worker is left to end alone."""
+    items.sort(key=lambda item: not item.nodeid.startswith(tuple(f"tests/{f}/" for f in SLOWEST)))
+    gc.freeze()  # Otherwise each full collection walks every test and library.
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ from strandline.store.database import open_database
 INSTALL = "no PostgreSQL with PostGIS. Install it with: apt-get install postgresql-15-postgis-3"
 # The tests kill clients, never the server.
 QUICK = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
+# Otherwise each connection loads PostGIS again.
+QUICK["shared_preload_libraries"] = "postgis-3"
 
 
 def server_programs():

@@ -11,6 +11,7 @@ from shapely import Polygon
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry as Geometry
 
+from strandline.formats.gdal_env import gdal_env
 from strandline.raster.crs import LONLAT, Array, Points, is_geographic, transformer
 from strandline.raster.grid import Bounds, Grid
 from strandline.raster.scene import has_data
@@ -48,8 +49,9 @@ def in_lonlat(polygon: Polygon, crs: str) -> Geometry:
 
 def _trace(cells: Grid, valid: Array, limit: Geometry) -> Geometry:
     transform = rasterio.Affine(*cells.transform)
-    traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)
-    shapes = [shape["coordinates"] for shape, _ in traced]
+    with gdal_env():
+        traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)
+        shapes = [shape["coordinates"] for shape, _ in traced]
     area = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in shapes])
     # Growing first closes pinholes, and keeps the smoothed line outside the data.
     margin = cells.cell_width

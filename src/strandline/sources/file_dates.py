@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from strandline.errors import GranuleError
+from strandline.formats.gdal_env import gdal_env
 from strandline.formats.iso_times import parse_utc
 from strandline.formats.path_dates import Span
 from strandline.formats.tabular.archives import MAX_XML_BYTES, is_plain
@@ -90,7 +91,7 @@ def tagged_time(store: Store, entry: Entry) -> Span | None:
         return store.open(entry.key, entry.size)
 
     # Left to itself, GDAL lists the whole folder for every file that it opens.
-    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"), warnings.catch_warnings():
+    with gdal_env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         try:
             with rasterio.open(path, opener=through_store if remote else None) as raster:

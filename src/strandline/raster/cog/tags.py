@@ -11,6 +11,7 @@ import numpy as np
 
 from strandline.errors import ProjectError
 from strandline.formats.band_kinds import as_tags
+from strandline.formats.gdal_env import gdal_env
 from strandline.raster.crs import Array, describe
 from strandline.raster.grid import Grid
 from strandline.raster.scene import Layout
@@ -63,7 +64,7 @@ def _one_pixel(grid: Grid, layout: Layout) -> bytes:
 
     bands = layout.bands
     is_rgb = [band.colour for band in bands[:3]] == ["red", "green", "blue"]
-    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+    with gdal_env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
         with memory.open(
             driver="GTiff",
             width=1,

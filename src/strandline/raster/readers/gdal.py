@@ -19,6 +19,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from strandline.errors import GranuleError
 from strandline.formats.band_kinds import KIND_TAG, Kind, are_classes, labels_from_cf, numbers_in
+from strandline.formats.gdal_env import gdal_env
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
@@ -53,7 +54,7 @@ def opened(
     try:
         with (
             # Listing the folder for sidecars at every open would take quadratic time.
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", **options),
+            gdal_env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", **options),
             rasterio.open(path, driver=driver, opener=opener, **overview) as dataset,
         ):
             yield dataset

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from strandline.errors import SourceError
 from strandline.formats.band_kinds import Label, as_tags, kind_of, label
+from strandline.formats.gdal_env import gdal_env
 from strandline.sources.catalogues.base import Record
 from strandline.sources.catalogues.stac_links import StacAsset
 from strandline.sources.remote_tiff import LISTED_NODATA_TAG
@@ -135,7 +136,7 @@ def _opened(path: Path, mode: str, **options: str) -> Iterator[Any]:
     import rasterio
 
     with (
-        rasterio.Env(GDAL_GEOREF_SOURCES="NONE", GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
+        gdal_env(GDAL_GEOREF_SOURCES="NONE", GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
         rasterio.open(path, mode, driver="GTiff", **options) as raster,
     ):
         yield raster

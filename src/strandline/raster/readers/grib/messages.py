@@ -14,6 +14,7 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from strandline.errors import GranuleError
+from strandline.formats.gdal_env import gdal_env
 from strandline.raster.readers.base import content_line
 from strandline.settings import suggest
 
@@ -58,7 +59,7 @@ def opened(path: Path) -> Iterator[Any]:
     """Open a GRIB file through GDAL, with no index or sidecar, and with kelvin left as kelvin."""
     try:
         with (
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GRIB_NORMALIZE_UNITS="NO"),
+            gdal_env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GRIB_NORMALIZE_UNITS="NO"),
             rasterio.open(path, driver="GRIB", USE_IDX="NO") as dataset,
         ):
             yield dataset

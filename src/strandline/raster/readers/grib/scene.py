@@ -15,6 +15,7 @@ import rasterio
 
 from strandline.errors import GranuleError
 from strandline.formats.band_kinds import label
+from strandline.formats.gdal_env import gdal_env
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import Regular
@@ -129,6 +130,10 @@ class GribScene(Scene):
             copy = bytearray(file.read(len(field.message)))
         scale_at = field.packing_at - field.message.start + 17
         copy[scale_at : scale_at + 2] = (20).to_bytes(2)
-        with rasterio.MemoryFile(bytes(copy)) as memory, memory.open(driver="GRIB") as dataset:
+        with (
+            gdal_env(),
+            rasterio.MemoryFile(bytes(copy)) as memory,
+            memory.open(driver="GRIB") as dataset,
+        ):
             gaps: Array = dataset.read(number - field.first_in_message + 1) == nodata
         return gaps
