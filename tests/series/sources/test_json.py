@@ -104,7 +104,11 @@ def test_paging(service, way, paging, requests):
         ("rel", {}, r"paging' is not declared.*links.next"),
         ("Link", {}, r"paging' is not declared.*header link"),
         ("link", {"paging": LINK | {"next": "links.nxt"}}, r"paging' finds no next.*links.next"),
-        ("header", {"paging": {"by": "header", "next": "N", "parameter": "S"}}, "header x-next"),
+        (
+            "header",
+            {"paging": {"by": "header", "next": "N", "parameter": "S"}},
+            "paging.*header x-next",
+        ),
         ("count", {"paging": {"by": "page", "parameter": "p"}}, r"parameter' is 'p'.*repeats"),
         ("count", {"paging": LINK | {"total": "count"}}, r"total' gives 5 records.*after 2"),
         ("link", {"paging": LINK | {"total": "cnt"}}, r"total' is 'cnt'.*mean 'count'"),
@@ -112,8 +116,28 @@ def test_paging(service, way, paging, requests):
 )
 def test_a_wrong_declaration_names_its_key_and_shows_what_was_found(service, way, route, message):
     service.paging = way
-    with pytest.raises(SourceError, match=rf"'reading_routes\.\S*{message}|Found.*{message}"):
+    with pytest.raises(SourceError, match=rf"'reading_routes\.\S*{message}"):
         fetched(service.source(route))
+
+
+def test_a_wrong_path_of_a_site_is_refused(service):
+    keys = service.source()
+    for path, message in (
+        ("id", r'no number. Found: \["a/1"\]'),
+        ("xy.2", r"Found: \[-106.5, 35\]"),
+    ):
+        keys["site_routes"]["fields"]["latitude"] = path
+        with pytest.raises(SourceError, match=rf"'site_routes.fields.latitude' is.*{message}"):
+            fetched(keys)
+
+
+def test_readings_survive_an_edit_and_a_move_of_the_service(service, serve, workspace):
+    run_twice(workspace, service.source())
+    moved = serve(Service())
+    edited = moved.source({"constants": {"unit": "m"}}, api_key=KEY)
+    assert [row[0] for row in run_twice(workspace, edited, "round(value)")] == [1, 2, 3, 4, 16]
+    assert not workspace.run("wells", force=True).failures
+    assert [row[0] for row in observed(workspace, "round(value)")] == [3, 7, 10, 13, 16]
 
 
 def test_a_bad_record_on_a_later_page_stores_nothing_of_its_window(service, workspace):

@@ -74,12 +74,16 @@ def test_stations_may_come_later_or_as_the_site_list(portal, workspace):
     assert set(run_twice(workspace, keys, "round(latitude)")) == {(36,)}
 
 
-def test_a_zip_and_dates_that_a_spreadsheet_rewrote(portal, workspace):
-    path = save(workspace, "result.csv", [portal.results[0] | portal._row({"date": "1/13/2020"})])
+def test_a_zip_and_cells_that_a_spreadsheet_rewrote(portal, workspace):
+    path = save(
+        workspace,
+        "result.csv",
+        [portal.results[0] | portal._row({"date": "1/13/2020", "value": "2,5"})],
+    )
     with zipfile.ZipFile(path.with_suffix(".zip"), "w") as archive:
         archive.write(path, "result.csv")
     rows = run_twice(workspace, FILES | {"path": "portal/result.zip"})
-    assert rows == [("A", "2020-01-13T17:00", 2, "mg/L")]
+    assert rows == [("A", "2020-01-13T17:00", 2.5, "mg/L")]
 
 
 def test_a_download_that_was_cut_off_stores_nothing(portal, workspace):

@@ -15,6 +15,7 @@ from strandline.sources.readings import is_yes
 Row = dict[str, str | None]
 
 _ISO = re.compile(r"\d{4}(?:-\d\d(?:-\d\d(?:[T ].*)?)?)?")
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _SECONDS_NOW = range(10**8, 4 * 10**9)
 """Unix seconds of 1973 to 2096. As milliseconds, they are the first weeks of 1970."""
 
@@ -33,6 +34,11 @@ def rows_of(route: Route, key: str, records: Sequence[Record], parameter: str = 
     for name, constant in route.constants.items():
         for row in rows:
             row[name] = row.get(name) or constant
+    for name in route.fields.keys() & {"longitude", "latitude"}:
+        given = {text for row in rows if (text := row[name])}
+        if given and not any(map(_NUMBER.fullmatch, given)):
+            problem = f"is '{route.fields[name]}', which holds no number"
+            raise MismatchError(paths[name].key, problem, sorted(given)[:3])
     return rows
 
 

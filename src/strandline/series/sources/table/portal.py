@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from strandline.formats.tabular.table import RowBatch, TableReader
 from strandline.series.harmonise.parameters import Parameters
 from strandline.series.harmonise.units import source_datum
 from strandline.series.sources import wqp_rows
-from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser
+from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers
 from strandline.series.sources.wqp_rows import RESULT, STATION, Row
 from strandline.sources.readings import Part, Site, raw_table
 
@@ -29,6 +30,8 @@ _OF_ACTIVITY = STATION | {
     "latitude": f"{STATION['latitude']} ActivityLocation/LatitudeMeasure",
 }
 """What a file of results may say of its sites."""
+_NUMERIC = {"value", "limit", "limit_b", "longitude", "latitude", "elevation", "well_depth"}
+"""The columns that a spreadsheet may have saved with decimal commas or thousands."""
 
 
 def is_from_portal(table: TableReader) -> bool:
@@ -102,8 +105,19 @@ def _cells(table: TableReader, rows: RowBatch, columns: Mapping[str, str]) -> pa
     """A batch under our names for its columns, with nulls for those that it lacks."""
     names = wqp_rows.header_names(columns, table.names)
     found = {ours: rows.columns[table.names.index(name)] for ours, name in names.items()}
+    with _explained(table):
+        found |= {ours: numbers(found[ours], table.spelling) for ours in found.keys() & _NUMERIC}
     blank = pa.nulls(len(rows.ordinals), pa.string())
     return pa.table({ours: found.get(ours, blank) for ours in columns})
+
+
+@contextmanager
+def _explained(table: TableReader) -> Iterator[None]:
+    try:
+        yield
+    except AmbiguousCellError as error:
+        value, advice = error.args
+        raise TableError(f"{table.name}: '{value[:60]}' {advice}") from None
 
 
 class _Results:
@@ -146,11 +160,8 @@ class _Results:
 
     def _readings(self, cells: pa.Table) -> list[Row]:
         given = cells["time"].combine_chunks()
-        try:
+        with _explained(self._table):
             dates = pc.utf8_slice_codeunits(self._dates.read(given)[0], 0, 10)
-        except AmbiguousCellError as error:
-            value, advice = error.args
-            raise TableError(f"{self._table.name}: '{value[:60]}' {advice}") from None
         at = cells.column_names.index("time")
         rows = cells.set_column(at, "time", pc.coalesce(dates, given)).to_pylist()
         source, found = self._source, []
