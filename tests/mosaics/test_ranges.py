@@ -150,10 +150,12 @@ def test_overviews_that_would_mislead_are_passed_over(serve, cogs, tmp_path, set
     assert_as_local(site.url + NAME, cogs[2], tmp_path, grid=window(cell=150), **settings)
 
 
-@pytest.mark.parametrize("fault", ["no ranges", "no version", "ranges stop", "shifted"])
+@pytest.mark.parametrize("fault", ["no ranges", "no version", "ranges stop", "shifted", 416, 501])
 def test_a_server_that_cannot_be_read_by_range_gives_the_whole_file(site, cogs, tmp_path, fault):
     if fault == "no ranges":
         site.ranges = False
+    elif isinstance(fault, int):
+        site.answer = lambda c: Reply(fault) if "range" in c.headers else file_reply(c, cogs[0])
     elif fault == "no version":
         site.fail("GET", with_headers(ETag=None), math.inf)
     elif fault == "ranges stop":
@@ -162,6 +164,17 @@ def test_a_server_that_cannot_be_read_by_range_gives_the_whole_file(site, cogs, 
         site.fail("GET", with_headers(Content_Range="bytes 7-9/99"), after=2)
     assert_as_local(site.url + NAME, cogs[0], tmp_path, grid=window())
     assert fault != "no ranges" or len(site.log) == 1
+
+
+def test_a_server_that_caps_ranges_is_asked_for_the_rest_at_once(site, cogs, tmp_path, waits):
+    def answer(call):
+        first, last = map(int, re.findall(r"\d+", call.headers["range"]))
+        call.headers["range"] = f"bytes={first}-{min(last, first + 20_000)}"
+        return file_reply(call, cogs[0])
+
+    site.answer = answer
+    assert_as_local(site.url + NAME, cogs[0], tmp_path, grid=window())
+    assert not waits
 
 
 @pytest.mark.parametrize("heeds_if_range", [True, False])
@@ -322,6 +335,9 @@ def test_the_mosaic_command_mixes_urls_and_paths_and_shows_no_signature(site, co
     corner = write_tif(tmp_path / "b.tif", noise((10, 10), 3))
     ours = read(mosaic([f"{site.url}{NAME}?sig=secret", corner], tmp_path))
     np.testing.assert_array_equal(ours, read(mosaic([cogs[0], corner], tmp_path)))
+    coarse = {"grid": window(cell=150)}  # A local file's overviews are never read.
+    ours = read(mosaic([site.url + NAME, cogs[1]], tmp_path, **coarse))
+    np.testing.assert_array_equal(ours, read(mosaic(cogs[1], tmp_path, **coarse)))
     for url, message in (
         (f"{site.url}/gone.tif?sig=secret", "404"),
         ("ftp://127.0.0.1/a.tif?sig=secret", "nor a URL that starts with"),

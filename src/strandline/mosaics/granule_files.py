@@ -66,7 +66,8 @@ class GranuleFiles:
             except BrokenRangesError:
                 whole = {asset.href for asset in assets}
                 continue
-            if not (by_range and (grid := _likely_grid(recipe, scene))):
+            is_remote = any(path.parent == self._folder for path in paths.values())
+            if not (by_range and is_remote and (grid := _likely_grid(recipe, scene))):
                 return scene
             if recipe.grid.resolution and recipe.resampling in ("auto", "average", "bilinear"):
                 scene = recipe.reader.coarsened(scene, grid, recipe.resampling != "auto")

@@ -13,7 +13,7 @@ import httpx
 
 from strandline.errors import SourceError, UnavailableError
 from strandline.net.addresses import host, shown
-from strandline.net.ranges import RangeReader, Version, content_range
+from strandline.net.ranges import REFUSES_RANGES, RangeReader, Version, content_range
 from strandline.net.retry import (
     DamagedDownloadError,
     LoginError,
@@ -148,14 +148,18 @@ class _Transfer:
     def receive_start(self) -> httpx.Response | None:
         """Fetch the first bytes and return their reply, if ranges will do. Else fetch them all."""
         if not self._is_wanted_whole:
-            if self._file.tell():
-                self._start_over()
-            reply = self._receive_from(0, HEADER_BYTES)
-            version = Version.of(reply)
-            if reply.status_code == 200 or self._file.tell() == version.size:
-                return None
-            if version.validator and (version.size or 0) > SMALL_BYTES:
-                return reply
+            self._start_over()
+            try:
+                reply = self._receive_from(0, HEADER_BYTES)
+            except (StatusError, DamagedDownloadError) as error:
+                if isinstance(error, StatusError) and error.status not in REFUSES_RANGES:
+                    raise
+            else:
+                version = Version.of(reply)
+                if reply.status_code == 200 or self._file.tell() == version.size:
+                    return None
+                if version.validator and (version.size or 0) > SMALL_BYTES:
+                    return reply
             self._is_wanted_whole = True
         self._receive_rest()
         return None

@@ -13,6 +13,9 @@ from strandline.net.retry import StatusError, TransientError, retrying
 from strandline.net.session import Request, Session
 from strandline.net.sparse import BrokenRangesError
 
+REFUSES_RANGES = (400, 405, 406, 501)
+"""What servers that know no ranges answer, if they do not just send the whole file."""
+
 
 class Version(NamedTuple):
     """What a reply says of the file that it is from."""
@@ -48,7 +51,8 @@ class RangeReader:
 
     def read(self, span: range) -> bytes:
         content = bytearray()
-        retrying(lambda: self._attempt(span, content), content.__len__)
+        while len(content) < len(span):  # A server may cap the length of a range.
+            retrying(lambda: self._attempt(span, content), content.__len__)
         return bytes(content)
 
     def _remember(self, reply: httpx.Response) -> None:
@@ -70,7 +74,7 @@ class RangeReader:
         try:
             return self._receive(self._url, span, content)
         except StatusError as error:
-            if error.status in (404, 410):
+            if error.status in (404, 410, *REFUSES_RANGES):
                 raise self._broken() from None
             raise
 
@@ -94,8 +98,8 @@ class RangeReader:
                 if len(content) > len(span):
                     content.clear()
                     raise self._broken()
-        if len(content) < len(span):
-            raise TransientError(f"{shown(self._url)}: the server sent only part of a range.")
+        if rest == span[len(content) :]:
+            raise TransientError(f"{shown(self._url)}: the server sent none of a range.")
 
     def _broken(self) -> BrokenRangesError:
         return BrokenRangesError(

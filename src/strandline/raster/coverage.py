@@ -79,4 +79,4 @@ def _seen_from(centre: tuple[float, float], lon: Array, lat: Array) -> Any:
     z = np.sin(lat0) * np.sin(lat) + np.cos(lat0) * np.cos(lat) * np.cos(east)
     arc, bearing = np.degrees(np.arctan2(np.hypot(x, y), z)), np.arctan2(y, x)
     points = np.column_stack([arc * np.cos(bearing), arc * np.sin(bearing)])
-    return shapely.multipoints(points).convex_hull
+    return shapely.MultiPoint(points).convex_hull

@@ -106,7 +106,7 @@ class Cmems(RemoteSource):
     @contextmanager
     def _subset(self) -> Iterator[Subset]:
         """Yield the declared part of the dataset. A reply of the wrong shape is a SourceError."""
-        from strandline.mosaics.cmems.subset import Subset
+        from strandline.mosaics.cmems.subset import Selection, Subset
         from strandline.sources.zarr import ZarrStore
 
         try:
@@ -116,7 +116,8 @@ class Cmems(RemoteSource):
                 found = find_version(session, self.url, self.dataset, self.version)
                 params = {"x-cop-user": self.user} if self.user else {}
                 store = ZarrStore(session, found.store_url, params)
-                subset = Subset(self, store, found)
+                wanted = Selection(self.dataset, self.variables, self.depth, self.bbox)
+                subset = Subset(wanted, store, found)
                 self._opened = self.identity(), monotonic(), subset
             yield subset
         except GranuleError as error:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _MARGIN = 3
 """Cells kept around the box, for resampling at its edge."""
 
 
-class Selection(Protocol):
+class Selection(NamedTuple):
     """What is wanted of a dataset."""
 
     dataset: str
