@@ -1,9 +1,10 @@
-"""Readings in PostGIS: upserts against SQLAlchemy and dlt, watermarks, and memory.
+"""Readings in PostGIS: upserts against SQLAlchemy and dlt, watermarks, memory and checks.
 
 python -m benchmarks.readings upsert [--rows N] [--ways WAY...] [--cases N] [--runs N]
 python -m benchmarks.readings watermarks [--rows N]
 python -m benchmarks.readings memory
 python -m benchmarks.readings short [--rows N]
+python -m benchmarks.readings checks [--rows N] [--runs N]
 
 It starts a PostgreSQL of its own, with default settings. The rivals are in the `benchmarks` extra.
 """
@@ -13,7 +14,7 @@ import itertools
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,7 @@ from tests.support.postgres import running_cluster, server_programs
 
 HOUR = 3_600_000_000
 END = datetime(2024, 1, 1, tzinfo=UTC)
+DATABASES = ("GeoPackage", "PostGIS")
 PRODUCTS = ("summary", "trend", "recency", "exceedance")
 CASES = {"all new": 0, "again, 1% corrected": 0.01, "again, all corrected": 1}
 TABLES = {"strandline": "strandline_observations", "sqlalchemy": "readings", "dlt": "dlt.readings"}
@@ -172,7 +174,7 @@ def short(cluster, options):
             assert database.value("SELECT sum(nrecords) FROM summary") == 4 * wells
 
     rows = []
-    for kind, database in itertools.product(("service", "file"), ("GeoPackage", "PostGIS")):
+    for kind, database in itertools.product(("service", "file"), DATABASES):
         for wells in (10, options.rows // 40, options.rows // 4):  # The first pays for imports.
             with cluster.database() as url, tempfile.TemporaryDirectory() as folder:
                 address = url if database == "PostGIS" else f"{folder}/wells.gpkg"
@@ -182,8 +184,91 @@ def short(cluster, options):
     print_table(rows)
 
 
+CHECKS = {
+    "range": {"fail": [0, 500], "suspect": [50, 150]},
+    "spike": {"suspect": 1, "fail": 3},
+    "rate": {"suspect": 2},
+    "flat": {"tolerance": 0.001, "suspect": "1d", "fail": "3d"},
+}
+
+
+def logged(number, hours):
+    """A well's hourly depths, with a spike in every thousand readings and one stuck spell."""
+    chance = np.random.default_rng(number)
+    values = 100 + np.cumsum(chance.normal(0, 0.02, hours))
+    values += (chance.random(hours) < 0.001) * chance.normal(0, 8, hours)
+    values[hours // 2 : hours // 2 + 80] = values[hours // 2]
+    return values.round(3)
+
+
+def by_ioos_qc(values):
+    from ioos_qc import qartod
+
+    times = (np.arange(len(values)) * HOUR).astype("M8[us]")
+    flags = [
+        qartod.gross_range_test(values, (0, 500), (50, 150)),
+        qartod.spike_test(values, 1, 3),
+        qartod.rate_of_change_test(values, times, 2 / 3600),
+        qartod.flat_line_test(values, times, 86_400, 3 * 86_400, 0.001),
+    ]
+    return [{1: "pass", 3: "suspect", 4: "fail"}[each] for each in qartod.qartod_compare(flags)]
+
+
+def server_seconds():
+    """The CPU time of this process's PostgreSQL, with that of the connections that have ended."""
+    import psutil
+
+    servers = [each for each in psutil.Process().children(True) if "postgres" in each.name()]
+    return sum(sum(each.cpu_times()[:4]) for each in servers)
+
+
+def checks(cluster, options):
+    """A first load of loggers' files, and the next day's, without checks and with all four."""
+    wells, found = 100, defaultdict(list)
+    hours, sites = options.rows // wells, [f"well-{n:03}" for n in range(wells)]
+    values, first = np.array([logged(n, hours + 24) for n in range(wells)]), END - timedelta(days=9999)
+
+    def load(kind, address, keys, folder):
+        source = {"type": "table", "path": f"{folder}/in", "parameters": "waterlevel", **keys}
+        project = Project(database=address, store=f"{folder}/out", sources={"wells": source})
+        Path(folder, "in").mkdir()
+        for step, start, end in (("first load", 0, hours), ("next day", hours, hours + 24)):
+            part = values[:, start:end].ravel()
+            rows = hourly(sites, first + timedelta(hours=start), end - start, part)
+            rows = rows.drop_columns("unit").append_column("unit", pa.repeat("ft", len(rows)))
+            pyarrow.csv.write_csv(rows, f"{folder}/in/{step}.csv")
+            began = time.perf_counter(), time.process_time() + server_seconds()
+            report = strandline.run(project)
+            wall = time.perf_counter() - began[0]
+            assert report.ok, report.failures
+            time.sleep(0.2)  # For the server's processes to end.
+            cpu = time.process_time() + server_seconds() - began[1]
+            found[kind, step, bool(keys)].append((wall, cpu))
+
+    expected = [flag for each in values for flag in by_ioos_qc(each)]
+    ways = ({}, {"checks": {"waterlevel": CHECKS}})
+    # The first round pays for imports.
+    for number, kind, keys in itertools.product(range(options.runs + 1), DATABASES, ways):
+        with cluster.database() as url, tempfile.TemporaryDirectory() as folder:
+            address = url if kind == "PostGIS" else f"{folder}/wells.gpkg"
+            load(kind, address, keys, folder)
+            if keys and not number:
+                with open_database(address) as database:
+                    sql = "SELECT quality FROM strandline_observations ORDER BY site, time"
+                    assert [row[0] for row in database.query(sql)] == expected
+    rows = []
+    for kind, step in itertools.product(DATABASES, ("first load", "next day")):
+        plain, checked = (np.median(found[kind, step, each][1:], 0) for each in (False, True))
+        rows.append({"database": kind, "step": step})
+        for clock, before, after in zip(("wall", "CPU"), plain, checked, strict=True):
+            rows[-1][clock] = f"{before:.2f} s to {after:.2f} s, {after / before - 1:+.0%}"
+    print(f"All {len(expected):,} flags agree with ioos_qc: {dict(Counter(expected))}")
+    print_table(rows)
+
+
 if __name__ == "__main__":
     parts = {"upsert": upsert, "watermarks": marks, "memory": memory, "short": short}
+    parts["checks"] = checks
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rows", type=int)

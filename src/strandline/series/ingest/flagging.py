@@ -105,13 +105,16 @@ class _Flagger:
         self._kept = " AND ".join(f"NOT {where}" for where, _ in self._excluded) or "TRUE"
         flats = [each.flat for each in self._rules.tests if each.flat]
         self._reach = max((e.fail or e.suspect or timedelta() for e in flats), default=timedelta())
-        self._size = 64
 
     def _run(self, sql: str, **values: object) -> int:
         return self._database.execute(self._tables.sql(sql), **values)
 
     def flag(self, ids: list[int]) -> None:
         with ReadingsWriter(self._database, "").holding(ids):
+            if self._database.dialect == "postgis":
+                # A table that was just loaded has no statistics, and would be read whole.
+                for plan in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):
+                    self._database.execute(f"SET LOCAL enable_{plan} = off")
             states = flag_states(self._database, ids)
             changes: dict[datetime, list[int]] = defaultdict(list)
             for id_, state in states.items():
@@ -146,7 +149,7 @@ class _Flagger:
     def _whole(self, ids: list[int]) -> None:
         """Flag series that have no flags."""
         self._exclude(among("series", ids))
-        for runs in self._runs(ids, self._kept):
+        for runs in self._runs(ids, self._kept, 16):
             self._write(runs, np.zeros(len(runs.times), bool))
 
     def _from(self, ids: list[int], since: datetime) -> None:
@@ -157,7 +160,7 @@ class _Flagger:
         unsure: set[int] = set()
         for start, some in self._context_starts(ids, since).items():
             where = f"{self._kept} AND time >= {literal(start)}" if start else self._kept
-            for runs in self._runs(some, where):
+            for runs in self._runs(some, where, len(some) if start else 16):
                 sizes = np.diff(runs.starts, append=len(runs.times))
                 before = np.add.reduceat(runs.times < micros(since), runs.starts, dtype=np.int64)
                 last = runs.starts + np.maximum(before - 1, 0)
@@ -190,20 +193,20 @@ class _Flagger:
             found[start].append(id_)
         return found
 
-    def _runs(self, ids: list[int], where: str) -> Iterator[Runs]:
-        """The runs of these series, about `MOST_READINGS` readings at a time."""
+    def _runs(self, ids: list[int], where: str, size: int) -> Iterator[Runs]:
+        """The runs of these series, about `MOST_READINGS` at a time. It tries `size` first."""
         done = 0
-        while self._rules.tests and (some := ids[done : done + self._size]):
+        while self._rules.tests and (some := ids[done : done + size]):
             sql = f"SELECT 1 FROM {{readings}} WHERE {among('series', some)} AND {where}"
             sql = self._tables.sql(f"{sql} LIMIT 1 OFFSET {MOST_READINGS}")
             if len(some) > 1 and self._database.query(sql):
-                self._size = len(some) // 2
+                size = len(some) // 2
                 continue
             count = 0
             for runs in read_runs(self._database, some, where):
                 count += len(runs.times)
                 yield runs
-            done, self._size = done + len(some), len(some) * MOST_READINGS // (2 * count + 1) + 1
+            done, size = done + len(some), len(some) * MOST_READINGS // (2 * count + 1) + 1
 
     def _write(
         self, runs: Runs, is_settled: qartod.Mask, may_be_flagged: qartod.Mask | None = None
