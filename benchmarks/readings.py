@@ -226,7 +226,10 @@ def checks(cluster, options):
     """A first load of loggers' files, and the next day's, without checks and with all four."""
     wells, found = 100, defaultdict(list)
     hours, sites = options.rows // wells, [f"well-{n:03}" for n in range(wells)]
-    values, first = np.array([logged(n, hours + 24) for n in range(wells)]), END - timedelta(days=9999)
+    values, first = (
+        np.array([logged(n, hours + 24) for n in range(wells)]),
+        END - timedelta(days=9999),
+    )
 
     def load(kind, address, keys, folder):
         source = {"type": "table", "path": f"{folder}/in", "parameters": "waterlevel", **keys}

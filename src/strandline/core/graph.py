@@ -34,7 +34,10 @@ class Graph:
         """The nodes that must be up to date before each."""
         for label, source in _loaded_sources(project):
             assert source.node_class
-            self._add(Ref("sources", label), pkgutil.resolve_name(source.node_class)(source), [])
+            node = pkgutil.resolve_name(source.node_class)(source)
+            self._add(
+                Ref("sources", label), node, [Ref("sources", n) for n in source.sources_read()]
+            )
         for name, product in project.products.items():
             ref = Ref("products", name)
             loaded = [Ref("sources", label) for need in product.needs() for label in need.labels]

@@ -31,7 +31,8 @@ def _blocks(project: Project, name: str) -> list[Settings]:
 def _sources_in(block: Settings) -> Iterator[str | Source]:
     """The inputs and fallbacks of a product or source, named or inline, at any depth."""
     own = block.inputs() if isinstance(block, ProductNode) else [getattr(block, "fallback", None)]
-    for reference in filter(None, own):
+    computed_from = block.sources_read() if isinstance(block, Source) else ()
+    for reference in filter(None, (*own, *computed_from)):
         yield reference
         if isinstance(reference, Source):
             yield from _sources_in(reference)

@@ -36,12 +36,16 @@ class ReadingsSourceNode(Node):
     def plan(cls, nodes: Mapping[str, Self], plan: Plan) -> None:
         graph, choice = plan.context.graph, plan.choice
         named = [ref.name for ref in choice.wanted if ref.role == "sources"]
-        reached = (ref for ref in graph.with_upstream(choice.wanted) if ref.role == "products")
+        upstream = graph.with_upstream(choice.wanted)
+        reached = (ref for ref in upstream if ref.role == "products")
         needy = [ref.name for ref in reached if plan.context.project.products[ref.name].needs()]
         needy = [] if choice.only else needy
         # Forcing a product must not fetch the whole history of its sources again.
         is_meant = choice.only_sources or (choice.is_named and not needy)
-        plan_sources(plan, named, needy, force=plan.context.options.force and is_meant)
+        inputs = [e.name for ref in upstream if ref.role == "sources" for e in graph.reads[ref]]
+        inputs = [name for name in inputs if name in nodes and name not in named]
+        force = plan.context.options.force and is_meant
+        plan_sources(plan, [*named, *inputs], needy, force=force, unforced=inputs)
 
     @classmethod
     def execute(cls, nodes: Mapping[str, Self], task: Task, context: Context) -> list[Outcome]:

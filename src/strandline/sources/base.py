@@ -46,6 +46,13 @@ class Source(Settings):
     def has_tasks(self) -> bool:
         return self.node_class is not None
 
+    def sources_read(self) -> tuple[str, ...]:
+        """The names of the sources whose stored readings this one is computed from."""
+        return ()
+
+    def check(self, project: Any) -> None:
+        """Raise `invalid(...)` if the source does not fit the rest of its `Project`."""
+
     def identity(self) -> str:
         """A digest that is equal for sources of the same data, whatever they are called."""
         return fingerprint(self.model_dump(mode="json"))
@@ -71,6 +78,7 @@ SOURCES: Registry[Source] = Registry(
     rise="strandline.series.sources.json_api.agencies:Rise",
     ckan="strandline.series.sources.json_api.agencies:Ckan",
     hydrovu="strandline.series.sources.json_api.agencies:HydroVu",
+    unvented="strandline.series.unvented.source:Unvented",
 )
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(SOURCES.parse)]
 

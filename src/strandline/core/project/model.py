@@ -105,6 +105,16 @@ class Project(Settings):
         return blocks or {}
 
     @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        for name, source in self.sources.items():
+            try:
+                source.check(self)
+            except PydanticCustomError as error:
+                keys = (error.context or {})["keys"]
+                raise invalid(error.message(), "sources", name, *keys) from None
+        return self
+
+    @model_validator(mode="after")
     def _check_products(self) -> Self:
         writers: dict[Output, str] = {}
         for name, product in self.products.items():
@@ -129,7 +139,8 @@ class Project(Settings):
     def _check_inputs(self, product: ProductNode) -> None:
         """Check that all it reads is declared, so that a plugin need not."""
         for need in product.needs():
-            need.resolve(self)
+            for _, source in need.resolve(self):
+                source.check(self)
         known = [*self.sources, *self.products]
         for name in product.upstream():
             if name not in known:

@@ -19,7 +19,7 @@ from strandline.series.queries import ReadingsQuery, project_queries
 from strandline.series.storage.addresses import Address, Registration, registrations
 from strandline.series.storage.tables import Tables
 from strandline.settings import fingerprint
-from strandline.sources.readings import FileSource
+from strandline.sources.readings import FileSource, ServiceSource
 from strandline.tasks import some_of
 
 if TYPE_CHECKING:
@@ -55,9 +55,8 @@ class StoredSourceMatch:
     def is_at_a_new_host(self) -> bool:
         """Whether a service has been matched by its name alone, and has yet to show its sites."""
         former = self.registration and self.registration.address
-        return bool(
-            former and not self.is_of_files and not former.id and former.exact != self.address.exact
-        )
+        is_service = isinstance(self.queries[0].source, ServiceSource)
+        return bool(former and is_service and not former.id and former.exact != self.address.exact)
 
     def stored_queries(self) -> list[ReadingsQuery]:
         former = tuple(self.former_listings)
@@ -136,7 +135,7 @@ class _Matching:
     def match(self) -> None:
         self._by(_has_id, even_empty=True)
         self._by(lambda b, r: _is_at_address(b, r) and _shares_name(b, r) and self._is_ours(b, r))
-        self._by(_is_at_address)
+        self._by(self._may_share)
         self._unregistered(self._stored_at_address)
         self._by(lambda b, r: self._is_ours(b, r) and r.address.portable == b.address.portable)
         self._by(lambda b, r: self._is_edited(b, r) and r.address.content == b.address.content)
@@ -147,7 +146,7 @@ class _Matching:
         self._by(self._is_renamed_and_moved, self._stop_at_name)
         self._by(self._is_a_copy, self._stop_at_project)
         # Last, since an address that gave nothing, as after a typo, must not hide stored readings.
-        self._by(_is_at_address, even_empty=True)
+        self._by(self._may_share, even_empty=True)
         for binding in self._open():
             binding.service = self._new_id(binding)
 
@@ -181,6 +180,12 @@ class _Matching:
     def _is_ours(self, binding: StoredSourceMatch, stored: Registration) -> bool:
         ours = binding.address.owner(self._context)
         return ours is not None and ours.is_same_project(stored.owner)
+
+    def _may_share(self, binding: StoredSourceMatch, stored: Registration) -> bool:
+        """The address of a computed source is another's name, which holds only in its project."""
+        is_computed = bool(binding.queries[0].source.sources_read())
+        is_ours = not is_computed or self._is_ours(binding, stored)
+        return is_ours and _is_at_address(binding, stored)
 
     def _is_edited(self, binding: StoredSourceMatch, stored: Registration) -> bool:
         is_new_id = binding.address.id and (

@@ -32,9 +32,17 @@ from strandline.tasks import Remark, Task, counted, some_of
 
 
 def plan_sources(
-    plan: Plan, sources: Collection[str], products: Collection[str], *, force: bool
+    plan: Plan,
+    sources: Collection[str],
+    products: Collection[str],
+    *,
+    force: bool,
+    unforced: Collection[str] = (),
 ) -> None:
-    """Add the tasks that load these sources, and what these products need of theirs."""
+    """Add the tasks that load these sources, and what these products need of theirs.
+
+    `unforced` are sources that are loaded only because another is computed from them.
+    """
     options = plan.context.options
     try:
         queries = stored_queries(plan.context)
@@ -44,6 +52,7 @@ def plan_sources(
     chosen = [
         query for query in queries if is_chosen(query, {"sources": sources, "products": products})
     ]
+    chosen = [query for query in chosen if not query.source.sources_read()]
     services = {query.address: query for query in chosen}
     fetched = sum(isinstance(query.source, ServiceSource) for query in services.values())
     if options.sites and not fetched:
@@ -54,7 +63,7 @@ def plan_sources(
         arguments: dict[str, Any] = {
             "sources": named,
             "products": sorted({a.product for a in mine if a.product and a.label not in named}),
-            "force": force,
+            "force": force and not all(query.label in unforced for query in mine),
             "sites": list(options.sites),
             "sites_shared": bool(options.sites) and fetched > 1,
         }

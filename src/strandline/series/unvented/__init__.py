@@ -1,0 +1,1 @@
+"""Water levels from unvented loggers, by a barometer and tape-downs."""
