@@ -116,6 +116,13 @@ def test_flags_are_right_across_files_and_after_late_and_corrected_readings(
     put("2", 200, 250)
     assert (qualities(loader), qualities(loader, "b")) == (combined(a), combined(b))
     assert not loader.plan().tasks
+    files("1", hourly("a", a, 100, 150) + hourly("a", a, 151, 200) + hourly("b", b, 100, 200))
+    loader.run()
+    afterwards = loader.rows("quality, quality_reason")
+    for checks in ({}, {"waterlevel": CHECKS}):
+        declare(loader, checks=checks)
+        loader.run()
+    assert len(afterwards) == 599 and loader.rows("quality, quality_reason") == afterwards
 
 
 def test_flags_are_right_across_a_services_windows_and_change_while_it_is_down(loader, agency):

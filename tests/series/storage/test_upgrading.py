@@ -143,3 +143,23 @@ def test_a_forced_run_moves_a_reading_to_the_zone_of_its_header(water, released)
     water.run("lab", force=True)
     [(time,)] = stored(water, "time")
     assert as_time(time) == datetime(2024, 7, 1, 19, tzinfo=UTC)
+
+
+def test_readings_of_the_release_are_flagged_with_no_file_read(water, released):
+    evenings = {"2024-01-09 18:30": 2, "2024-01-10 18:30": 50, "2024-01-11 18:30": 9000}
+    water.sources["lab"] = LAB | {"timezone": "America/Denver"}
+    water.readings([reading("w", at, n, "arsenic", unit="ug/L") for at, n in evenings.items()])
+    water.declare(totals="summary")
+    released(water.workspace.folder, "run")
+
+    rules = {"checks": {"arsenic": {"range": [0, 5]}}, "exclude": [{"from": DAY, "to": DAY}]}
+    water.sources["lab"] |= rules
+    water.declare(totals="summary")
+    assert [task.action for task in water.workspace.plan()] == ["flag", "build"]
+    assert (
+        strandline.status(strandline.load_project(water.workspace.file)).lines[0].state == "behind"
+    )
+    water.run()
+    found = stored(water, "time, quality, quality_reason")
+    assert [row[1:] for row in found] == [("pass", None), ("fail", "excluded"), ("fail", "range")]
+    assert [row["nrecords"] for row in water.table("totals")] == [1]

@@ -103,4 +103,5 @@ def _parted(table: pa.Table) -> Runs:
     is_start = np.zeros(len(order), bool)
     for key in (np.asarray(each)[order] for each in keys):
         is_start |= np.insert(key[1:] != key[:-1], 0, True)
-    return Runs(*(e[order] for e in (series, times, variants, values)), np.flatnonzero(is_start))
+    starts = np.flatnonzero(is_start)
+    return Runs(series[order], times[order], variants[order], values[order], starts)

@@ -212,10 +212,14 @@ class Tables:
     def exist(self) -> bool:
         return self._database.exists(self.readings.name)
 
-    def revise(self, where: str) -> None:
-        """Give the series that meet a condition a new revision, so their products are rebuilt."""
+    def revise(self, where: str) -> set[int]:
+        """Give the series that meet a condition a new revision, so their products are rebuilt.
+
+        Returns those that have been flagged. No other can be until the transaction ends.
+        """
         sql = self.sql(f"UPDATE {{series}} SET revision = :revision WHERE {where}")
-        self._database.execute(sql, revision=uuid.uuid4().hex[:16])
+        rows = self._database.query(f"{sql} RETURNING id, rules", revision=uuid.uuid4().hex[:16])
+        return {id_ for id_, rules in rows if rules}
 
     def mark_unchecked(self, where: str, since: datetime | None = None) -> None:
         """Record that the flags of some series are out of date, from a time on or throughout."""

@@ -50,7 +50,6 @@ class ReadingsWriter:
         self._database, self._tables, self._service = database, Tables(database), service
         self._stored: dict[int, list[int]] = {}
         self._upgraded: dict[int, int] = {}
-        self._flagged: set[int] = set()
         self._upserted: list[tuple[Any, ...]] = []
         """The keys that the last `put` wrote inside the stored span of their series."""
 
@@ -88,10 +87,10 @@ class ReadingsWriter:
                 rekey(self._database, readings.filter(~is_new & (time <= np.repeat(until, sizes))))
             self._upserted = self._upsert(readings.filter(~is_new), only_missing)
             changed.update(key[0] for key in self._upserted)
-        if flagged := self._flagged & (+changed).keys():
+        if (changed := +changed) and (flagged := self._tables.revise(among("id", changed))):
             firsts = np.minimum.reduceat(np.where(is_new, time, time.max()), starts)
             self._mark_unchecked(flagged, dict(zip(ids.tolist(), firsts.tolist(), strict=True)))
-        return self._revised(+changed)
+        return changed
 
     def _mark_unchecked(self, series: set[int], firsts: dict[int, int]) -> None:
         """Record from when `put` has changed these series, given their first new times."""
@@ -112,10 +111,9 @@ class ReadingsWriter:
     def _spans(self, ids: list[int]) -> dict[int, list[int]]:
         """The first and last stored time of each series, in microseconds."""
         end = "(SELECT r.time FROM {readings} r WHERE r.series = s.id ORDER BY r.time"
-        sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1), upgraded_until, rules"
+        sql = f"SELECT s.id, {end} LIMIT 1), {end} DESC LIMIT 1), upgraded_until"
         sql = self._tables.sql(f"{sql} FROM {{series}} s WHERE {among('s.id', ids)}")
         rows = self._database.query(sql)
-        self._flagged = {row[0] for row in rows if row[4]}
         self._upgraded = {row[0]: micros(until) for row in rows if (until := as_time(row[3]))}
         return {r[0]: [micros(t) for each in r[1:3] if (t := as_time(each))] for r in rows if r[1]}
 
@@ -140,16 +138,12 @@ class ReadingsWriter:
             )
             return database.query(sql)
 
-    def _revised(self, changed: Counter[int]) -> Counter[int]:
-        if changed:
-            self._tables.revise(among("id", changed))
-        return changed
-
     def delete_where(self, where: str, **values: Any) -> Counter[int]:
         sql = self._tables.sql(f"DELETE FROM {{readings}} AS r WHERE {where} RETURNING series")
-        if deleted := Counter(row[0] for row in self._database.query(sql, **values)):
-            self._tables.mark_unchecked(among("id", deleted))
-        return self._revised(deleted)
+        deleted = Counter(row[0] for row in self._database.query(sql, **values))
+        if deleted and (flagged := self._tables.revise(among("id", deleted))):
+            self._tables.mark_unchecked(among("id", flagged))
+        return deleted
 
     def withdraw(self, rows: Sequence[Mapping[str, Any]], given: pa.Table) -> Counter[int]:
         """Delete what a service now rejects, and what it blanks unless that was approved.
@@ -294,7 +288,8 @@ class ReadingsWriter:
             sql = "SELECT s.id FROM {series} s JOIN {sites} w ON w.id = s.site WHERE "
             sql = self._tables.sql(sql + "w.service = :service AND w.site = :site")
             series += [r[0] for r in self._database.query(sql, service=self._service, site=site)]
-        self._revised(Counter(series))
+        if series:
+            self._tables.revise(among("id", series))
 
 
 class WriterPool:

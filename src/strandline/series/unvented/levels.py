@@ -138,7 +138,7 @@ class Compensator:
                 sensor = self._sensor(well, times[rows], heads[rows], doubts[rows], tapes, found)
                 used |= sensor.used
                 # A logger that was lifted out may have gone back at another depth.
-                taped = lifts[rows][~sensor.is_extended] if sensor.used.any() else []
+                taped = lifts[rows[~sensor.is_extended]]
                 is_known = ~np.isnan(sensor.depths) & np.isin(lifts[rows], taped)
                 has_level[rows[is_known]] = True
                 part = _as_readings(logged.take(rows), heads[rows], sensor, datum)
