@@ -11,6 +11,9 @@ from tests.support.shared import SHARED
 
 WATER = SHARED / "water"
 LAB = {"type": "table", "path": "lab", "timezone": "UTC"}
+WHOLE = {"calcium": 117, "magnesium": 20.7, "sodium": 13.2, "potassium": 2.35}
+WHOLE |= {"bicarbonate": 405, "carbonate": 0.1, "chloride": 26.2, "sulfate": 20.9}
+"""A whole analysis by the USGS, in mg/L."""
 
 
 def reading(site, time, value, parameter="waterlevel", **more):

@@ -9,10 +9,7 @@ from pytest import approx
 from strandline.series.products.ions import analysis
 from tests.standins.wqp import Wqp, rows_of
 from tests.support.shared import needs_shared
-from tests.support.water import WATER, Water, by_id, fields, reading
-
-WHOLE = {"calcium": 117, "magnesium": 20.7, "sodium": 13.2, "potassium": 2.35}
-WHOLE |= {"bicarbonate": 405, "carbonate": 0.1, "chloride": 26.2, "sulfate": 20.9}
+from tests.support.water import WATER, WHOLE, Water, by_id, fields, reading
 
 
 def sample(site, time, values, **more):

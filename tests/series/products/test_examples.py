@@ -1,5 +1,6 @@
 """The water examples run as written, with only their addresses pointed at stand-ins."""
 
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,7 +14,7 @@ from tests.standins.sensorthings import NMED_ANALYTES, SensorThings
 from tests.standins.usgs import Usgs
 from tests.standins.wqp import Wqp, rows_of
 from tests.support.shared import needs_shared
-from tests.support.water import WATER, by_id, fields
+from tests.support.water import WATER, WHOLE, by_id, fields
 
 
 def example(water, name, **servers):
@@ -48,8 +49,18 @@ def other_agencies(serve):
         [("ACT", "RG"), ("ACT", "RA"), ("PEN", "RG"), ("ACT", "SP")]
     ):
         well = {"pod_file": f"{basin}-{n}", "pod_status": status, "pod_basin": basin}
-        ose.add({"x": -106.4 + n, "y": 35}, depth_well=200, finish_dat=1_600_000_000_000, **well)
-    return {"nmbgmr": bureau, "seven-rivers": isc, "reclamation": rise, "ose-wells": ose}
+        ose.add(
+            {"x": -106.4 + n, "y": 35},
+            depth_well=200,
+            finish_dat=int(time.time() - 4e7) * 1000,
+            **well,
+        )
+    servers = {"nmbgmr": bureau, "seven-rivers": isc, "reclamation": rise, "ose-wells": ose}
+    ring = [[-107, 34], [-107, 36], [-106, 36], [-106, 34], [-107, 34]]
+    for name, key in (("counties", "NAME"), ("basins", "Basin")):
+        servers[name] = serve(ArcGis({key: "String", "STATE": "String"}, "Polygon"))
+        servers[name].add({"rings": [ring]}, STATE="35", **{key: "Middle"})
+    return servers
 
 
 def test_new_mexico(water, serve):
@@ -80,11 +91,13 @@ def test_new_mexico(water, serve):
         for stream in streams:
             st2.add(stream, f"{2010 + n}-03-01T00:00:00Z", 30 - n)
     wqp.add("NM-1", "2020-01-01", "Total dissolved solids", 1500)
+    for name, value in WHOLE.items():
+        wqp.add("NM-1", "2020-01-01", name.title(), value)
     agencies = dict.fromkeys(("pvacd", "ebid", "bernco", "cabq", "ose-roswell"), st2)
     others = other_agencies(serve)
     project = example(water, "new-mexico", usgs=usgs, nmed=nmed, wqp=wqp, **agencies, **others)
     tables = {name: water.table(name.replace("-", "_")) for name in project["products"]}
-    assert len(tables) == 13 and all(tables.values())
+    assert len(tables) == 24 and all(tables.values())
     assert [row["pod_file"] for row in tables["ose-wells"]] == ["RG-0", "RA-1"]
     assert {row["source"]: row["water_direction"] for row in tables["level-trends"]} == {
         "usgs": "falling",
@@ -102,6 +115,16 @@ def test_new_mexico(water, serve):
     exceeded = {row["source"]: row["exceeded_analytes"] for row in tables["drinking-water"]}
     assert fields(exceeded, "nmbgmr seven-rivers reclamation") == ("nitrate", None, "arsenic")
     assert len(water.workspace.files()) == 5
+    ions = {row["source"]: row for row in tables["major-ions"]}
+    assert ions["wqp"]["water_type"] == "Ca-HCO3"
+    assert fields(ions["nmbgmr"], "hardness ion_balance") == (approx(237, abs=0.1), None)
+    assert {row["direction"] for row in tables["levels"]} == {"declining", "rising"}
+    assert {row["source"] for row in tables["all-wells"]} == {*project["sources"], "ose-wells"}
+    wells = len({row["well"] for row in tables["all-wells"]})
+    for name in "wells-by-county", "wells-by-basin":
+        assert sum(row["well_count"] for row in tables[name]) == wells
+    assert fields(tables["well-ages"][0], "name recent_count") == ("Middle", 1)
+    assert len(tables["recent-wells"]) == 2
 
 
 def test_hardness_takes_both_ions_from_one_sample(water, serve):

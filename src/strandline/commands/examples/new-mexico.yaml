@@ -136,6 +136,7 @@ products:
     sources: *wells
     parameter: waterlevel
     export: geoparquet
+  bernco-timeseries: {type: timeseries, sources: bernco, parameter: waterlevel}
   albuquerque-trends:       # inside what is fetched already, so it costs no request
     type: trend
     sources: [usgs, bernco]
@@ -170,6 +171,49 @@ products:
   drinking-water:
     type: exceedance
     sources: *labs
-    parameter: [arsenic, nitrate, fluoride, uranium, tds]
+    parameter: [arsenic, nitrate, fluoride, uranium, tds, sulfate, chloride]
     # limits: {arsenic: 0.005}    # mg/L, in place of the EPA's
     export: geopackage
+  water-quality-index:
+    type: wqi
+    sources: *labs
+    parameter: [arsenic, nitrate, fluoride, uranium, tds, sulfate, chloride]
+  major-ions:               # with hardness, SAR, ion balance and water type
+    type: chemistry
+    sources: *labs
+  all-wells:                # every site, and which sites of different agencies are one well
+    type: wells
+    sources: [usgs, pvacd, ebid, bernco, cabq, ose-roswell, nmbgmr, seven-rivers, nmed, wqp, reclamation]
+    layers: {ose-wells: {id: pod_file, well_depth: depth_well, elevation: elevation}}
+    # same: [["usgs:USGS-350102106030401", "nmbgmr:BC-0001"]]    # your corrections; also `different`
+  levels:                   # change, status, seasonal amplitude, depletion and data density
+    type: levels
+    sources: *wells
+    parameter: waterlevel
+    pool: all-wells         # a row for each well, however many agencies measure it
+  counties:
+    type: layer
+    source:
+      type: arcgis
+      url: https://tigerweb.geo.census.gov/arcgis/rest/services/TIGERweb/State_County/MapServer/1
+      where: STATE = '35'
+  basins:
+    type: layer
+    source:
+      type: arcgis
+      url: https://services2.arcgis.com/qXZbWTdPDbTjl7Dy/arcgis/rest/services/DeclaredGroundwaterBasins/FeatureServer/0
+  wells-by-county: {type: well_density, wells: all-wells, zones: counties, key: NAME}
+  wells-by-basin: {type: well_density, wells: all-wells, zones: basins, key: Basin}
+  well-ages:
+    type: well_density
+    wells: ose-wells
+    completed: finish_dat
+    zones: counties
+    key: NAME
+  recent-wells:             # those completed in this year or the nine before, as points
+    type: sql
+    query: |
+      SELECT pod_file, CAST(substr(CAST(finish_dat AS TEXT), 1, 4) AS INTEGER) AS completion_year, geom
+      FROM ose_wells
+      WHERE CAST(substr(CAST(CURRENT_DATE AS TEXT), 1, 4) AS INTEGER)
+        - CAST(substr(CAST(finish_dat AS TEXT), 1, 4) AS INTEGER) BETWEEN 0 AND 9

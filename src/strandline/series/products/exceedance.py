@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -100,27 +100,27 @@ class Exceedance(Screening):
             self._limits_by_names[names] = self._screened(sorted({*names, *self.parameter}))
         limits = self._limits_by_names[names]
         reasons: dict[str, str] = {}
+        primary, secondary, verdicts = [], [], []
         for a, limit in limits.items():
-            own = [each for each in doubts if usual_name(a) in each.analytes or not each.name]
+            own = doubts and [e for e in doubts if usual_name(a) in e.analytes or not e.name]
             columns, reason = verdict(screened.get(a, []), limit, own)
-            row |= {a + ending: value for ending, value in columns.items()}
-            reasons |= {a: reason} if reason else {}
+            row.update(zip(_named(a, *columns), columns.values(), strict=True))
+            if reason:
+                reasons[a] = reason
+            exceeds = columns.get("_exceeds")
+            if not limit.secondary:
+                verdicts.append(exceeds)
+                primary += [a] if exceeds else ()
+            if exceeds if limit.secondary else columns.get("_exceeds_smcl"):
+                secondary.append(a)
         unknown = {each.name: each.reason for each in doubts if _stands_alone(each, limits)}
-        exceeded = [a for a in limits if row.get(f"{a}_exceeds")]
-        primary = [a for a in exceeded if not limits[a].secondary]
-        secondary = [
-            a
-            for a in limits
-            if row.get(f"{a}_exceeds" if limits[a].secondary else f"{a}_exceeds_smcl")
-        ]
-        verdicts = [row.get(f"{a}_exceeds") for a in limits if not limits[a].secondary]
         is_clear = bool(verdicts) and None not in verdicts and not unknown
         reasons |= unknown
         unjudged = sorted({each.parameter for each in others} - {DEPTH, ELEVATION})
         why = [f"{name}: {reason}" for name, reason in reasons.items()]
         why += [] if verdicts else ["nothing with a primary limit was measured"]
         if screened or any(each.analytes & EPA.keys() for each in doubts):
-            yield row | {
+            row |= {
                 "any_exceedance": True if primary else False if is_clear else None,
                 "exceedance_count": len(primary),
                 "exceeded_analytes": ", ".join(primary) or None,
@@ -130,6 +130,7 @@ class Exceedance(Screening):
                 "indeterminate_reasons": "; ".join(why) or None,
                 "unscreened_parameters": ", ".join(unjudged) or None,
             }
+            yield row
 
     def _parted(
         self, records: list[SiteSeries]
@@ -158,5 +159,11 @@ def _stands_alone(doubt: UnidentifiedResult, limits: dict[str, Limit]) -> bool:
     return doubt.is_grave and not doubt.analytes & primary
 
 
+@cache
+def _named(analyte: str, *endings: str) -> tuple[str, ...]:
+    return tuple(analyte + ending for ending in endings)
+
+
+@cache
 def _column(parameter: str) -> str:
     return parameter if len(parameter.encode()) <= LONGEST_NAME else usual_name(parameter)

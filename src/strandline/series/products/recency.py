@@ -38,11 +38,13 @@ class Recency(SiteProduct):
         }
 
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
-        for parameter in dict.fromkeys(record.parameter for record in records):
-            own = [record for record in records if record.parameter == parameter and len(record)]
+        by_parameter: dict[str, list[SiteSeries]] = {}
+        for record in records:
+            by_parameter.setdefault(record.parameter, []).extend([record] if len(record) else ())
+        for parameter, own in by_parameter.items():
             row = {"parameter": parameter, "record_count": sum(map(len, own)), "status": "no data"}
             if own:
-                last = max(record.latest()[-1].date for record in own)
+                last = max([record.latest()[-1].date for record in own])
                 days = max((today() - last).days, 0)  # East of Greenwich it may be tomorrow.
                 status = "active" if days <= self.active_days else "stale"
                 row |= {"last_date": last, "days_since_last": days, "status": status}

@@ -103,24 +103,28 @@ def _unpack(
         steps = np.setdiff1d(np.flatnonzero(times[1:] <= times[:-1]) + 1, ends, True)
         unsorted = set(np.searchsorted(ends, steps, "right").tolist())
         start = 0
+        shared: dict[str, tuple[Kind, list[ReadingDetail]]] = {}
         for place, (row, end) in enumerate(zip(rows, ends.tolist(), strict=True)):
             span, start = slice(start, end), end
             series = by_id[row[0]]
-            line = _line(series.parameter, usual)
+            if series.parameter not in shared:
+                line = _line(series.parameter, usual)
+                shared[series.parameter] = line.kind, [line.detail]
+            kind, details = shared[series.parameter]
             record = SiteSeries(
                 series,
-                line.kind,
+                kind,
                 times[span],
                 values[span],
                 marks[span],
                 False,
                 codes[span],
-                [line.detail],
+                details,
                 zones.get(series.id),
                 aside.get(series.id, ()),
                 json.loads(row[4]) if row[4] else (),
             )
-            is_plain = len(row[1]) == len(record) - 1 and place not in unsorted
+            is_plain = len(row[1]) == end - span.start - 1 and place not in unsorted
             records[row[0]] = [record] if is_plain else _split_by_kind(record, row[1], usual)
     for id_ in by_id.keys() - records.keys():
         records[id_] = [replace(_empty(by_id[id_]), set_aside=aside.get(id_, ()))]

@@ -42,7 +42,11 @@ class Summary(SiteProduct):
             row = record.kind | {"nrecords": len(record), "non_detects": record.non_detects}
             if count := len(values := record.measured):
                 low, high = values.item(values.argmin()), values.item(values.argmax())
-                row |= {"min": low, "max": high, "mean": min(max(values.sum() / count, low), high)}
+                row |= {
+                    "min": low,
+                    "max": high,
+                    "mean": min(max(float(values.sum()) / count, low), high),
+                }
             for names, reading in ((_EARLIEST, record[0]), (_LATEST, record.latest()[-1])):
                 day, time, value, units, qualifier, limit = names
                 row[day], row[time] = reading.date, reading.time

@@ -11,7 +11,7 @@ from strandline.series.harmonise.analytes import is_concentration, is_unregulate
 from strandline.series.products.limits import EPA, Limit, Scale, exceeds, scale_for, unit_of
 
 if TYPE_CHECKING:
-    from strandline.series.products.site_series import Kind, SiteSeries
+    from strandline.series.products.site_series import Kind, SetAside, SiteSeries
 
 Row = dict[str, Any]
 
@@ -67,22 +67,20 @@ def verdict(
     The gravest result of the latest date counts, whatever its depth, fraction, method or sample.
     One that could not be used is graver than one that complies, unless that is of a later date.
     """
-    latest = [(each.date, r, each) for r in records if len(r) for each in r.latest()]
-    day = max([each[0] for each in latest], default=date.min)
-    results = [
-        _judged(record.parameter, record.of, each.mark, each.bound, day, limit, each.quality)
-        for when, record, each in latest
-        if when == day
-    ]
-    unusable = [(each.date, each.reason) for each in doubts]
-    for name, each in {
-        (r.parameter, each) for r in records for each in r.set_aside if each.parameter
-    }:
-        if each.mark is None:
-            unusable.append((each.date, f"set aside: {each.reason}"))
-        elif each.date and each.date >= day:
-            results.append(_judged(name, each.of, each.mark, each.bound, each.date, limit, None))
-    results += [{"_date": when, "why": why} for when, why in unusable if not when or when >= day]
+    day = date.min
+    aside: set[tuple[str, SetAside]] = set()
+    results: list[Row] = []
+    for record in records:
+        name = record.parameter
+        for e in record.latest() if len(record) else ():
+            if (when := e.date) > day:
+                day, results = when, []
+            if when == day:
+                results.append(_judged(name, record.of, e.mark, e.bound, day, limit, e.quality))
+        if record.set_aside:
+            aside |= {(name, each) for each in record.set_aside if each.parameter}
+    if aside or doubts:
+        results += _unused(aside, doubts, day, limit)
     result: Row = {"why": "never measured"}
     if results:
         result = results[0] if len(results) == 1 else max(results, key=_gravity)
@@ -97,6 +95,19 @@ def verdict(
         "_mcl_type": kind,
         "_smcl": limit.smcl,
     }, reason
+
+
+def _unused(
+    aside: set[tuple[str, SetAside]], doubts: Sequence[UnidentifiedResult], day: date, limit: Limit
+) -> list[Row]:
+    """The results of that day or later that were set aside or could not be identified."""
+    results, unusable = [], [(each.date, each.reason) for each in doubts]
+    for name, each in aside:
+        if each.mark is None:
+            unusable.append((each.date, f"set aside: {each.reason}"))
+        elif each.date and each.date >= day:
+            results.append(_judged(name, each.of, each.mark, each.bound, each.date, limit, None))
+    return results + [{"_date": at, "why": why} for at, why in unusable if not at or at >= day]
 
 
 def _gravity(result: Row) -> tuple[Any, ...]:
