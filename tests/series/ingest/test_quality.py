@@ -264,13 +264,20 @@ def test_a_failed_or_suspect_result_is_never_an_all_clear(loader):
     checks = {"arsenic": {"range": {"fail": [0, 5], "suspect": [0.0001, 5]}}}
     source = {"type": "table", "path": "in.csv", "parameters": ["arsenic"], "checks": checks}
     screen = {"type": "exceedance", "sources": "lab"}
-    loader.write({"lab": source}, screen=screen, strict=screen | {"quality": "pass"})
+    loader.write(
+        {"lab": source},
+        screen=screen,
+        strict=screen | {"quality": "pass"},
+        index=screen | {"type": "wqi"},
+    )
     loader.run()
     for table in ("screen", "strict"):
         found = dict(loader.query(f"SELECT id, any_exceedance FROM {table}"))
         assert found == {"failed": None, "only": None, "suspect": None, "since": False}
     [(why,)] = loader.query("SELECT indeterminate_reasons FROM screen WHERE id = 'failed'")
     assert why == "arsenic: set aside: fail (range)"
+    unusable = dict(loader.query('SELECT id, n_unusable FROM "index"'))
+    assert unusable == {"failed": 1, "suspect": 1, "since": 1}
     assert Counter(loader.rows("quality"))["fail",] == 3
 
 

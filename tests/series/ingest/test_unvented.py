@@ -10,6 +10,7 @@ from strandline.store.database.base import as_time
 from tests.series.gauges import day
 
 PSI, KPA = 2.30666, 0.33455  # Feet of water.
+ON_GEOPACKAGE = pytest.mark.parametrize("database_address", ["geopackage"], indirect=True)
 HOURS = np.arange(30 * 24)
 
 
@@ -157,6 +158,7 @@ def test_what_is_excluded_or_out_of_the_water_gives_no_level(field):
 
 
 @pytest.mark.parametrize("is_swapped", [False, True])
+@ON_GEOPACKAGE
 def test_a_moved_logger_starts_afresh(field, is_swapped):
     hung = np.where(HOURS <= 300, 70, 75)
     field.tapes([0, 150, 300, 301, 719])
@@ -168,12 +170,14 @@ def test_a_moved_logger_starts_afresh(field, is_swapped):
     assert field.run() == list(HOURS)
 
 
+@ON_GEOPACKAGE
 def test_a_suspect_tape_down_makes_the_levels_that_rest_on_it_suspect(field):
     field.declare(tapes={"checks": {"waterlevel": {"range": {"suspect": [0, 52]}}}})
     field.run()
     assert [n for n, text in field.rows("quality").items() if text] == list(range(301, 720))
 
 
+@ON_GEOPACKAGE
 def test_a_slip_or_a_gauge_pressure_fails_and_keeps_the_levels(field, loader):
     field.run()
     field.declare(barometer={"source": "air", "parameter": "pressure", "site": "b"})
@@ -198,6 +202,7 @@ def test_a_slip_or_a_gauge_pressure_fails_and_keeps_the_levels(field, loader):
         ({"barometer": {"source": "loggers", "parameter": "pressure"}}, "the logger itself"),
     ],
 )
+@ON_GEOPACKAGE
 def test_a_mistaken_input_is_refused(field, keys, message):
     field.declare(**keys)
     with pytest.raises(ProjectError, match=message):

@@ -49,14 +49,13 @@ def set_aside(database: Database, selection: Selection) -> dict[int, list[SetAsi
         day = local_date(database.dialect, f"COALESCE({OFFSET}, 0)")
         queries.append(
             f"SELECT r.series, max(r.day), r.reason, s.parameter, r.unit, r.basis, r.fraction, "
-            f"NULL, NULL FROM (SELECT series, {day} AS day, {reason} AS reason, unit, basis, "
-            f"fraction FROM {{readings}} WHERE {left_out}) r JOIN {{series}} s ON s.id = r.series "
-            "GROUP BY 1, 3, 4, 5, 6, 7"
+            f"NULL, NULL, count(*) FROM (SELECT series, {day} AS day, {reason} AS reason, "
+            f"unit, basis, fraction FROM {{readings}} WHERE {left_out}) r "
+            "JOIN {series} s ON s.id = r.series GROUP BY 1, 3, 4, 5, 6, 7"
         )
     found = defaultdict(list)
     for sql in queries:
-        for id_, day, reason, parameter, *kind, mark, bound in database.query(tables.sql(sql)):
+        for id_, day, reason, parameter, *rest in database.query(tables.sql(sql)):
             when = date.fromisoformat(day) if isinstance(day, str) else day
-            result = when, reason, parameter, Kind(*kind), mark, bound
-            found[id_].append(SetAside(*result, is_stored=sql not in (own, unnamed)))
+            found[id_].append(SetAside(when, reason, parameter, Kind(*rest[:3]), *rest[3:]))
     return found

@@ -53,8 +53,8 @@ class SetAside(NamedTuple):
     mark: int | None
     """With `bound`, what it measured, if it is sound and only gave way to another result."""
     bound: float | None
-    is_stored: bool = False
-    """Whether it is a stored reading that is left out for its quality."""
+    left_out: int = 0
+    """How many stored readings it stands for, if they are left out for their quality."""
 
 
 class Reading(NamedTuple):
@@ -188,7 +188,7 @@ class SiteSeries:
 
     @property
     def has_left_out(self) -> bool:
-        return any(each.is_stored for each in self.set_aside)
+        return any(each.left_out for each in self.set_aside)
 
     @property
     def parameter(self) -> str:

@@ -26,6 +26,8 @@ _SIGNS = {-1: "<", 0: None, 1: ">"}
 class WaterQualityIndex(Screening):
     """One point for each site, from all its selected results that have a limit."""
 
+    needs_set_aside = True
+
     type: Literal["wqi"]
     min_analytes: int = Field(4, ge=1, description="The fewest analytes that give an index.")
     min_samples: int = Field(4, ge=1, description="The fewest tests of each of those analytes.")
@@ -62,6 +64,9 @@ class WaterQualityIndex(Screening):
                 used.append(record)
                 if not limit.unit and (unit := unit_of(record.parameter, record.of, limit)):
                     units[analyte].add(unit)
+        # The records of one series share its set-aside results.
+        aside = {each.series.id: each.set_aside for each in records if self.limit_of(each)}
+        unusable += sum(each.left_out for results in aside.values() for each in results)
         for analyte, names in units.items():
             require_one_unit(analyte, names)
         if used:
