@@ -57,6 +57,8 @@ class RangeReader:
 
     def _remember(self, reply: httpx.Response) -> None:
         """Keep where redirects led, since an archive's chain takes longer than a tile."""
+        if str(reply.url) in (self._url, self._shortcut):
+            return
         asked = httpx.URL(self._url)
         has_moved = reply.url.copy_with(query=None) != asked.copy_with(query=None)
         if has_moved and reply.url.scheme in ("https", asked.scheme):
