@@ -21,11 +21,17 @@ from benchmarks.harness import measure, print_table
 
 CACHE = Path("/tmp/strandline-bench/zonal")
 STRANDLINE = [sys.executable, "-m", "strandline"]
+# Its quickest use: given a path, it opens the file and decodes its tiles again for each zone.
 RIVAL = """
 import json, sys
-from rasterstats import zonal_stats
+import rasterio
+from rasterstats import io, zonal_stats
 zones, out, *cogs = sys.argv[1:]
-found = [zonal_stats(zones, cog, stats="mean min max std sum count") for cog in cogs]
+zones, found = list(io.read_features(zones)), []
+for cog in cogs:
+    with rasterio.open(cog) as raster:
+        place = {"affine": raster.transform, "nodata": raster.nodata}
+        found.append(zonal_stats(zones, raster.read(1), stats="mean min max count", **place))
 json.dump(found, open(out, "w"))
 """
 
@@ -142,6 +148,7 @@ def arctic(repeats):
     mine = min(ours(folder) for _ in range(repeats))
     means = stored_means(folder, 1)
     assert means.size == 100_000
+    assert mine.peak_bytes < 10**9
     assert 600 < np.isfinite(means).sum() < 1200
     return {
         "case": "100,000 zones, 170,000 px",

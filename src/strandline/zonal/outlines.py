@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -11,13 +12,26 @@ from strandline.errors import StrandlineError
 from strandline.raster.crs import Array, describe, full_turn, is_geographic
 from strandline.raster.grid import TILE, Grid, Window
 from strandline.zonal import kernels
-from strandline.zonal.shapes import is_polygon, mended, near_grid, projected, simple_parts
+from strandline.zonal.shapes import is_polygon, near_grid, projected, simple_parts
 from strandline.zonal.zones import Zones
 
 _RUN = 64
 """Edges are skipped this many at a time, so that a tile pays little for a long coastline."""
 _NOISE = 1e-9
 """A zone that covers less of a pixel than this only touches it, within rounding."""
+
+
+class _Rings(NamedTuple):
+    """Polygons in pixel coordinates, as flat arrays."""
+
+    x: Array
+    y: Array
+    vertices: Array
+    """How many each ring has."""
+    rings: Array
+    """How many each polygon has."""
+    owners: Array
+    is_near: Array
 
 
 class Outlines:
@@ -32,42 +46,16 @@ class Outlines:
         """Each zone's area, on the grid or off it, in the unit of `weights`."""
         self.pieces = np.zeros((0, 6), np.int64)
         """Each piece's window in the grid, then its first run of edges and the end of them."""
-        parts, owners = simple_parts(mended(zones.shapes(), zones.crs), np.arange(len(zones)))
-        # Lines, and points beside polygons, are the debris of a collection.
-        is_area, is_point = is_polygon(parts), shapely.get_dimensions(parts) == 0
-        is_kept = is_area | (is_point & ~np.isin(owners, owners[is_area]))
-        parts, owners = parts[is_kept], owners[is_kept]
-        is_near = near_grid(parts, zones.crs, grid)
-        # A far part of a zone that is near still counts in its area.
-        is_kept = np.isin(owners, owners[is_near])
-        parts, owners, is_near = (
-            projected(parts[is_kept], zones.crs, grid),
-            owners[is_kept],
-            is_near[is_kept],
-        )
-        is_lost = shapely.is_missing(parts)
-        if len(lost := owners[is_lost & is_near]):
-            raise StrandlineError(
-                f"the zone {zones.keys[lost[0]].as_py()} reaches beyond where the mosaic's CRS is "
-                "defined. Clip it to the mosaic's region."
-            )
-        if not is_lost.all():
-            self._lay(parts[~is_lost], owners[~is_lost], is_near[~is_lost])
+        chunks = [each for chunk in zones.shapes() if (each := _rings(*chunk, zones, grid))]
+        if chunks:
+            rings = _Rings(*map(np.concatenate, zip(*chunks, strict=True)))
+            chunks.clear()
+            self._lay(rings)
 
-    def _lay(self, parts: Array, owners: Array, is_near: Array) -> None:
-        grid = self.grid
-        corner, cell = (grid.west, grid.north), (grid.cell_width, -grid.cell_height)
-        turn = (full_turn(grid.crs) or 0) / grid.cell_width
-        if (is_point := ~is_polygon(parts)).any():
-            x, y = ((shapely.get_coordinates(parts[is_point]) - corner) / cell).T
-            x, y = np.floor((x % turn if turn else x) + _NOISE), np.floor(y + _NOISE)
-            parts[is_point] = shapely.box(x, y, x + 1, y + 1)
-        _, points, (starts, rings) = shapely.to_ragged_array(parts, include_z=False)
-        starts, firsts = starts.astype(np.int64), starts[rings[:-1]]
-        in_crs = np.repeat(~is_point, np.diff(starts[rings]))
-        points[in_crs] = (points[in_crs] - corner) / cell
-        x, y = np.ascontiguousarray(points.T)
-
+    def _lay(self, found: _Rings) -> None:
+        grid, (x, y, sizes, counts, owners, is_near) = self.grid, found
+        starts, rings = (np.concatenate([[0], np.cumsum(each)]) for each in (sizes, counts))
+        firsts, turn = starts[rings[:-1]], (full_turn(grid.crs) or 0) / grid.cell_width
         top = min(0, int(np.floor(y.min())))
         weights = np.zeros(0)
         if is_geographic(grid.crs):
@@ -92,7 +80,7 @@ class Outlines:
         north, south, west, east = (
             pick.reduceat(axis, firsts) for axis in (y, x) for pick in (np.minimum, np.maximum)
         )
-        first, copies = np.zeros(len(parts)), is_near.astype(np.int64)
+        first, copies = np.zeros(len(owners)), is_near.astype(np.int64)
         if turn:
             first = np.floor(-east / turn) + 1
             copies *= np.maximum(np.ceil((grid.width - west) / turn) - first, 0).astype(np.int64)
@@ -128,6 +116,37 @@ class Outlines:
                 windows = self.pieces[chosen]
                 reached = Window(*windows[:, :2].min(0).tolist(), *windows[:, 2:4].max(0).tolist())
                 yield Window.of_tile(row, col).intersection(reached), chosen
+
+
+def _rings(first: int, shapes: Array, zones: Zones, grid: Grid) -> _Rings | None:
+    """The rings of those of some zones, numbered from `first`, that may meet the grid."""
+    parts, owners = simple_parts(shapes, first + np.arange(len(shapes)))
+    # Lines, and points beside polygons, are the debris of a collection.
+    is_area, is_point = is_polygon(parts), shapely.get_dimensions(parts) == 0
+    is_near = near_grid(parts, zones.crs, grid)
+    is_kept = is_area | (is_point & ~np.isin(owners, owners[is_area]))
+    # A far part of a zone that is near still counts in its area.
+    is_kept &= np.isin(owners, owners[is_near])
+    owners, is_near = owners[is_kept], is_near[is_kept]
+    parts = projected(parts[is_kept], zones.crs, grid)
+    is_lost = shapely.is_missing(parts)
+    if len(lost := owners[is_lost & is_near]):
+        raise StrandlineError(
+            f"the zone {zones.keys[lost[0]].as_py()} reaches beyond where the mosaic's CRS is "
+            "defined. Clip it to the mosaic's region."
+        )
+    if not len(parts := parts[~is_lost]):
+        return None
+    corner, cell = (grid.west, grid.north), (grid.cell_width, -grid.cell_height)
+    if (is_point := ~is_polygon(parts)).any():
+        x, y = ((shapely.get_coordinates(parts[is_point]) - corner) / cell).T + _NOISE
+        turn = (full_turn(grid.crs) or 0) / grid.cell_width
+        x, y = np.floor(x % turn if turn else x), np.floor(y)
+        parts[is_point] = shapely.box(x, y, x + 1, y + 1)
+    _, points, (starts, rings) = shapely.to_ragged_array(parts, include_z=False)
+    in_pixels = np.repeat(is_point, np.diff(starts[rings]))
+    x, y = np.where(in_pixels[:, None], points, (points - corner) / cell).T
+    return _Rings(x, y, np.diff(starts), np.diff(rings), owners[~is_lost], is_near[~is_lost])
 
 
 def _spread(counts: Array) -> tuple[Array, Array]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from strandline.errors import DatabaseError, StrandlineError, explain
+from strandline.errors import StrandlineError, explain
 from strandline.formats.band_kinds import is_direction
 from strandline.formats.tabular.arrays import from_numpy, strings
 from strandline.mosaics.cog_metadata import read_metadata
@@ -18,6 +18,7 @@ from strandline.raster.cog.reader import Cog
 from strandline.raster.scene import Band
 from strandline.store.database.schema import stored_name
 from strandline.tasks import Outcome, counted, some_of
+from strandline.tasks.prefetching import map_ahead
 from strandline.zonal.comparison import Comparison
 from strandline.zonal.edits import carry_over
 from strandline.zonal.outlines import Outlines
@@ -35,6 +36,19 @@ def _marked(band: Band, kind: str | None) -> Band:
     """A band that says whether it holds directions, which a COG does not store."""
     wraps = kind == "direction" if kind else is_direction(band.unit, band.name)
     return replace(band, is_direction=wraps and not band.is_categorical)
+
+
+@dataclass
+class _Job:
+    """One period on its way from its COG to the table."""
+
+    day: str
+    was: StoredPeriod | None
+    stored: dict[str, str] | None
+    """The outlines of its stored rows, by key. None if all its rows are to be replaced."""
+    identity: dict[str, Any] = field(default_factory=dict)
+    batches: list[pa.RecordBatch] = field(default_factory=list)
+    error: str = ""
 
 
 class Update:
@@ -62,13 +76,11 @@ class Update:
                 self._save()
         due, rows, failures = set(found.due(zones.digest)), 0, {}
         days = [day for day in found.cogs if day in due or found.is_forced(day)]
-        for day in days:
-            try:
-                rows += self._update(day)
-            except DatabaseError:
-                raise
-            except StrandlineError as error:  # A damaged COG must not hold back the others.
-                failures[day] = explain(error)
+        for job in map_ahead(self._computed, map(self._job, days)):
+            if job.error:
+                failures[job.day] = job.error
+            else:
+                rows += self._write(job)
         if failures:
             message = f"{some_of(list(failures))}: {next(iter(failures.values()))}"
             return Outcome(self.name, "failed", message, tuple(self.notes))
@@ -86,43 +98,51 @@ class Update:
         state.pruned_for = self.zones.digest if self.product.prune else ""
         state.save(self.name, self.database)
 
-    def _update(self, day: str) -> int:
-        """Compute a period's new and changed zones, and return how many rows were written."""
-        found, zones, database = self.found, self.zones, self.database
-        was, rows = found.state.periods.get(day), StoredRows(self.name, found.state, database)
+    def _job(self, day: str) -> _Job:
+        """Find out which of a period's zones are new or changed."""
+        found = self.found
+        was, rows = found.state.periods.get(day), StoredRows(self.name, found.state, self.database)
         is_kept = was and was.cog == found.version(day) and not found.is_forced(day)
-        stored = rows.outlines(day) if is_kept else {}
-        wanted = [stored.get(key) != outline for key, outline in zones.outlines.items()]
-        metadata = read_metadata(self.context.store, found.cogs[day].key)
-        identity = of_metadata(metadata) if metadata else found.history.declared
-        batches = self._compute(day, wanted, identity.get("read.kind")) if any(wanted) else []
+        return _Job(day, was, rows.outlines(day) if is_kept else None)
+
+    def _computed(self, job: _Job) -> _Job:
+        """Give a job its rows, or its error: a damaged COG must not hold back the others."""
+        stored = job.stored or {}
+        wanted = [stored.get(key) != outline for key, outline in self.zones.outlines.items()]
+        try:
+            metadata = read_metadata(self.context.store, self.found.cogs[job.day].key)
+            job.identity = of_metadata(metadata) if metadata else self.found.history.declared
+            if any(wanted):
+                job.batches = self._compute(job.day, wanted, job.identity.get("read.kind"))
+        except StrandlineError as error:
+            job.error = explain(error)
+        return job
+
+    def _write(self, job: _Job) -> int:
+        """Commit a period's rows, and return how many were written."""
+        found, zones, database, day = self.found, self.zones, self.database, job.day
         with database.transaction(lock=self.table):
             found.reload()
-            if found.state.periods.get(day) == was:
-                rows = StoredRows(self.name, found.state, database)
-                table = database.describe(self.table)
-                if table is None:
-                    database.create(table := table_of(self.name, found.state.key, zones.kind))
-                    database.index(self.table, ("date",))
-                    database.index(self.table, (found.state.key, "date"))
-                if is_kept:
-                    rows.drop_zones(
-                        [k for k, e in stored.items() if zones.outlines.get(k) != e], day
-                    )
-                else:
-                    rows.drop_periods([day])
-                count = database.insert(table, batches)
-                found.state.periods[day] = StoredPeriod(
-                    found.version(day),
-                    zones.digest,
-                    found.state.quantity(identity),
-                    rows.count(day),
-                    self.product.mosaic,
-                )
-                self._save()
-                return count
-        # Another run has written the period meanwhile.
-        return self._update(day) if day in found.due(zones.digest) else 0
+            if found.state.periods.get(day) != job.was:
+                # Another run has written it. If from other inputs, the next plan sees that.
+                return 0
+            if (table := database.describe(self.table)) is None:
+                database.create(table := table_of(self.name, found.state.key, zones.kind))
+                database.index(self.table, ("date",))
+                database.index(self.table, (found.state.key, "date"))
+            rows = StoredRows(self.name, found.state, database)
+            if job.stored is None:
+                rows.drop_periods([day])
+            else:
+                stale = [key for key, was in job.stored.items() if zones.outlines.get(key) != was]
+                rows.drop_zones(stale, day)
+            count = database.insert(table, job.batches)
+            made_from = found.version(day), zones.digest, found.state.quantity(job.identity)
+            found.state.periods[day] = StoredPeriod(
+                *made_from, rows.count(day), self.product.mosaic
+            )
+            self._save()
+            return count
 
     def _compute(self, day: str, wanted: list[bool], kind: str | None) -> list[pa.RecordBatch]:
         entry = self.found.cogs[day]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,8 @@ from strandline.zonal.shapes import mended
 if TYPE_CHECKING:
     from strandline.core.context import Context
     from strandline.zonal.product import Zonal
+
+_AT_ONCE = 5000
 
 
 class _InOwnCrs(ReadSettings):
@@ -57,8 +59,13 @@ class Zones:
         mask = from_numpy(np.array(wanted))
         return Zones(self.keys.filter(mask), self.kind, self.wkb.filter(mask), self.crs)
 
-    def shapes(self) -> Array:
-        return np.asarray(shapely.from_wkb(self.wkb.to_pylist(), on_invalid="fix"), object)
+    def shapes(self) -> Iterator[tuple[int, Array]]:
+        """The mended shapes, a few thousand at a time, each time with the number of the first."""
+        for first in range(0, len(self), _AT_ONCE):
+            shapes = shapely.from_wkb(
+                self.wkb[first : first + _AT_ONCE].to_pylist(), on_invalid="fix"
+            )
+            yield first, mended(np.asarray(shapes, object), self.crs)
 
     @cached_property
     def outlines(self) -> dict[str, str]:
@@ -75,8 +82,8 @@ class Zones:
     @cached_property
     def columns(self) -> tuple[pa.Array, pa.Array]:
         """Each zone's digest, and a point inside it in WGS84."""
-        inside = shapely.point_on_surface(mended(self.shapes(), self.crs))
-        x, y = transformer(self.crs, LONLAT)(*shapely.bounds(inside).T[:2].copy())
+        inside = [shapely.bounds(shapely.point_on_surface(each)) for _, each in self.shapes()]
+        x, y = transformer(self.crs, LONLAT)(*np.concatenate(inside).T[:2].copy())
         x = np.where(np.abs(x) > 180, near_longitude(x, 0), x)
         return strings(list(self.outlines.values())), wkb_arrays.from_points(x, y)
 
