@@ -10,6 +10,9 @@ import strandline
 from tests.support.projects import GRID
 from tests.support.stored import project_of, status
 
+# Which edits are refused does not depend on the database.
+one_database = pytest.mark.parametrize("database_address", ["geopackage"], indirect=True)
+
 
 class Farm:
     """A mosaic that keeps two days, each of one value, and square fields on it."""
@@ -118,6 +121,7 @@ def test_a_new_key_and_a_new_name_carry_every_row(farm):
     assert not farm.database.exists("series")
 
 
+@one_database
 def test_other_zones_need_the_users_word(farm):
     farm.draw("other.geojson", a=8, b=10)
     farm.declare(zones="other.geojson")
@@ -133,6 +137,7 @@ def test_other_zones_need_the_users_word(farm):
     assert farm.means("number") == "971 972 973 b1"
 
 
+@one_database
 @pytest.mark.parametrize("way", ["adopt", "allow_shrink"])
 def test_another_quantity_is_not_mixed_with_archived_rows(farm, way):
     shutil.move(farm.workspace.folder / "scenes", farm.workspace.folder / "others")
@@ -147,6 +152,7 @@ def test_another_quantity_is_not_mixed_with_archived_rows(farm, way):
     assert farm.means() == ("a1 a4 a5 b1 b4 b5" if way == "adopt" else "a4 a5 b4 b5")
 
 
+@one_database
 def test_another_mosaic_does_not_overwrite_archived_rows(farm):
     shutil.copytree(farm.workspace.folder / "scenes", farm.workspace.folder / "others")
     other = {"type": "mosaic", "source": {"type": "files", "path": "others"}}
@@ -156,6 +162,7 @@ def test_another_mosaic_does_not_overwrite_archived_rows(farm):
     assert "its rows of 2024-01-01 hold another quantity" in farm.refusal()
 
 
+@one_database
 def test_a_period_is_computed_before_its_cog_is_pruned(farm):
     farm.advance()
     assert farm.workspace.run("daily").ok
@@ -167,6 +174,15 @@ def test_a_period_is_computed_before_its_cog_is_pruned(farm):
     assert (line["state"], line["count"], line["newest"]) == ("ok", 12, "2024-01-06")
 
 
+@one_database
+def test_rows_follow_the_mosaics_period(farm):
+    farm.declare(mosaic={"period": "month", "overlap": "mean"})
+    assert "period changed" in farm.refusal()
+    farm.run(allow_shrink=True)
+    assert farm.rows("code, date, mean") == [("a", "2024-01-01", 2), ("b", "2024-01-01", 2)]
+
+
+@one_database
 def test_verify_finds_lost_rows_and_its_repairs_work(farm):
     with farm.database.transaction():
         farm.database.execute("DELETE FROM series WHERE code = 'b'")

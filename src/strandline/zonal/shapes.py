@@ -104,7 +104,8 @@ def projected(parts: Array, crs: str, grid: Grid) -> Array:
     moved, polygons = parts.copy(), is_polygon(parts)
     if not polygons.all():
         points = np.column_stack(projection(*shapely.get_coordinates(parts[~polygons]).T))
-        moved[~polygons] = np.where(np.isfinite(points).all(axis=1), shapely.points(points), None)
+        moved[~polygons] = shapely.points(points)
+        moved[np.flatnonzero(~polygons)[~np.isfinite(points).all(axis=1)]] = None
     if polygons.any():
         moved[polygons] = _projected_polygons(parts[polygons], projection, grid)
     if projection.refusal:

@@ -23,6 +23,7 @@ from strandline.zonal.kernels import AREA, HIGH, LOW, MOMENT, PIXELS, SQUARES, S
 from strandline.zonal.outlines import Outlines
 
 Columns = dict[str, pa.Array]
+_MERGES: tuple[np.ufunc, ...] = (*[np.add] * LOW, np.minimum, np.maximum)
 
 
 class _TileTotals(NamedTuple):
@@ -42,9 +43,8 @@ def statistics(cog: Cog, outlines: Outlines, threads: int | None) -> Iterator[tu
     totals[LOW], totals[HIGH] = np.inf, -np.inf
     classes: dict[tuple[int, int], dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for tile in _tiles(cog, outlines, threads):
-        np.add.at(totals[:LOW], (slice(None), tile.zones), tile.totals[:LOW])
-        np.minimum.at(totals[LOW], tile.zones, tile.totals[LOW])
-        np.maximum.at(totals[HIGH], tile.zones, tile.totals[HIGH])
+        for merge, whole, part in zip(_MERGES, totals, tile.totals, strict=True):
+            merge.at(whole, tile.zones, part)
         for zone, number, value, area in tile.classes:
             classes[zone, number][value] += area
     sines = len(bands)
