@@ -78,6 +78,9 @@ def test_a_query_follows_the_layers_that_it_names_and_returns_any_geometry_or_no
     assert status(towers.workspace)["made"]["state"] == "ok"
     assert made("SELECT count(*) AS n FROM owners") is None
     assert towers.rows("n", "made") == [(2,)]
+    towers.geojson("f.geojson", feature(SQUARE, name="a", crops={"oats": 0.5}))
+    made("SELECT crops FROM fields")
+    assert towers.rows("CAST(crops AS text)", "made")[0][0].replace(" ", "") == '{"oats":0.5}'
     assert made("SELECT 'LINESTRING (0 0, 1 1)' AS geom").type == "LineString"
     with pytest.raises(strandline.ProjectError, match="required to read readings"):
         made("SELECT * FROM strandline_observations")

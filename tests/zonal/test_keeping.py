@@ -7,6 +7,7 @@ import pytest
 import shapely
 
 import strandline
+from strandline.remote.access import side_files
 from tests.support.projects import GRID
 from tests.support.stored import project_of, status
 
@@ -225,3 +226,10 @@ def test_bad_zones_are_explained(workspace, rows, said):
     farm.advance()
     [failure] = workspace.run().failures
     assert said in failure.message
+
+
+def test_a_platform_is_told_of_a_local_file_of_zones(workspace):
+    farm = Farm(workspace, "strandline.gpkg", None)
+    assert list(side_files(farm.project, ["series"])) == []
+    farm.declare(zones="fields.geojson")
+    assert [key for key, _ in side_files(farm.project, ["series"])] == ["zones"]

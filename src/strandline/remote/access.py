@@ -19,6 +19,7 @@ from strandline.tasks import Ref
 _IN_PLACE_OF_A_FILE = {
     "area": "give a box or a state",
     "file": "write the SELECT as 'query'",
+    "zones": "load it as a layer from a bucket",
     "site_list": "write the sites in the project",
 }
 
@@ -129,7 +130,7 @@ def side_files(project: Project, names: Iterable[str]) -> Iterator[tuple[str, st
     for block, key in itertools.product(blocks, _IN_PLACE_OF_A_FILE):
         value = getattr(block, key, None)
         path = value.file if isinstance(value, Area) else value
-        if isinstance(path, str) and not is_url(path):
+        if isinstance(path, str) and path not in project.products and not is_url(path):
             yield key, path
 
 

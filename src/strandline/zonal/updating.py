@@ -69,7 +69,8 @@ class Update:
             return Outcome(self.name, "skipped", said)
         self.version = found.zones_version()
         self.zones = zones = read_zones(self.product, self.context)
-        if found.is_built:
+        is_new = not found.is_built
+        if not is_new:
             with self.database.transaction(lock=self.table):
                 found.reload()
                 self.notes += carry_over(found, zones)
@@ -84,7 +85,7 @@ class Update:
         if failures:
             message = f"{some_of(list(failures))}: {next(iter(failures.values()))}"
             return Outcome(self.name, "failed", message, tuple(self.notes))
-        if self._placed and all(self._placed[0]) and not self._is_covered:
+        if is_new and rows and not self._is_covered:
             self.notes.append("no zone has a valid pixel. Check the zones' place and CRS.")
         message = f"{counted(rows, 'row')} in {counted(len(days), 'period')}"
         message = message if days else "no period needed computing"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 import re
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 _SCHEMA = {"geopackage": "main", "postgis": "public"}
 _KINDS: dict[type, ColumnType] = {bool: "bool", int: "int", float: "float", bytes: "binary"}
-_KINDS |= {date: "date", time: "time", type(None): "empty"}
+_KINDS |= {date: "date", time: "time", dict: "json", type(None): "empty"}
 _STORED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,6}Z")
 
 
@@ -128,7 +129,7 @@ class Query(WholeProduct):
             for _ in range(chunks):
                 found = dict(zip(names, pickle.load(spool), strict=True))
                 columns = [
-                    _as_text(found[name]) if kind == "text" else found[name]
+                    _as_text(found[name]) if kind in ("text", "json") else found[name]
                     for name, kind in staged.columns.items()
                 ]
                 shapes = geometry.shapes(found)
@@ -183,4 +184,5 @@ def _kind(value: Any) -> ColumnType:
 
 
 def _as_text(values: Sequence[Any]) -> list[str | None]:
-    return [None if value is None else str(value) for value in values]
+    texts = (json.dumps(value) if isinstance(value, dict) else value for value in values)
+    return [None if text is None else str(text) for text in texts]
