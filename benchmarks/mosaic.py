@@ -29,8 +29,8 @@ class Case:
     has_rival: bool = True
 
 
-HH = {"type": "sentinel1", "polarization": "HH"}
-VV = {"type": "sentinel1", "polarization": "VV"}
+HH = {"type": "sentinel1", "polarization": "HH", "dem": 0}
+VV = {"type": "sentinel1", "polarization": "VV", "dem": 0}
 VH = {"type": "geotiff", "match": "*_VH.tif"}
 POLAR = {"crs": "EPSG:3413", "resolution": 40}
 ARCTIC = POLAR | {"bounds": [-3400000, -3400000, 3400000, 3400000]}

@@ -84,7 +84,7 @@ CASES = {
     "IW scene to 100 m": (
         mosaic.inputs.iw_scene,
         "*.zip",
-        "--polarization VV --crs EPSG:32631 --resolution 100",
+        "--polarization VV --dem 0 --crs EPSG:32631 --resolution 100",
         "-t_srs EPSG:32631 -tr 100 100 -tps -et 0.125 -r rms -srcnodata 0 -ot Float32",
         "zstd",
     ),

@@ -1,6 +1,8 @@
+import atexit
 import gc
 import os
 import signal
+import tempfile
 
 import pytest
 import rasterio.session
@@ -27,12 +29,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in [name for name in os.environ if name.startswith(("AWS_", "EARTHDATA_", "CDSE_"))]:
     del os.environ[name]
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
+_dem_cache = tempfile.TemporaryDirectory(prefix="strandline-dem-")
+atexit.register(_dem_cache.cleanup)
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing",
     "AWS_REGION": "us-east-1",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_EC2_METADATA_DISABLED": "true",
+    # Nor may a scene with high land fetch the public DEM, or keep tiles in the user's cache.
+    "STRANDLINE_COPERNICUS_URL": "http://127.0.0.1:9",
+    "STRANDLINE_DEM_CACHE": _dem_cache.name,
 }
 # GDAL reads those itself, and rasterio would set up an AWS session for each file that a test opens.
 rasterio.session.Session.from_environ = rasterio.session.DummySession

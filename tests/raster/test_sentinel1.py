@@ -142,9 +142,8 @@ def test_position_over_open_sea_in_the_mosaic(tmp_path, degrees):
     for row, col in np.ndindex(3, 3):
         dn[lines + row - 1, pixels + col - 1] = 20_000
     grid = {"crs": "EPSG:3413", "resolution": 40}
-    output = mosaic(
-        scene.write(tmp_path, dn), tmp_path, read=HH | {"scale": "power"}, grid=grid, precision=0.01
-    )
+    how = HH | {"scale": "power", "dem": 0}
+    output = mosaic(scene.write(tmp_path, dn), tmp_path, read=how, grid=grid, precision=0.01)
     errors = []
     with rasterio.open(output) as raster:
         for x, y in zip(*TO_POLAR(*locate(scene.xml(), lines, pixels)), strict=True):
@@ -156,8 +155,8 @@ def test_position_over_open_sea_in_the_mosaic(tmp_path, degrees):
             )
     rms = np.sqrt(np.mean(np.square(errors)))
     print(f"{len(errors)} points: {rms:.1f} m RMS, {max(errors):.1f} m worst")
-    assert rms <= 20
-    assert max(errors) <= 80
+    assert rms <= 6
+    assert max(errors) <= 20
 
 
 def power_along_lines(product, lines, **settings):
@@ -172,7 +171,9 @@ def power_along_lines(product, lines, **settings):
 def test_flat_field_of_the_real_scene_follows_the_formula(tmp_path):
     product = EW.write(tmp_path, 300)
     lines, pixels = np.array(open_sea_pixels(EW.xml(), 300), int).clip(5, 10_400)
-    output = mosaic(product, tmp_path, read=HH, grid={"crs": "EPSG:3413", "resolution": 40})
+    output = mosaic(
+        product, tmp_path, read=HH | {"dem": 0}, grid={"crs": "EPSG:3413", "resolution": 40}
+    )
     with rasterio.open(output) as raster:
         ours = np.ravel(list(raster.sample(np.c_[TO_POLAR(*locate(EW.xml(), lines, pixels))])))
     error = np.abs(ours - 20 * np.log10(300 / EW.gain(lines, pixels))).max()

@@ -22,14 +22,18 @@ def grid_points(annotation):
     return table.T.reshape(len(tags), len(np.unique(table[:, 0])), -1)
 
 
-def locate(annotation, line, pixel, height=0.0):
-    """Longitude and latitude of image points that lie `height` metres above WGS84."""
+def locate(annotation, line, pixel, height=0.0, as_grid=False):
+    """Longitude and latitude of image points that lie `height` metres above WGS84.
+
+    The product specification has the image's lines blend the range polynomials before and after
+    them. The geolocation grid is made with the nearest one alone, and `as_grid` does the same.
+    """
     shape = np.broadcast(line, pixel, height).shape
     line, pixel, height = (np.broadcast_to(v, shape).ravel() for v in (line, pixel, height))
     image = annotation.find("imageAnnotation/imageInformation")
     time = line * float(image.findtext("azimuthTimeInterval"))
     spacing = float(image.findtext("rangePixelSpacing"))
-    slant = _slant_range(annotation, time, pixel * spacing)
+    slant = _slant_range(annotation, time, pixel * spacing, as_grid)
     position, velocity = _orbit(annotation, time + _bistatic_delay(annotation, slant))
 
     # Zero Doppler and the range leave a circle about the track; find the look angle on it.
@@ -45,6 +49,12 @@ def locate(annotation, line, pixel, height=0.0):
         lon, lat, reached = geodetic(*(position + slant[:, None] * ray).T)
         low, high = np.where(reached < height, look, low), np.where(reached < height, high, look)
     return np.reshape(lon, shape), np.reshape(lat, shape)
+
+
+def satellite(annotation, line):
+    """The Earth-centred position and velocity at the times of lines."""
+    interval = annotation.findtext("imageAnnotation/imageInformation/azimuthTimeInterval")
+    return _orbit(annotation, line * float(interval))
 
 
 def open_sea_pixels(annotation, count=2000, seed=0):
@@ -81,14 +91,17 @@ def _orbit(annotation, time):
     return fitted("position"), fitted("velocity")
 
 
-def _slant_range(annotation, time, ground):
+def _slant_range(annotation, time, ground, nearest_only):
     records = annotation.findall("coordinateConversion/coordinateConversionList/*")
-    times = _seconds(annotation, records, "azimuthTime")
-    # The processor switches from one polynomial to the next; it does not blend them.
-    nearest = np.abs(time[:, None] - times).argmin(axis=1)
+    place = np.interp(time, _seconds(annotation, records, "azimuthTime"), range(len(records)))
+    place = np.rint(place) if nearest_only else place
     origins = np.array([float(record.findtext("gr0")) for record in records])
     coefficients = np.array([numbers(record, "grsrCoefficients") for record in records])
-    return polynomial.polyval(ground - origins[nearest], coefficients[nearest].T, tensor=False)
+    before, after = (
+        polynomial.polyval(ground - origins[at], coefficients[at].T, tensor=False)
+        for at in (np.floor(place).astype(int), np.ceil(place).astype(int))
+    )
+    return before + place % 1 * (after - before)
 
 
 def _bistatic_delay(annotation, slant):

@@ -49,8 +49,8 @@ def test_generated_annotation_has_only_real_elements(tmp_path, real, noise_forma
 def test_map_positions_follow_the_exact_ones_across_the_pole():
     scene = Acquisition(lat=89.9, spacing_m=200)
     project = Transformer.from_crs(4326, 3413, always_xy=True).transform
-    exact = project(*scene.lonlat(*np.ogrid[: scene.rows, : scene.cols]))
-    np.testing.assert_allclose(scene.map_xy("EPSG:3413"), exact, atol=0.01, rtol=0)
+    exact = project(*scene.lonlat(*np.ogrid[: scene.rows, : scene.cols], height=0))
+    np.testing.assert_allclose(scene.map_xy("EPSG:3413", 0), exact, atol=0.01, rtol=0)
 
 
 def test_ice_drifts_as_a_whole():
@@ -65,8 +65,17 @@ def test_ice_drifts_as_a_whole():
 def test_range_doppler_reproduces_the_geolocation_grid(scene):
     annotation = scene.xml()
     line, pixel, lon, lat, height = grid_points(annotation)
-    *_, metres = Geod(ellps="WGS84").inv(*locate(annotation, line, pixel, height), lon, lat)
-    assert metres.max() < 0.1
+    solved = locate(annotation, line, pixel, height, as_grid=True)
+    assert Geod(ellps="WGS84").inv(*solved, lon, lat)[2].max() < 0.1
+
+
+@pytest.mark.parametrize("scene", [Acquisition(), Acquisition(lat=-45, lon=180, spacing_m=1200)])
+def test_a_generated_orbit_agrees_with_its_tie_points(tmp_path, scene):
+    product = write_product(scene, tmp_path, dn=1, layout="aws")
+    annotation = ElementTree.parse(product / "annotation/ew-hh.xml").getroot()
+    line, pixel, lon, lat, height = grid_points(annotation)
+    solved = locate(annotation, line, pixel, height)
+    assert Geod(ellps="WGS84").inv(*solved, lon, lat)[2].max() < 0.1
 
 
 @needs_shared
@@ -76,6 +85,8 @@ def test_a_spline_through_the_grid_is_near_the_truth_over_open_sea():
     project = Transformer.from_crs(4326, 3413, always_xy=True).transform
     spline = RBFInterpolator(np.c_[line, pixel], np.c_[project(lon, lat)])
     sample = open_sea_pixels(annotation)
-    errors = np.hypot(*(spline(np.c_[sample]).T - project(*locate(annotation, *sample))))
+    errors = np.hypot(
+        *(spline(np.c_[sample]).T - project(*locate(annotation, *sample, as_grid=True)))
+    )
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(11, abs=2)
     assert errors.max() < 80

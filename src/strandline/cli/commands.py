@@ -275,6 +275,10 @@ def mosaic(
     polarization: Annotated[str | None, option("Sentinel-1: HH, HV, VV or VH.")] = None,
     calibration: Annotated[str | None, option("Sentinel-1: sigma0, beta0 or gamma0.")] = None,
     denoise: Annotated[bool | None, option("Sentinel-1: subtract noise.", "--denoise")] = None,
+    dem: Annotated[
+        str | None, option("Sentinel-1, RPCs: a GeoTIFF, a folder, copernicus, sea or a height.")
+    ] = None,
+    flatten: Annotated[bool | None, option("Sentinel-1: flatten terrain.", "--flatten")] = None,
     scale: Annotated[str | None, option("db, or for Sentinel-1 also power.")] = None,
     scale_factor: Annotated[float | None, option("What stored values are multiplied by.")] = None,
     add_offset: Annotated[float | None, option("What is then added to them.")] = None,
@@ -303,6 +307,8 @@ def mosaic(
             polarization=polarization,
             calibration=calibration,
             denoise=denoise,
+            dem=dem,
+            flatten=flatten,
             scale=scale,
             scale_factor=scale_factor,
             add_offset=add_offset,

@@ -11,6 +11,7 @@ from strandline.errors import ProjectError, SourceError
 from strandline.mosaics.area import area_key, search_box, snapped_bounds
 from strandline.raster.grid import Bounds, Grid
 from strandline.raster.readers.base import AnyReader, Reader
+from strandline.raster.terrain.settings import dem_version
 from strandline.settings import Settings, invalid
 from strandline.sources.areas import DeclaredArea
 
@@ -192,6 +193,8 @@ class Recipe(Settings):
             # `match` acts through the inputs, which have their own part in the fingerprint.
             values = block.model_dump(mode="json", exclude_defaults=True, exclude={"match"})
             flat |= {f"{name}.{key}": value for key, value in values.items()}
+        if (dem := self.read.terrain) is not None:
+            flat["read.dem"] = dem_version(dem)
         # A record's keys are sorted when it is compared, and the order of the bands matters.
         if len(bands := list(self.read.compute or self.read.inputs)) > 1:
             flat["read.order"] = bands

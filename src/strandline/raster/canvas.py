@@ -77,28 +77,23 @@ class Canvas:
         Several threads may paint one scene's patches of a tile, but the scenes must take turns.
         """
         # Imported here, so that the first scenes are being decoded while Numba loads.
-        from strandline.raster.kernels.areas import sample_areas
         from strandline.raster.kernels.merge import accumulate, merge
-        from strandline.raster.kernels.points import sample_points
 
         position = patch.tile
-        values, mesh = patch.resolve(values)
+        sample = patch.sampler(values, by_area)
         with self._lock:
             if position in self._covered:
                 return 0
             self._painters[position] += 1
         whole = Window.of_tile(*position)
         corner = patch.target.top - whole.top, patch.target.left - whole.left
-        sample = sample_areas if by_area else sample_points
         outside = self._clip.outside(position, patch.target) if self._clip else None
         filled = changed = 0
         rule = self._rule
         with nullcontext(np.empty(0)) if rule == MEDIAN else self._hold(position) as tile:
-            for band, plane in enumerate(values):
+            for band in range(len(values)):
                 new = np.empty((patch.target.height, patch.target.width), self._dtype)
-                sample(
-                    plane, mesh, blend[band], tile[band] if rule == FILL else new[:0], corner, new
-                )
+                sample(band, blend[band], tile[band] if rule == FILL else new[:0], corner, new)
                 if outside is not None:
                     new[outside] = np.nan
                 if rule == MEDIAN:

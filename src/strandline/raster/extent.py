@@ -96,6 +96,9 @@ def _outermost(scene: Scene, crs: str, is_own: bool) -> Points:
     zeros, ones = np.zeros_like(share), np.ones_like(share)
     cols = np.array([share, share, zeros, ones, share]) * scene.width
     rows = np.array([zeros, ones, share, share, share]) * scene.height
+    if margin := scene.placement.margin:
+        cols += margin * (2 * cols / scene.width - 1)
+        rows += margin * (2 * rows / scene.height - 1)
     x, y = project(scene, crs, cols, rows)
     steps = np.hypot(np.diff(x), np.diff(y))
     # Where the scene lies whole and untorn on the map, its outline bounds it.

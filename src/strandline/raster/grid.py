@@ -56,6 +56,9 @@ class Window(NamedTuple):
     def shifted(self, rows: int, cols: int) -> Window:
         return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
 
+    def grown(self, rows: int, cols: int) -> Window:
+        return Window(self.top - rows, self.left - cols, self.bottom + rows, self.right + cols)
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """The slices that cut this window from an array that holds `outer`."""
         top, left, bottom, right = self.shifted(-outer.top, -outer.left)

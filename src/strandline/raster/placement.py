@@ -30,6 +30,8 @@ class Placement(ABC):
     crs: str
     tolerance = 0.005
     """The error, in pixels, that interpolating positions may add."""
+    margin = 0.0
+    """The pixels by which `to_map` may be off, where the ground's height is not yet known."""
 
     @abstractmethod
     def to_map(self, cols: Array, rows: Array) -> Points: ...
@@ -97,7 +99,7 @@ class ControlPoints(Placement):
                 f"from 3 to {MAX_CONTROL_POINTS:,} can be used."
             )
         pixels = cols[distinct], rows[distinct]
-        self._chart = _Stereographic(x, y) if is_geographic(crs) else None
+        self._chart = Stereographic(x, y) if is_geographic(crs) else None
         ground = self._flatten(x[distinct], y[distinct])
         self._to_pixel = _Spline(ground, pixels)
         self._to_ground = _Spline(pixels, ground)
@@ -115,7 +117,7 @@ class ControlPoints(Placement):
         return self._chart.inverse(x, y) if self._chart else (x, y)
 
 
-class _Stereographic:
+class Stereographic:
     """A stereographic projection about some points. Only smoothness matters: a sphere will do."""
 
     def __init__(self, longitude: Array, latitude: Array) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -30,6 +30,9 @@ PATCH_VALUES = 1 << 21
 _FIRST_CELLS = 4
 _NODES_AT_ONCE = 1 << 16
 
+Sampler = Callable[[int, bool, Array, tuple[int, int], Array], None]
+"""Resamples the band of that number. The other arguments are the last four of `sample_points`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Patch:
@@ -54,6 +57,16 @@ class Patch:
         thread that paints it. `values` may be shared, and must not be changed.
         """
         return values, self.mesh
+
+    def sampler(self, values: Array, by_area: bool) -> Sampler:
+        """Return the function that resamples a band of `source` onto `target`."""
+        # Imported here, so that the first scenes are being decoded while Numba loads.
+        from strandline.raster.kernels.areas import sample_areas
+        from strandline.raster.kernels.points import sample_points
+
+        planes, mesh = self.resolve(values)
+        sample = sample_areas if by_area else sample_points
+        return lambda band, *rest: sample(planes[band], mesh, *rest)
 
 
 def lattice(window: Window, count: int) -> Points:
@@ -80,11 +93,12 @@ class Warp:
     A placement that meshes of `to_pixel` cannot follow gives a subclass, from `Placement.warp`.
     """
 
-    def __init__(self, scene: Scene, grid: Grid) -> None:
-        self.scene, self.grid = scene, grid
+    def __init__(self, scene: Scene, grid: Grid, margin: float = 0.0) -> None:
+        """`margin` is how many of the scene's pixels its placement's `to_pixel` may be off by."""
+        self.scene, self.grid, self._margin = scene, grid, math.ceil(margin)
         self._wraps = scene.placement.wraps(scene.width)
         self._to_scene_crs = transformer(grid.crs, scene.placement.crs)
-        self._marks = self._to_grid(*lattice(scene.window, 17))
+        self._marks = self._to_grid(*lattice(scene.window.grown(self._margin, self._margin), 17))
         self.region = self._region()
         self._spread = self._typical_spread() if self.region.area else (1.0, 1.0)
 
@@ -148,8 +162,8 @@ class Warp:
             np.array([cols, cols + nudge, cols]), np.array([rows, rows, rows + nudge])
         )
         spread = np.array([np.hypot(*(x[1:] - x[0])), np.hypot(*(y[1:] - y[0]))]) / nudge
-        usable = _inside(self.scene.window, x[0], y[0]) & np.isfinite(spread).all(axis=0)
-        in_view = usable & _inside(self.region, cols, rows)
+        usable = inside(self.scene.window, x[0], y[0]) & np.isfinite(spread).all(axis=0)
+        in_view = usable & inside(self.region, cols, rows)
         chosen = np.sort(spread[:, in_view if in_view.any() else usable])
         middle = chosen[:, chosen.shape[1] // 2] if chosen.size else (1.0, 1.0)
         return float(middle[0]), float(middle[1])
@@ -175,21 +189,26 @@ class Warp:
         for values, size in ((x, self.scene.width), (y, self.scene.height)):
             low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
             margin = (high - low) * np.where(np.isnan(values).any(axis=1), np.inf, 0.25) + 2
+            margin += self._margin
             reaching &= ~(low - margin > size) & ~(high + margin < 0) & ~np.isnan(low)
         # A block much larger than the scene can hold it between the points just tried.
         cols, rows = (marks.ravel() for marks in self._marks)
         for index in np.flatnonzero(~reaching):
-            reaching[index] = _inside(blocks[index], cols, rows).any()
+            reaching[index] = inside(blocks[index], cols, rows).any()
         return [block for block, reached in zip(blocks, reaching, strict=True) if reached]
 
     def patches(self, tiles: Iterable[tuple[int, int]], by_area: bool) -> list[Patch]:
-        """Cut the scene's share of some tiles into patches small enough to hold in memory.
+        """Cut the scene's share of some tiles into patches small enough to hold in memory."""
+        targets = [Window.of_tile(*tile).intersection(self.region) for tile in tiles]
+        return self._cut(targets, by_area)
+
+    def _cut(self, targets: list[Window], by_area: bool) -> list[Patch]:
+        """Return the patches of windows that each lie within a tile.
 
         Meshes start coarse and are refined until they fit: near a pole or a seam, to every pixel.
         """
         found, bands = [], len(self.scene.layout.bands)
         tolerance = self.scene.placement.tolerance * max(1.0, min(self._spread))
-        targets = [Window.of_tile(*tile).intersection(self.region) for tile in tiles]
         pending = {(_FIRST_CELLS, _FIRST_CELLS): targets} if targets else {}
         while pending:
             cells = min(pending)
@@ -209,9 +228,7 @@ class Warp:
                     key = (finer, finer) if is_worthwhile else every_pixel
                     pending.setdefault(key, []).append(target)
                 elif source.area * bands > PATCH_VALUES and target.area > 1:
-                    half = 1 << (max(target.width, target.height) - 1).bit_length() - 1
-                    pieces = split(target, half)
-                    pending.setdefault((_FIRST_CELLS, _FIRST_CELLS), []).extend(pieces)
+                    pending.setdefault((_FIRST_CELLS, _FIRST_CELLS), []).extend(halves(target))
                 elif source.area:
                     corner = np.array([source.left, source.top])[:, None, None]
                     found.append(Patch(target, source, mesh - corner))
@@ -277,9 +294,14 @@ def _range(meshes: Array) -> Array:
     return extent
 
 
-def _inside(window: Window, cols: Array, rows: Array) -> Array:
+def inside(window: Window, cols: Array, rows: Array) -> Array:
     within = (window.left <= cols) & (cols <= window.right)
     return within & (window.top <= rows) & (rows <= window.bottom)
+
+
+def halves(window: Window) -> list[Window]:
+    """Cut a window of several pixels at the multiples of a power of two, about half its size."""
+    return split(window, 1 << (max(window.width, window.height) - 1).bit_length() - 1)
 
 
 def split(window: Window, size: int) -> list[Window]:

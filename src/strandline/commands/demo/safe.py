@@ -10,17 +10,21 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from strandline.commands.demo.track import Track
+from strandline.raster.terrain.geoid import geoid_height
+
 Packaging = Literal["zip", "deflated", "safe", "aws"]
 LAYOUTS: tuple[Packaging, ...] = ("zip", "deflated", "safe", "aws")
 Floats = NDArray[np.float64]
 
-EARTH_RADIUS_M = 6_371_000.0
+LIGHT_M_S = 299_792_458.0
 GROUND_SPEED_M_S = 6_660.0
 BETA_GAIN = 1087.0
 SUBSWATHS = {"EW": 5, "IW": 3}
@@ -63,40 +67,52 @@ class Acquisition:
     def time(self, line: float) -> datetime:
         return self.start + timedelta(seconds=float(line) * self.spacing_m / GROUND_SPEED_M_S)
 
-    def lonlat(self, line: ArrayLike, pixel: ArrayLike) -> tuple[Floats, Floats]:
-        """The exact position of image coordinates, where whole numbers are pixel centres."""
-        lon, lat, heading = np.radians([self.lon, self.lat, self.heading])
-        up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-        east = np.array([-np.sin(lon), np.cos(lon), 0.0])
-        ahead = np.cos(heading) * np.cross(up, east) + np.sin(heading) * east
-        step = self.spacing_m / EARTH_RADIUS_M
-        along = (np.asarray(line, float) - (self.rows - 1) / 2) * step
-        across = (np.asarray(pixel, float) - (self.cols - 1) / 2) * step
-        x, y, z = (
-            np.cos(across) * (np.cos(along) * u + np.sin(along) * a) + np.sin(across) * r
-            for u, a, r in zip(up, ahead, np.cross(ahead, up), strict=True)
-        )
-        return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+    @cached_property
+    def track(self) -> Track:
+        """The orbit from which the scene is seen."""
+        incidence = {"EW": 35.0, "IW": 39.0}.get(self.mode, 32.0)
+        return Track(self.lon, self.lat, self.heading, incidence, GROUND_SPEED_M_S)
 
-    def map_xy(self, crs: str) -> tuple[Floats, Floats]:
+    def seconds(self, line: ArrayLike) -> Floats:
+        """Return lines' times from the middle of the scene."""
+        along = (np.asarray(line, float) - (self.rows - 1) / 2) * self.spacing_m
+        return np.asarray(along / GROUND_SPEED_M_S)
+
+    def slant_range(self, pixel: ArrayLike) -> Floats:
+        across = (np.asarray(pixel, float) - (self.cols - 1) / 2) * self.spacing_m
+        return self.track.slant_range(across)
+
+    def lonlat(
+        self, line: ArrayLike, pixel: ArrayLike, height: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]:
+        """The exact position of image coordinates, where whole numbers are pixel centres.
+
+        They lie at sea level, or else `height` metres above WGS84.
+        """
+        slant = self.slant_range(pixel)
+        # Line times hold at mid-swath: the satellite moves on while a farther echo travels.
+        delay = (slant - self.slant_range([0, self.cols - 1]).mean()) / LIGHT_M_S
+        return self.track.locate(self.seconds(line) + delay, slant, height)
+
+    def map_xy(self, crs: str, height: float | None = None) -> tuple[Floats, Floats]:
         """Every pixel centre in a projected CRS, interpolated from every eighth for speed."""
         from pyproj import Transformer
 
         lines, pixels = _nodes(self.rows, 8), _nodes(self.cols, 8)
         project = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform
-        x, y = project(*self.lonlat(lines[:, None], pixels))
+        x, y = project(*self.lonlat(lines[:, None], pixels, height))
         return _fill(x, lines, pixels), _fill(y, lines, pixels)
 
     def incidence(self, pixel: ArrayLike) -> Floats:
         """Return the incidence angle, in degrees from the vertical."""
-        near, far = {"EW": (19.0, 46.0), "IW": (30.0, 46.0)}.get(self.mode, (29.0, 35.0))
-        return np.asarray(near + (far - near) * np.asarray(pixel) / (self.cols - 1))
+        return self.track.incidence(self.slant_range(pixel))
 
     def gain(self, line: ArrayLike, pixel: ArrayLike, calibration: str = "sigma0") -> Floats:
-        """Return A, in power = DN² / A². It varies by line, to catch readers that ignore that."""
+        """Return A, in power = DN² / A². It drifts both ways, to catch readers that ignore that."""
         angle = np.radians(self.incidence(pixel))
         area = {"sigma0": np.sin(angle), "gamma0": np.tan(angle), "beta0": np.ones_like(angle)}
         drift = 1 + 0.02 * np.asarray(line, float) / self.rows
+        drift = drift * (1.2 - 0.4 * np.asarray(pixel, float) / self.cols)
         return np.asarray(BETA_GAIN * drift / np.sqrt(area[calibration]))
 
     def noise(self, line: ArrayLike, pixel: ArrayLike) -> Floats:
@@ -265,10 +281,13 @@ def _annotation(scene: Acquisition) -> str:
     lines = _nodes(scene.rows, scene.rows // 10 + 1)
     pixels = _nodes(scene.cols, scene.cols // 20 + 1)
     lon, lat = scene.lonlat(lines[:, None], pixels)
+    height, incidence = geoid_height(lon, lat), scene.incidence(pixels)
+    echoes = 2 * scene.slant_range(pixels) / LIGHT_M_S
+    delays = [timedelta(seconds=each) for each in (echoes - echoes[[0, -1]].mean()) / 2]
     points = [
-        _xml(azimuthTime=scene.time(line), line=line, pixel=pixel)
-        + _xml(latitude=lat[row, col], longitude=lon[row, col], height=0.0)
-        + _xml(incidenceAngle=float(scene.incidence(pixel)))
+        _xml(azimuthTime=scene.time(line) + delays[col], slantRangeTime=echoes[col])
+        + _xml(line=line, pixel=pixel, latitude=lat[row, col], longitude=lon[row, col])
+        + _xml(height=height[row, col], incidenceAngle=incidence[col])
         for row, line in enumerate(lines)
         for col, pixel in enumerate(pixels)
     ]
@@ -287,10 +306,42 @@ def _annotation(scene: Acquisition) -> str:
     processing = _xml(thermalNoiseCorrectionPerformed="false", ellipsoidName="WGS84")
     processing += _xml(ellipsoidSemiMajorAxis=6378137.0, ellipsoidSemiMinorAxis=6356752.314245)
     return _xml(
-        generalAnnotation={"productInformation": product},
+        generalAnnotation={"productInformation": product, "orbitList": _orbit(scene)},
         imageAnnotation={"imageInformation": image, "processingInformation": processing},
         geolocationGrid={"geolocationGridPointList": points},
+        coordinateConversion={"coordinateConversionList": _range_conversions(scene)},
     )
+
+
+def _orbit(scene: Acquisition) -> list[dict[str, Any]]:
+    """State vectors 10 s apart, from a minute before the scene to a minute after it."""
+    states = []
+    for seconds in range(-60, (scene.stop - scene.start).seconds + 70, 10):
+        position, velocity = (
+            dict(zip("xyz", vector, strict=True))
+            for vector in scene.track.state(float(scene.seconds(0)) + seconds)
+        )
+        time = scene.start + timedelta(seconds=seconds)
+        states.append(
+            {"time": time, "frame": "Earth Fixed", "position": position, "velocity": velocity}
+        )
+    return states
+
+
+def _range_conversions(scene: Acquisition) -> list[dict[str, Any]]:
+    """The polynomials between ground range and slant range, before the scene and after it."""
+    pixels = np.linspace(-0.05, 1.05, 50) * scene.cols
+    ground, slant = pixels * scene.spacing_m, scene.slant_range(pixels)
+    near, degree = float(scene.slant_range(0)), 8 if np.ptp(ground) > 50_000 else 4
+
+    def fitted(x: Floats, y: Floats) -> str:
+        return " ".join(map(_text, np.polynomial.polynomial.polyfit(x, y, degree)))
+
+    record = {"slantRangeTime": 2 * near / LIGHT_M_S, "sr0": near}
+    to_ground = {"srgrCoefficients": fitted(slant - near, ground)}
+    to_slant = {"gr0": 0.0, "grsrCoefficients": fitted(ground, slant)}
+    times = scene.start - timedelta(seconds=1), scene.stop + timedelta(seconds=1)
+    return [{"azimuthTime": time} | record | to_ground | to_slant for time in times]
 
 
 def _vector_lines(scene: Acquisition) -> range:

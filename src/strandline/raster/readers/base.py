@@ -21,6 +21,7 @@ from strandline.sources.granule import Asset, Granule
 if TYPE_CHECKING:
     from strandline.raster.grid import Grid
     from strandline.raster.scene import Scene
+    from strandline.raster.terrain.settings import DemChoice
 
 
 class Reader(Settings):
@@ -48,6 +49,12 @@ class Reader(Settings):
     @property
     def is_composite(self) -> bool:
         return bool(self.inputs or self.mask or self.compute)
+
+    @property
+    def terrain(self) -> DemChoice | None:
+        """The declared `dem`, of a reader that has that key."""
+        dem: DemChoice | None = getattr(self, "dem", None)
+        return dem
 
     @abstractmethod
     def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:

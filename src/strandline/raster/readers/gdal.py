@@ -24,6 +24,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
 from strandline.raster.scene import Band, Layout, Scene, check_size
+from strandline.raster.terrain.settings import DemChoice
 from strandline.sources.remote_tiff import LISTED_NODATA_TAG, RemoteTiff
 
 Opener = Callable[..., BinaryIO]
@@ -80,12 +81,15 @@ class GdalScene(Scene):
         bands: Sequence[int] | None,
         nodata: float | None,
         opener: Opener | None = None,
+        dem: DemChoice | None = None,
     ) -> None:
         self._opened = partial(opened, path, driver, opener)
         self.remote = RemoteTiff.at(path)
         with self._opened() as dataset:
             self.width, self.height = dataset.width, dataset.height
-            self.placement = _placement(dataset)
+            self.placement = _placement(dataset, dem)
+            if dem is not None and isinstance(self.placement, Regular | ControlPoints):
+                self.remark = "has no RPCs, so 'dem' does not move it."
             if not set(bands or ()) <= set(dataset.indexes):
                 raise GranuleError(f"it has {dataset.count} band(s), fewer than 'bands' asks for.")
             dtype = dataset.dtypes[0]
@@ -229,7 +233,10 @@ def _share_translucent(dataset: Any, index: int, remote: RemoteTiff | None) -> f
     return float((shown < opaque).mean()) if opaque in (1, 255, 32767, 65535) else 1.0
 
 
-def _placement(dataset: Any) -> Placement:
+def _placement(dataset: Any, dem: DemChoice | None) -> Placement:
+    """As in GDAL, RPCs come last, unless a DEM is declared: only they can use it."""
+    if dem is not None and (by_rpcs := _by_rpcs(dataset, dem)):
+        return by_rpcs
     # GDAL's own six numbers, since an Affine is slow to make and to take apart.
     west, a, b, north, d, e = dataset.get_transform()
     transform = a, b, west, d, e, north
@@ -238,9 +245,21 @@ def _placement(dataset: Any) -> Placement:
     points, crs = dataset.gcps
     if points and crs:
         return ControlPoints(crs_text(crs), *np.array([(p.col, p.row, p.x, p.y) for p in points]).T)
+    if by_rpcs := _by_rpcs(dataset, dem):
+        return by_rpcs
     if dataset.crs:
         raise GranuleError("it has a CRS but no geotransform or control points. Georeference it.")
     raise GranuleError("it has no CRS. Give it one, for example with 'gdal_edit -a_srs'.")
+
+
+def _by_rpcs(dataset: Any, dem: DemChoice | None) -> Placement | None:
+    from strandline.raster.terrain.rpc import RationalPolynomials
+
+    try:
+        rpc = dataset.rpcs
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise GranuleError(f"its RPCs cannot be read ({error}). Fetch it again.") from error
+    return RationalPolynomials(rpc, Window(0, 0, *dataset.shape), dem) if rpc else None
 
 
 def crs_text(crs: Any) -> str:

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt
 
 from strandline.errors import GranuleError
 from strandline.raster.readers.band_settings import DeclaringReader
+from strandline.raster.terrain.settings import DemSetting
 from strandline.sources.granule import Asset
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class GeoTiff(DeclaringReader):
-    """GeoTIFFs in any CRS, or placed by ground control points."""
+    """GeoTIFFs in any CRS, or placed by ground control points or RPCs."""
 
     suffixes = (".tif", ".tiff", ".gtiff")
     reads_by_range = True
@@ -35,6 +36,9 @@ class GeoTiff(DeclaringReader):
     )
     overviews: bool = Field(
         True, description="Read a remote file's overviews, where the grid is coarse enough."
+    )
+    dem: DemSetting | None = Field(
+        None, description="The ground's heights, for a file with RPCs. As for `sentinel1`."
     )
 
     def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
@@ -62,7 +66,7 @@ class GeoTiff(DeclaringReader):
         from strandline.raster.readers.gdal import GdalScene
         from strandline.raster.readers.known_products import COUNTS, known_band
 
-        scene = GdalScene(path, "GTiff", self.bands, self.nodata)
+        scene = GdalScene(path, "GTiff", self.bands, self.nodata, dem=self.dem)
         bands = scene.layout.bands
         known = known_band(name or path.name, path, scene.layout.dtype)
         if known:

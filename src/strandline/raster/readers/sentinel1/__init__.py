@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from strandline.raster.readers.base import Reader
 from strandline.raster.readers.sentinel1.members import MEMBER
+from strandline.raster.terrain.settings import DEM_DESCRIPTION, DemSetting
+from strandline.settings import invalid
 from strandline.sources.granule import Asset
 
 if TYPE_CHECKING:
@@ -26,6 +28,26 @@ class Sentinel1(Reader):
     )
     scale: Literal["db", "power"] = Field("db", description="Decibels, or linear power.")
     denoise: bool = Field(False, description="Subtract the annotated thermal noise.")
+    dem: DemSetting | None = Field(None, description=DEM_DESCRIPTION)
+    flatten: bool = Field(
+        False, description="Give terrain-flattened gamma0. Layover and shadow are nodata."
+    )
+    band: Literal["backscatter", "layover_shadow"] = Field(
+        "backscatter",
+        description="`layover_shadow` gives classes: 0 seen, 1 shadow, 2 layover, 3 both.",
+    )
+
+    @model_validator(mode="after")
+    def _flattens_gamma0(self) -> Self:
+        if self.flatten and self.calibration != "gamma0":
+            if "calibration" in self.model_fields_set:
+                raise invalid("gives gamma0. Set 'calibration' to gamma0.", "flatten")
+            vars(self)["calibration"] = "gamma0"
+        return self
+
+    @property
+    def needs_slopes(self) -> bool:
+        return self.flatten or self.band == "layover_shadow"
 
     @field_validator("polarization", mode="before")
     @classmethod

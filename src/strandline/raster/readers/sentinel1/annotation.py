@@ -51,11 +51,17 @@ def image_window(annotation: Element) -> Window:
     return Window(0, 0, lines, samples)
 
 
-def geolocation(annotation: Element) -> ControlPoints:
+def tie_points(annotation: Element, tags: Sequence[str]) -> Array:
+    """Return a row for each tag, with its value at each point of the geolocation grid."""
     points = annotation.findall("geolocationGrid/geolocationGridPointList/geolocationGridPoint")
-    pixel, line, longitude, latitude = (
-        np.array([numbers(point, tag)[0] for point in points])
-        for tag in ("pixel", "line", "longitude", "latitude")
+    if not points:
+        raise GranuleError("its annotation has no geolocation grid. Fetch it again.")
+    return np.array([[numbers(point, tag)[0] for point in points] for tag in tags])
+
+
+def geolocation(annotation: Element) -> ControlPoints:
+    pixel, line, longitude, latitude = tie_points(
+        annotation, ("pixel", "line", "longitude", "latitude")
     )
     # The grid's indices are those of pixel centres.
     return ControlPoints(LONLAT, pixel + 0.5, line + 0.5, longitude, latitude)

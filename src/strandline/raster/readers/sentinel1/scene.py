@@ -6,18 +6,22 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import tifffile
 from numpy.lib.stride_tricks import as_strided
 
 from strandline.errors import GranuleError
+from strandline.formats.band_kinds import label
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
+from strandline.raster.placement import Placement
 from strandline.raster.readers.sentinel1 import annotation
 from strandline.raster.readers.sentinel1.border import Border, find_border
 from strandline.raster.readers.sentinel1.container import Container
 from strandline.raster.readers.sentinel1.members import MEMBER
+from strandline.raster.readers.sentinel1.orbit import ORBIT, RangeDoppler
 from strandline.raster.scene import Band, Layout, Scene
 
 if TYPE_CHECKING:
@@ -34,6 +38,13 @@ _PARTS = {
     "measurement/": "measurement",
 }
 
+_CLASSES = ("seen", "shadow", "layover", "layover and shadow")
+_LAYOVER_SHADOW = Layout(
+    (Band("layover_shadow", kind="classes", labels=tuple(map(label, range(4), _CLASSES))),),
+    "uint8",
+    255,
+)
+
 
 class Sentinel1Scene(Scene):
     """One polarisation's image. `read` gives digital numbers, and `values` calibrates them."""
@@ -49,7 +60,7 @@ class Sentinel1Scene(Scene):
         _, _, self.height, self.width = annotation.image_window(product)
         if not 0 < self.window.area <= MAX_PIXELS:
             raise GranuleError(f"it claims {self.width:,} x {self.height:,} pixels.")
-        self.placement = annotation.geolocation(product)
+        self.placement = self._place(product)
         self._start = product.findtext("adsHeader/startTime", "")
         self._border: Border | None = None
         in_decibels = reader.scale == "db"
@@ -58,11 +69,23 @@ class Sentinel1Scene(Scene):
         # Noise removal leaves values at or below zero, which have no logarithm.
         floor = 1e-5 if reader.denoise else 1e-10
         self.layout = Layout((band,), decibel_floor=floor if in_decibels else None)
+        if reader.band == "layover_shadow":
+            self.layout = _LAYOVER_SHADOW
+
+    def _place(self, product: Element) -> Placement:
+        if product.find(ORBIT) is not None:
+            return RangeDoppler(product, self._reader)
+        if self._reader.dem is not None or self._reader.needs_slopes:
+            raise GranuleError("its annotation has no orbit, without which a DEM cannot be used.")
+        self.remark = "has no orbit in its annotation, so it is placed by its tie points alone."
+        return annotation.geolocation(product)
 
     def prepare(self, scratch: Path) -> None:
         container, names = self._container, self._names
         calibration = container.xml(names["calibration"])
-        self._factor = annotation.power_factor(calibration, self._reader.calibration, self.window)
+        # Flattening turns beta0 into gamma0 as the scene is painted.
+        coefficient = "beta0" if self._reader.flatten else self._reader.calibration
+        self._factor = annotation.power_factor(calibration, coefficient, self.window)
         self._noise = annotation.NO_NOISE
         if self._reader.denoise:
             self._noise = annotation.thermal_noise(container.xml(names["noise"]), self.window)
