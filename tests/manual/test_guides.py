@@ -42,6 +42,11 @@ class Inputs:
 
     README = mosaics
 
+    def composites(self):
+        for day in ("03", "13", "23"):
+            for band, value in (("red", 1), ("nir", 3), ("scl", 4)):
+                self.chart(f"scenes/2024-06-{day}_{band}.tif", flat(value))
+
     def grids(self):
         mapping = {"grid_mapping_name": "polar_stereographic", "proj4_string": test_netcdf.HUGHES}
         test_netcdf.write(

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 import yaml
+from pyproj import Transformer
 
 import strandline
 from strandline.commands.demo.safe import Acquisition, write_product
@@ -35,7 +36,9 @@ def run(workspace, monkeypatch):
         report = workspace.run()
         assert report.ok, (report.failures, report.plan.errors)
         return {
-            name: workspace.path(f"{DAY:%Y-%m-%d}", product=name) for name in project["products"]
+            name: workspace.path(str(product.periods.key(DAY.date())), product=name)
+            for name, product in strandline.load_project(workspace.file).products.items()
+            if product.type == "mosaic"
         }
 
     return run
@@ -91,7 +94,8 @@ def test_osisaf(run, workspace, serve):
     assert (read(cogs["ice-type"]) == 3).all()
 
 
-def test_ecmwf(run, serve):
+@pytest.fixture
+def ifs(serve):
     content, index = b"", ""
     fields = {
         "msl": ((3, 1), 0, 1.0),
@@ -108,9 +112,19 @@ def test_ecmwf(run, serve):
         )
         content += message
     stem = f"/forecasts/{DAY:%Y%m%d}/00z/ifs/0p25/oper/{DAY:%Y%m%d}000000-0h-oper-fc"
-    cogs = run(
-        "ecmwf", ifs=serve(Website({f"{stem}.grib2": content, f"{stem}.index": index.encode()}))
-    )
+    return serve(Website({f"{stem}.grib2": content, f"{stem}.index": index.encode()}))
+
+
+def test_ecmwf_weather(run, ifs):
+    cogs = run("ecmwf-weather", ifs=ifs)
+    np.testing.assert_allclose(read(cogs["air-temperature"]), -23.15, atol=1e-4)
+    speed, direction = read(cogs["wind"])
+    assert (speed == 5).all()
+    np.testing.assert_allclose(direction, 216.87, atol=0.01)
+
+
+def test_ecmwf(run, ifs):
+    cogs = run("ecmwf", ifs=ifs)
     assert (read(cogs["air-temperature"]) == 250).all()
     assert (np.hypot(*read(cogs["wind"])) == 5).all()
 
@@ -144,3 +158,73 @@ def test_sentinel2(run, workspace, serve):
     )
     cogs = run("sentinel2", sentinel2=api)
     assert (np.nanmax(read(cogs["red"])), np.nanmax(read(cogs["classes"]))) == (1500, 6)
+
+
+def scene_at(folder, lon, lat, crs, dtype, **bands):
+    """Files of 20 px at a place, and a box around them. A band's two values are its halves."""
+    x, y = Transformer.from_crs(4326, crs, always_xy=True).transform(lon, lat)
+    files = {}
+    for name, value in bands.items():
+        is_mask = isinstance(value, list)
+        values = flat(np.repeat(value, 10) if is_mask else value, dtype=dtype[is_mask])
+        path = write_tif(folder / f"{name}.tif", values, crs, (x // 30 * 30, y // 30 * 30))
+        files[name] = path.read_bytes()
+    return files, (lon - 0.1, lat - 0.1, lon + 0.1, lat + 0.1)
+
+
+def assert_clear_half(path, *values, pixels=200):
+    for band, value in zip(read(path), values, strict=True):
+        np.testing.assert_allclose(band[~np.isnan(band)], [value] * pixels, atol=1e-5)
+
+
+def test_opera_rtc_masked(run, workspace, serve):
+    asf, types = serve(cmr.Cmr()), ("float32", "uint8")
+    for hour, power in ((3, 0.005), (16, 0.015)):
+        bands = {"VH": power, "VV": 1, "mask": [0, 2]}
+        files, box = scene_at(workspace.folder, -147, 61.2, 32606, types, **bands)
+        start = f"{DAY:%Y%m%d}T{hour:02}2856Z"
+        name = f"OPERA_L2_RTC-S1_T1{hour:02}-279916-IW1_{start}_{start}_S1A_30_v1.0"
+        files = {f"{name}_{band}.tif": content for band, content in files.items()}
+        asf.add(name, files, collection=cmr.OPERA, box=box)
+    assert_clear_half(run("opera-rtc-masked", opera=asf)["rtc-vh"], -20)
+    assert not [name for name in asf.downloads() if "VV" in name]
+
+
+def test_sentinel2_ndvi(run, workspace, serve):
+    api, name = serve(stac.Stac()), f"S2B_T31UFU_{DAY:%Y%m%d}T105030_L2A"
+    bands = {"B04": 2000, "B08": 4000, "SCL": [4, 9]}
+    files, box = scene_at(workspace.folder, 4.8, 53.1, 32631, ("uint16", "uint8"), **bands)
+    packing = {"raster:bands": [{"scale": 1e-4, "offset": -0.1, "nodata": 0}]}
+    assets = {
+        key: api.asset(f"{name}/{band}.tif", files[band], **({} if key == "scl" else packing))
+        for key, band in zip(("red", "nir", "scl"), bands, strict=True)
+    }
+    api.add(name, assets, collection="sentinel-2-c1-l2a", box=box)
+    api.add(name.replace("UFU", "UGU"), collection="sentinel-2-c1-l2a", box=(6, 53, 7, 54))
+    cogs = run("sentinel2-ndvi", sentinel2=api)
+    assert_clear_half(cogs["ndvi"], 0.5, pixels=1800)
+    assert_clear_half(cogs["clear-views"], 1, pixels=1800)
+    assert len(api.downloads()) == 3
+
+
+def test_landsat(run, workspace, serve):
+    api, name = serve(stac.Stac()), f"LC09_L2SP_033036_{DAY:%Y%m%d}_{DAY:%Y%m%d}_02_T1"
+    bands = {"SR_B4": 12000, "SR_B3": 11000, "SR_B2": 10000, "QA_PIXEL": [21824, 22280]}
+    files, box = scene_at(workspace.folder, -106.6, 35.1, 32613, ("uint16", "uint16"), **bands)
+    assets = {
+        key: api.asset(f"{name}_{band}.TIF", files[band])
+        for key, band in zip(("red", "green", "blue", "qa_pixel"), bands, strict=True)
+    }
+    api.add(f"LC09_L2SP_033036_{DAY:%Y%m%d}_02_T1", assets, collection="landsat-c2-l2", box=box)
+    assert_clear_half(run("landsat", landsat=api)["true-colour"], 0.13, 0.1025, 0.075)
+
+
+def test_hls(run, workspace, serve):
+    nasa = serve(cmr.Cmr())
+    for sensor, b05, b8a in (("L30", 3000, 1), ("S30", 1, 9000)):
+        bands = {"B04": 1000, "B05": b05, "B8A": b8a, "Fmask": [64, 66]}
+        files, box = scene_at(workspace.folder, -106.8, 32.2, 32613, ("int16", "uint8"), **bands)
+        name = f"HLS.{sensor}.T13SCR.{DAY:%Y%j}T173900.v2.0"
+        files = {f"{name}.{band}.tif": content for band, content in files.items()}
+        nasa.add(name, files, collection=f"HLS{sensor}", box=box)
+    assert_clear_half(run("hls", hls=nasa)["ndvi"], (0.5 + 0.8) / 2)

@@ -95,7 +95,7 @@ class Canvas:
                 new = np.empty((patch.target.height, patch.target.width), self._dtype)
                 sample(band, blend[band], tile[band] if rule == FILL else new[:0], corner, new)
                 if outside is not None:
-                    new[outside] = np.nan
+                    new = np.where(outside, np.nan, new)
                 if rule == MEDIAN:
                     counts = (self._stacks.add(position, band, acquisition, patch.target, new),) * 2
                 elif rule in (SUM, COUNT, ACQUISITION_MEAN):

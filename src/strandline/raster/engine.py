@@ -21,7 +21,7 @@ from strandline.raster.overlap import Rule
 from strandline.raster.pyramid import OutputOptions, Pyramid
 from strandline.raster.scene import Band, Layout, Scene
 from strandline.raster.tile_cache import TileCache
-from strandline.raster.warp import Patch, Warp
+from strandline.raster.warp import SOURCE_BLOCK, Patch, Warp
 from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
 
@@ -212,7 +212,7 @@ def windows_to_read(scene: Scene, grid: Grid, clip: Clip | None) -> list[Window]
 
 def _budget(scene: Scene) -> int:
     """The most pixels of a scene in one read."""
-    return 2 * BATCH_VALUES // (1 + len(scene.layout.bands))
+    return 2 * BATCH_VALUES // (len(scene.parts) + len(scene.layout.bands))
 
 
 def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Sequence[Patch]]]:
@@ -225,8 +225,16 @@ def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Se
         return
     by_rows = span.height > 2 * max(patch.source.height for patch in patches)
     ordered = sorted(patches, key=lambda patch: sum(patch.source[0 if by_rows else 1 :: 2]))
-    yield from _batches(ordered[: len(ordered) // 2], budget)
-    yield from _batches(ordered[len(ordered) // 2 :], budget)
+    axis, middle = 0 if by_rows else 1, len(ordered) // 2
+    between_blocks = (
+        at
+        for at in range(max(middle // 2, 1), len(ordered) - middle // 2)
+        if ordered[at - 1].source[axis + 2] == ordered[at].source[axis]
+        and not ordered[at].source[axis] % SOURCE_BLOCK
+    )
+    cut = min(between_blocks, key=lambda at: abs(at - middle), default=middle)
+    yield from _batches(ordered[:cut], budget)
+    yield from _batches(ordered[cut:], budget)
 
 
 def _read(scene: Scene, window: Window) -> Array:

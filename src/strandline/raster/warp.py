@@ -27,6 +27,9 @@ COARSER = 1.5
 PATCH_VALUES = 1 << 21
 """The most source values that one patch may need."""
 
+SOURCE_BLOCK = 1024
+"""A multiple of the usual sizes of a file's blocks. Reads that end on one decode none twice."""
+
 _FIRST_CELLS = 4
 _NODES_AT_ONCE = 1 << 16
 
@@ -44,6 +47,7 @@ class Patch:
     """Columns, then rows, within `source`, at evenly spaced nodes. They run from the centre of the
     pixel before the patch to that of the pixel after it; between them, positions are interpolated.
     A dense mesh has a node for each of those pixels, and NaN where a pixel has no source.
+    With an empty mesh, `source` is copied to `target` as it is.
     """
 
     @property
@@ -208,6 +212,8 @@ class Warp:
         Meshes start coarse and are refined until they fit: near a pole or a seam, to every pixel.
         """
         found, bands = [], len(self.scene.layout.bands)
+        if bands * TILE**2 <= PATCH_VALUES and (place := self._place_on_grid()):
+            return _copies(tiles, place, self.region)
         tolerance = self.scene.placement.tolerance * max(1.0, min(self._spread))
         pending = {(_FIRST_CELLS, _FIRST_CELLS): targets} if targets else {}
         while pending:
@@ -233,6 +239,15 @@ class Warp:
                     corner = np.array([source.left, source.top])[:, None, None]
                     found.append(Patch(target, source, mesh - corner))
         return found
+
+    def _place_on_grid(self) -> Window | None:
+        """The window of the grid that holds the scene pixel for pixel and upright, if one does."""
+        if self._wraps or not self.is_aligned:
+            return None
+        cols, rows = (np.rint(marks[::16, ::16]).astype(int) for marks in self._marks)
+        place = self.scene.window.shifted(int(rows[0, 0]), int(cols[0, 0]))
+        is_upright = (cols == place[1::2]).all() and (rows.T == place[::2]).all()
+        return place if is_upright else None
 
     def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:
         """Return, for each target window, the scene positions of a mesh of `cells` over it."""
@@ -265,6 +280,19 @@ class Warp:
         last = np.ceil((meshes + reach).max(nodes, where=near, initial=-np.inf)).clip(*limits)
         edges = np.hstack([first[:, ::-1], last[:, ::-1]]).astype(int)
         return [Window(*each) for each in edges.tolist()]
+
+
+def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> list[Patch]:
+    """Return patches that copy a scene from its `place` on the grid, cut at its rows of blocks."""
+    patches, no_mesh = [], np.empty((2, 0, 0))
+    for tile in tiles:
+        target = Window.of_tile(*tile).intersection(region).intersection(place)
+        whole = target.shifted(-place.top, -place.left)
+        cut = min(whole.bottom, (whole.top // SOURCE_BLOCK + 1) * SOURCE_BLOCK)
+        for source in (whole._replace(bottom=cut), whole._replace(top=cut)):
+            if source.area:
+                patches.append(Patch(source.shifted(place.top, place.left), source, no_mesh))
+    return patches
 
 
 def _errors(meshes: Array) -> list[float]:
