@@ -13,6 +13,7 @@ _MOST_IMAGES, _MOST_TAGS, _LONGEST_VALUE = 64, 1000, 64 << 20
 _SIZES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8), 1))
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _WIDTH, _HEIGHT, _PLANAR = 256, 257, 284
+_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR = 258, 259, 266, 317
 _STRIP_OFFSETS, _STRIP_ROWS, _STRIP_SIZES = 273, 278, 279
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_SIZES = 322, 323, 324, 325
 _POINTERS = {330, 513}
@@ -31,6 +32,8 @@ class Image:
     offsets: Sequence[int]
     sizes: Sequence[int]
     is_planar: bool
+    is_deflated_differences: bool = False
+    """Whether it is in tiles of one little-endian 16-bit sample, differenced and deflated."""
 
     def blocks(self, window: Sequence[int], bands: Sequence[int]) -> Iterator[range]:
         """The bytes of the blocks under a window (top, left, bottom, right) of some bands."""
@@ -77,14 +80,14 @@ def _images(read: Read) -> Iterator[Image]:
                 value = read(struct.unpack(order + word, value)[0], length)
             letter = _INTEGERS.get(kind)
             tags[code] = struct.unpack_from(f"{order}{number}{letter}", value) if letter else ()
-        yield _image(tags)
+        yield _image(tags, order == "<")
         [at] = struct.unpack(order + word, table[-width:])
         if not at:
             return
     raise ValueError("too many directories or tags")
 
 
-def _image(tags: dict[int, Sequence[int]]) -> Image:
+def _image(tags: dict[int, Sequence[int]], is_little_endian: bool) -> Image:
     shape = tags[_HEIGHT][0], tags[_WIDTH][0]
     if _TILE_OFFSETS in tags:
         block = tags[_TILE_HEIGHT][0], tags[_TILE_WIDTH][0]
@@ -95,4 +98,8 @@ def _image(tags: dict[int, Sequence[int]]) -> Image:
     # A decoder guesses the sizes that a careless writer left out.
     if not all(block) or any(at and not size for at, size in zip(offsets, sizes, strict=True)):
         raise ValueError("blocks of no size")
-    return Image(shape, block, offsets, sizes, tags.get(_PLANAR, [1])[0] == 2)
+    coding = [
+        tuple(tags.get(code, (1,))) for code in (_BITS, _COMPRESSION, _PREDICTOR, _FILL_ORDER)
+    ]
+    is_usual = is_little_endian and _TILE_OFFSETS in tags and coding == [(16,), (8,), (2,), (1,)]
+    return Image(shape, block, offsets, sizes, tags.get(_PLANAR, [1])[0] == 2, is_usual)

@@ -246,7 +246,7 @@ class Warp:
             return None
         cols, rows = (np.rint(marks[::16, ::16]).astype(int) for marks in self._marks)
         place = self.scene.window.shifted(int(rows[0, 0]), int(cols[0, 0]))
-        is_upright = (cols == place[1::2]).all() and (rows.T == place[::2]).all()
+        is_upright = (cols == place[1::2]).all() and (place[::2] == rows.T).all()
         return place if is_upright else None
 
     def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:

@@ -23,6 +23,7 @@ from strandline.formats.gdal_env import gdal_env
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
+from strandline.raster.readers import deflated_tiles
 from strandline.raster.scene import Band, Layout, Scene, check_size
 from strandline.raster.terrain.settings import DemChoice
 from strandline.sources.remote_tiff import LISTED_NODATA_TAG, RemoteTiff
@@ -103,6 +104,12 @@ class GdalScene(Scene):
             self._alpha = self._alpha_masks(dataset, bands or ())
             self._bands = list(bands or (i for i in dataset.indexes if i not in self._alpha))
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            is_plain = dataset.count == 1 and dtype in ("uint16", "int16") and not self._is_masked
+            self._path, self._dtype, self._image = path, dtype, None
+            if is_plain and not opener and self.window.area >= deflated_tiles.LEAST_PIXELS:
+                self._image = (
+                    self.remote.images[0] if self.remote else deflated_tiles.image_of(path)
+                )
             shared = dataset.tags() if dataset.count == 1 else {}
             tags = {index: shared | dataset.tags(index) for index in self._bands}
             self.layout, flagged = layout_of(dataset, self._bands, nodata, tags)
@@ -183,9 +190,29 @@ class GdalScene(Scene):
         return self.remote.blocks(shape, (piece for piece in pieces if piece.area), bands)
 
     def read(self, window: Window, depth: int = 0) -> Array:
-        area, depth = gdal_window(window), depth or self.depth
+        depth = depth or self.depth
         if self.remote:
             self.remote.fetch(self.blocks([window]))
+        values = None if depth else self._decoded(window)
+        if values is None:
+            values = self._read_by_gdal(window, depth)
+        if self.layout.decibel_floor is not None:
+            some = values[:, ::8, ::8]  # Power can be negative after denoising, but only a little.
+            if (some < -1).sum() > (some >= -1).sum():
+                raise GranuleError(ALREADY_DECIBELS)
+        return values
+
+    def _decoded(self, window: Window) -> Array | None:
+        """Read a window without GDAL, if the file is of the kind for which that is quicker."""
+        image, is_limited = self._image, (self._valid_min, self._valid_max) != (-math.inf, math.inf)
+        if not (image and image.is_deflated_differences) or is_limited or len(self._bands) > 1:
+            return None
+        gap, *others = self.gap_values or [math.nan]
+        dtype = self._dtype
+        return None if others else deflated_tiles.decode(self._path, image, dtype, window, gap)
+
+    def _read_by_gdal(self, window: Window, depth: int) -> Array:
+        area = gdal_window(window)
         # Looking the CRS up again would take longer than reading a small file.
         with self._opened(depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
@@ -199,10 +226,6 @@ class GdalScene(Scene):
                 np.copyto(values, np.nan, where=dataset.read_masks(1, window=area) == 0)
             for alpha in self._alpha:
                 np.copyto(values, np.nan, where=dataset.read(alpha, window=area) == 0)
-        if self.layout.decibel_floor is not None:
-            some = values[:, ::8, ::8]  # Power can be negative after denoising, but only a little.
-            if (some < -1).sum() > (some >= -1).sum():
-                raise GranuleError(ALREADY_DECIBELS)
         return values
 
 
