@@ -57,6 +57,7 @@ def test_a_masked_index_agrees_with_numpy(scenes, tmp_path, rule):
 def test_a_median_is_the_same_from_scratch_files_and_in_strips(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(tile_cache, "KEPT_BUDGET", 100_000)
     monkeypatch.setattr(median, "_STACK_BYTES", 200_000)
+    monkeypatch.setattr(median, "_FEW_VALUES", 0)
     found = read(mosaic(scenes[0], tmp_path, read=NDVI, overlap="median"))[0]
     np.testing.assert_allclose(found, quietly(np.nanmedian, scenes[1]), atol=1e-5)
 

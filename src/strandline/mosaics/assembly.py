@@ -133,6 +133,9 @@ class _Pass:
             for recipe in (builder.recipe for builder in self._builders)
         )
         ahead = SMALL_AHEAD if are_small and not self._fetcher.is_local else AHEAD
+        # A small median of scenes that are on the grid already has no use for Numba.
+        may_copy = are_small and all(each.recipe.overlap == "median" for each in self._builders)
+        loads_numba = not (self._fetcher.is_local or may_copy)
         stagers = Pool(ahead, "stage")
         queue: deque[tuple[Granule, Path, Future[dict[MosaicBuilder, Scene | Exception]]]] = deque()
         upcoming = enumerate(self._order)
@@ -144,7 +147,7 @@ class _Pass:
                 if not queue:
                     return
                 granule, folder, scenes = queue.popleft()
-                if not self._fetcher.is_local and any(b.wants(granule.id) for b in self._builders):
+                if loads_numba and any(b.wants(granule.id) for b in self._builders):
                     # Numba loads while the first requests are under way, and not after them.
                     import_module("strandline.raster.kernels.points")
                 yield granule, folder, scenes.result()

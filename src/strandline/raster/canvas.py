@@ -18,7 +18,7 @@ from strandline.raster.median import MedianStacks
 from strandline.raster.overlap import ACQUISITION_MEAN, COUNT, FILL, MEAN, MEDIAN, SUM, Rule
 from strandline.raster.scene import Layout
 from strandline.raster.tile_cache import TileCache
-from strandline.raster.warp import Patch
+from strandline.raster.warp import CopyPatch, Patch
 
 if TYPE_CHECKING:
     from strandline.raster.clip import Clip
@@ -76,11 +76,8 @@ class Canvas:
 
         Several threads may paint one scene's patches of a tile, but the scenes must take turns.
         """
-        # Imported here, so that the first scenes are being decoded while Numba loads.
-        from strandline.raster.kernels.merge import accumulate, merge
-
         position = patch.tile
-        sample = patch.sampler(values, by_area)
+        sample = None if isinstance(patch, CopyPatch) else patch.sampler(values, by_area)
         with self._lock:
             if position in self._covered:
                 return 0
@@ -92,17 +89,16 @@ class Canvas:
         rule = self._rule
         with nullcontext(np.empty(0)) if rule == MEDIAN else self._hold(position) as tile:
             for band in range(len(values)):
-                new = np.empty((patch.target.height, patch.target.width), self._dtype)
-                sample(band, blend[band], tile[band] if rule == FILL else new[:0], corner, new)
+                new = values[band]
+                if sample:
+                    new = np.empty((patch.target.height, patch.target.width), self._dtype)
+                    sample(band, blend[band], tile[band] if rule == FILL else new[:0], corner, new)
                 if outside is not None:
                     new = np.where(outside, np.nan, new)
                 if rule == MEDIAN:
                     counts = (self._stacks.add(position, band, acquisition, patch.target, new),) * 2
-                elif rule in (SUM, COUNT, ACQUISITION_MEAN):
-                    planes = tile[band :: self._bands]
-                    counts = accumulate(new, planes, corner, rule, acquisition)
                 else:
-                    counts = merge(new, tile, band, self._bands, corner, rule, mark)
+                    counts = self._merge(new, tile, band, corner, mark, acquisition)
                 filled, changed = filled + counts[0], changed + counts[1]
         size = whole.intersection(self._window).area * self._bands
         with self._lock:
@@ -114,6 +110,15 @@ class Canvas:
         if is_finished and self._sink:
             self._hand_over(position, self._sink)
         return changed
+
+    def _merge(
+        self, new: Array, tile: Array, band: int, corner: Position, mark: int, acquisition: int
+    ) -> tuple[int, int]:
+        from strandline.raster.kernels.merge import accumulate, merge
+
+        if self._rule in (SUM, COUNT, ACQUISITION_MEAN):
+            return accumulate(new, tile[band :: self._bands], corner, self._rule, acquisition)
+        return merge(new, tile, band, self._bands, corner, self._rule, mark)
 
     def _hand_over(self, position: Position, sink: Sink) -> None:
         with self._lock:

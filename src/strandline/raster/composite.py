@@ -64,8 +64,9 @@ class CompositeScene(Scene):
     def read(self, window: Window) -> Array:
         kept = self._kept(self._lead, window)
         shape = len(self.layout.bands), window.height, window.width
-        if kept is not None and np.isnan(np.fmax.reduce(kept, None)):
-            return np.full(shape, np.nan, self.layout.work_dtype)  # Nothing need be fetched.
+        # A sample of the rows nearly always settles it.
+        if kept is not None and np.isnan(kept[::64]).all() and np.isnan(kept).all():
+            return np.full(shape, np.nan, self.layout.work_dtype)  # Nothing need be decoded.
         inputs = {name: self._on_lead(scene, window) for name, scene in self._data.items()}
         out = np.empty(shape, self.layout.work_dtype)
         is_packed = self.layout.packing()[2] == [

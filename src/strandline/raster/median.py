@@ -13,6 +13,9 @@ from strandline.raster.tile_cache import Kept, TileCache
 _STACK_BYTES = 16 << 20
 """How much of one tile's stack is in memory at once."""
 
+_FEW_VALUES = 1 << 22
+"""NumPy sorts fewer than this sooner than Numba loads."""
+
 
 class _Piece(NamedTuple):
     acquisition: int
@@ -25,7 +28,7 @@ class MedianStacks:
     """The resampled patches of each tile and band. Of one acquisition's, the first wins."""
 
     def __init__(self, cache: TileCache) -> None:
-        self._cache = cache
+        self._cache, self._values = cache, 0
         self._pieces: dict[tuple[tuple[int, int], int], list[_Piece]] = {}
 
     def add(
@@ -35,13 +38,12 @@ class MedianStacks:
         if count := int(np.count_nonzero(values == values)):
             window = target.shifted(-position[0] * TILE, -position[1] * TILE)
             piece = _Piece(acquisition, window, self._cache.keep(values))
+            self._values += values.size
             self._pieces.setdefault((position, band), []).append(piece)
         return count
 
     def reduce(self, position: tuple[int, int], band: int, out: Array) -> None:
         """Write a tile's median into `out`, and forget its patches."""
-        from strandline.raster.kernels.merge import fill_gaps, median
-
         if not (pieces := self._pieces.pop((position, band), None)):
             return
         planes = {each: at for at, each in enumerate({piece.acquisition for piece in pieces})}
@@ -53,14 +55,24 @@ class MedianStacks:
                 plane, shared = stack[planes[acquisition]], window.intersection(strip)
                 is_first = acquisition not in begun
                 begun.add(acquisition)
-                if is_first and shared == strip:
-                    plane[: strip.height] = kept.rows(shared.within(window)[0])
-                    continue
-                if is_first:
+                if is_first and shared != strip:
                     plane.fill(np.nan)
                 if shared.area:
-                    corner = shared.top - top, shared.left
-                    fill_gaps(kept.rows(shared.within(window)[0]), plane, corner)
-            median(stack, counts, out[strip.top : strip.bottom])
+                    held, values = plane[shared.within(strip)], kept.rows(shared.within(window)[0])
+                    np.copyto(held, values, where=is_first or np.isnan(held))
+            if self._values < _FEW_VALUES:
+                out[top : strip.bottom] = _by_sorting(stack[:, : strip.height])
+            else:
+                from strandline.raster.kernels.merge import median
+
+                median(stack, counts, out[top : strip.bottom])
         for piece in pieces:
             self._cache.release(piece.values)
+
+
+def _by_sorting(stack: Array) -> Array:
+    count = (stack == stack).sum(axis=0, keepdims=True)
+    stack.sort(axis=0)  # Gaps sort last.
+    low, high = (np.take_along_axis(stack, at // 2, axis=0)[0] for at in (count - 1, count))
+    middle: Array = low * 0.5 + high * 0.5
+    return middle

@@ -44,11 +44,11 @@ class Pyramid:
 
     def add(self, row: int, col: int, tile: Array, level: int = 0) -> None:
         """Take a finished tile, which is overwritten in the process."""
-        from strandline.raster.kernels.finish import halve_mean, halve_mode
-
         parent = row // 2, col // 2
         has_parent = level + 1 < len(self._levels)
         if has_parent:
+            from strandline.raster.kernels.finish import halve_mean, halve_mode
+
             corner = row % 2 * TILE // 2, col % 2 * TILE // 2
             with self._cache.hold((self, level + 1, parent), len(tile), tile.dtype) as above:
                 for band, blend in enumerate(self._output.blend):
@@ -83,10 +83,10 @@ class Pyramid:
 
     def _stored(self, tile: Array) -> tuple[Array, Array | None]:
         """Return a tile as stored (rows, columns, bands), and a mask if there is no nodata."""
-        from strandline.raster.kernels.finish import pack, to_decibels
-
         layout, precision = self._layout, self._output.precision
         if layout.decibel_floor is not None:
+            from strandline.raster.kernels.finish import to_decibels
+
             to_decibels(tile.reshape(-1), layout.decibel_floor)
         if precision:
             for band, plane in zip(layout.bands, tile, strict=True):
@@ -96,6 +96,8 @@ class Pyramid:
         nodata = layout.nodata
         if nodata is not None and math.isnan(nodata):
             return np.ascontiguousarray(tile.transpose(1, 2, 0)), None
+        from strandline.raster.kernels.finish import pack
+
         valid = has_data(tile) if nodata is None else None
         gap, beside = (0.0, 0.0) if nodata is None else (nodata, _beside(nodata, layout))
         whole = np.iinfo(layout.dtype if layout.is_integer else np.uint8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -58,8 +59,26 @@ class Regrid:
         """The pixels of `scene` that `sample` needs."""
         self._mesh = nodes - np.array([left, top])[:, None, None]
 
+    @cached_property
+    def _nearest(self) -> tuple[Array, Array] | None:
+        """The nearest row and column of each, if the axes are parallel and all lie on the scene."""
+        x, y = self._mesh
+        if not (np.ptp(x, axis=0).max() < 1e-9 and np.ptp(y, axis=1).max() < 1e-9):
+            return None
+        rows, cols = (
+            np.floor(np.interp(np.arange(size), np.linspace(-1, size, len(at)), at) + 1e-7)
+            for at, size in zip((y[:, 0], x[0]), self._shape, strict=True)
+        )
+        is_inside = min(rows.min(), cols.min()) >= 0 and rows.max() < self.source.height
+        is_inside = is_inside and cols.max() < self.source.width
+        return (rows.astype(int), cols.astype(int)) if is_inside else None
+
     def sample(self, plane: Array, blend: bool) -> Array:
         """Resample one band of `source`: bilinearly with `blend`, and otherwise by nearest."""
+        if not blend and self._nearest:
+            rows, cols = self._nearest
+            picked: Array = plane.take(cols, axis=1).take(rows, axis=0)
+            return picked
         from strandline.raster.kernels.points import sample_points
 
         out = np.empty(self._shape, plane.dtype)

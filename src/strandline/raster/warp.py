@@ -47,7 +47,6 @@ class Patch:
     """Columns, then rows, within `source`, at evenly spaced nodes. They run from the centre of the
     pixel before the patch to that of the pixel after it; between them, positions are interpolated.
     A dense mesh has a node for each of those pixels, and NaN where a pixel has no source.
-    With an empty mesh, `source` is copied to `target` as it is.
     """
 
     @property
@@ -71,6 +70,12 @@ class Patch:
         planes, mesh = self.resolve(values)
         sample = sample_areas if by_area else sample_points
         return lambda band, *rest: sample(planes[band], mesh, *rest)
+
+
+class CopyPatch(Patch):
+    """A patch whose `source` is its `target`, pixel for pixel. It needs no mesh and no sampler."""
+
+    __slots__ = ()
 
 
 def lattice(window: Window, count: int) -> Points:
@@ -203,6 +208,9 @@ class Warp:
 
     def patches(self, tiles: Iterable[tuple[int, int]], by_area: bool) -> list[Patch]:
         """Cut the scene's share of some tiles into patches small enough to hold in memory."""
+        is_narrow = len(self.scene.layout.bands) * TILE**2 <= PATCH_VALUES
+        if is_narrow and (place := self._place_on_grid()):
+            return _copies(tiles, place, self.region)
         targets = [Window.of_tile(*tile).intersection(self.region) for tile in tiles]
         return self._cut(targets, by_area)
 
@@ -212,8 +220,6 @@ class Warp:
         Meshes start coarse and are refined until they fit: near a pole or a seam, to every pixel.
         """
         found, bands = [], len(self.scene.layout.bands)
-        if bands * TILE**2 <= PATCH_VALUES and (place := self._place_on_grid()):
-            return _copies(tiles, place, self.region)
         tolerance = self.scene.placement.tolerance * max(1.0, min(self._spread))
         pending = {(_FIRST_CELLS, _FIRST_CELLS): targets} if targets else {}
         while pending:
@@ -291,7 +297,7 @@ def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> 
         cut = min(whole.bottom, (whole.top // SOURCE_BLOCK + 1) * SOURCE_BLOCK)
         for source in (whole._replace(bottom=cut), whole._replace(top=cut)):
             if source.area:
-                patches.append(Patch(source.shifted(place.top, place.left), source, no_mesh))
+                patches.append(CopyPatch(source.shifted(place.top, place.left), source, no_mesh))
     return patches
 
 

@@ -81,16 +81,6 @@ def accumulate(
     return filled, changed
 
 
-@kernel
-def fill_gaps(new: Array, plane: Array, corner: tuple[int, int]) -> None:
-    """Copy a patch into the gaps of a plane."""
-    for row in range(len(new)):
-        values, held = new[row], plane[corner[0] + row, corner[1] :]
-        for i in range(len(values)):
-            old, value = held[i], values[i]
-            held[i] = value if old != old else old
-
-
 @step
 def _sort(stack: Array, row: int) -> None:
     """Sort one row of each plane across the planes, by Batcher's network, which vectorises."""

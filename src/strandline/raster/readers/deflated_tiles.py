@@ -14,8 +14,8 @@ from strandline.formats.tiff_blocks import Image, read_images
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 
-LEAST_PIXELS = 1 << 22
-"""A smaller file is decoded by GDAL before Numba has loaded."""
+LEAST_PIXELS = 1 << 20
+"""A smaller window is decoded by GDAL before Numba has loaded."""
 
 
 def image_of(path: Path) -> Image | None:

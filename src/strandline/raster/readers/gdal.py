@@ -193,7 +193,8 @@ class GdalScene(Scene):
         depth = depth or self.depth
         if self.remote:
             self.remote.fetch(self.blocks([window]))
-        values = None if depth else self._decoded(window)
+        is_large = not depth and window.area >= deflated_tiles.LEAST_PIXELS
+        values = self._decoded(window) if is_large else None
         if values is None:
             values = self._read_by_gdal(window, depth)
         if self.layout.decibel_floor is not None:
