@@ -1,8 +1,9 @@
 """A masked monthly median NDVI from a loopback STAC API, against odc-stac.
 
-python -m benchmarks.composite [whole] [square] [reprojected] [many] [--runs N] [--no-rival]
+python -m benchmarks.composite [whole] [square] [reprojected] [many] [many-whole] [--runs N]
 
-`many` is 150 scenes, for memory alone. Exits 1 if a result differs from odc-stac's or NumPy's.
+`many` is a strip of 150 scenes, and `many-whole` all of them, which takes 18 GB of scratch. Those
+two are for memory, and have no rival. Exits 1 if a result differs from odc-stac's or NumPy's.
 """
 
 import argparse
@@ -42,7 +43,8 @@ CASES = {
     "whole": (WHOLE, SCENES),
     "square": (square(CRS), SCENES),
     "reprojected": (square("EPSG:5070"), SCENES),
-    "many": (WHOLE, 150),
+    "many": (WHOLE | {"bounds": [WEST, NORTH - 30_720, WEST + 10 * SIDE, NORTH - 20_480]}, 150),
+    "many-whole": (WHOLE, 150),
 }
 
 
@@ -147,9 +149,9 @@ def by_numpy(scenes, count):
         return np.nanmedian([stack[number % SCENES] for number in range(count)], axis=0)
 
 
-def read(path, window=None):
+def read(path):
     with rasterio.open(path) as raster:
-        return raster.read(1, window=window)
+        return raster.read(1)
 
 
 def compare(ours, theirs, is_same_grid=True):
@@ -186,7 +188,8 @@ def run_case(name, scenes, runs, with_rival):
     for tool, (taken, sent) in best.items():
         row[tool] = f"{taken.seconds:.2f} s, {taken.peak_bytes / 1e9:.2f} GB, {sent / 1e6:.1f} MB"
     if is_same_grid:
-        found = read(output, SQUARE if grid is WHOLE else None)
+        with rasterio.open(output) as raster:
+            found = raster.read(1, window=raster.window(*square(CRS)["bounds"]))
         checks["From NumPy"] = compare(found, by_numpy(scenes, count))
     if "odc-stac" in best:
         row["Ratio"] = f"{best['odc-stac'][0].seconds / best['Strandline'][0].seconds:.1f}x"
