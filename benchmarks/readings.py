@@ -223,46 +223,55 @@ def server_seconds():
 
 
 def checks(cluster, options):
-    """A first load of loggers' files, and the next day's, without checks and with all four."""
-    wells, found = 100, defaultdict(list)
-    hours, sites = options.rows // wells, [f"well-{n:03}" for n in range(wells)]
-    values, first = (
-        np.array([logged(n, hours + 24) for n in range(wells)]),
-        END - timedelta(days=9999),
-    )
+    """A first load of loggers' readings, and the next day's, without checks and with all four."""
+    wells, found, steps = 100, defaultdict(list), ("first load", "next day")
+    hours, sites = options.rows // wells, [f"well-{n:05}" for n in range(wells)]
+    values = np.array([logged(n, hours + 24) for n in range(wells)])
+    first, served = END - timedelta(hours=hours + 24), {}
 
-    def load(kind, address, keys, folder):
+    def in_feet(start, end):
+        part = values[:, start:end].ravel()
+        rows = hourly(sites, first + timedelta(hours=start), end - start, part)
+        return rows.drop_columns("unit").append_column("unit", pa.repeat("ft", len(rows)))
+
+    class Loggers(Generated):
+        def read(self, series, window):
+            edges = ((edge - first) // timedelta(hours=1) for edge in (window.start, window.end))
+            return in_feet(*(min(each, served["hours"]) for each in edges))
+
+    def load(kind, database, address, keys, folder):
         source = {"type": "table", "path": f"{folder}/in", "parameters": "waterlevel", **keys}
+        if kind == "service":
+            source = Loggers(wells=wells, parameters="waterlevel", start=first, **keys)
         project = Project(database=address, store=f"{folder}/out", sources={"wells": source})
         Path(folder, "in").mkdir()
-        for step, start, end in (("first load", 0, hours), ("next day", hours, hours + 24)):
-            part = values[:, start:end].ravel()
-            rows = hourly(sites, first + timedelta(hours=start), end - start, part)
-            rows = rows.drop_columns("unit").append_column("unit", pa.repeat("ft", len(rows)))
-            pyarrow.csv.write_csv(rows, f"{folder}/in/{step}.csv")
+        for step, start, end in zip(steps, (0, hours), (hours, hours + 24), strict=True):
+            served["hours"] = end
+            pyarrow.csv.write_csv(in_feet(start, end), f"{folder}/in/{step}.csv")
             began = time.perf_counter(), time.process_time() + server_seconds()
             report = strandline.run(project)
             wall = time.perf_counter() - began[0]
             assert report.ok, report.failures
             time.sleep(0.2)  # For the server's processes to end.
             cpu = time.process_time() + server_seconds() - began[1]
-            found[kind, step, bool(keys)].append((wall, cpu))
+            found[kind, database, step, bool(keys)].append((wall, cpu))
 
     expected = [flag for each in values for flag in by_ioos_qc(each)]
+    cases = list(itertools.product(("files", "service"), DATABASES))
     ways = ({}, {"checks": {"waterlevel": CHECKS}})
     # The first round pays for imports.
-    for number, kind, keys in itertools.product(range(options.runs + 1), DATABASES, ways):
+    for number, (kind, name), keys in itertools.product(range(options.runs + 1), cases, ways):
         with cluster.database() as url, tempfile.TemporaryDirectory() as folder:
-            address = url if kind == "PostGIS" else f"{folder}/wells.gpkg"
-            load(kind, address, keys, folder)
+            address = url if name == "PostGIS" else f"{folder}/wells.gpkg"
+            load(kind, name, address, keys, folder)
             if keys and not number:
                 with open_database(address) as database:
                     sql = "SELECT quality FROM strandline_observations ORDER BY site, time"
                     assert [row[0] for row in database.query(sql)] == expected
     rows = []
-    for kind, step in itertools.product(DATABASES, ("first load", "next day")):
-        plain, checked = (np.median(found[kind, step, each][1:], 0) for each in (False, True))
-        rows.append({"database": kind, "step": step})
+    for (kind, name), step in itertools.product(cases, steps):
+        plain, checked = (np.median(found[kind, name, step, e][1:], 0) for e in (False, True))
+        rows.append({"source": kind, "database": name, "step": step})
         for clock, before, after in zip(("wall", "CPU"), plain, checked, strict=True):
             rows[-1][clock] = f"{before:.2f} s to {after:.2f} s, {after / before - 1:+.0%}"
     print(f"All {len(expected):,} flags agree with ioos_qc: {dict(Counter(expected))}")
