@@ -8,10 +8,14 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
+from typer.testing import CliRunner
 
+from strandline.cli.commands import app
 from strandline.errors import ProjectError, StrandlineError
+from strandline.mosaics.area import search_box
 from strandline.raster import formula, median, tile_cache
 from strandline.raster.arithmetic import evaluate
+from strandline.sources.areas import Area
 from tests.support.rasters import flat, mosaic, noise, read, write_tif
 
 NDVI = {
@@ -241,3 +245,26 @@ def test_an_area_clips_and_gives_the_bounds(tmp_path, grid):
         assert tuple(raster.bounds) == ring.bounds
         x, y = raster.transform @ np.meshgrid(np.arange(600) + 0.5, np.arange(600) + 0.5)
     assert ((read(output)[0] == 1) == shapely.contains_xy(ring, x, y)).all()
+
+
+def test_an_area_may_cross_the_antimeridian_or_hold_a_pole(tmp_path):
+    world = write_tif(tmp_path / "w.tif", flat(1, (180, 360)), "EPSG:4326", (-180, 90), 1)
+    grid = {"crs": "EPSG:4326", "resolution": 1}
+    found = read(mosaic(world, tmp_path, area=(170, 60, -175, 70), grid=grid))
+    assert (found.shape, found.sum()) == ((1, 10, 15), 150)
+    cap, file = shapely.Point(1e5, 0).buffer(5e5), tmp_path / "cap.geojson"
+    crs = {"type": "name", "properties": {"name": "EPSG:3413"}}
+    file.write_text(json.dumps(cap.__geo_interface__ | {"crs": crs}))
+    found = read(mosaic(world, tmp_path, area=file, grid={"crs": "EPSG:3413", "resolution": 1e4}))
+    assert np.nansum(found) == pytest.approx(cap.area / 1e8, rel=0.01)
+    west, south, east, north = search_box(Area(file=str(file)))
+    assert (west, round(south), east, north) == (-180, 84, 180, 90)
+
+
+def test_the_command_takes_inputs_masks_and_formulas(scenes, tmp_path):
+    inputs = [f"--input={name}={glob}" for name, glob in NDVI["inputs"].items()]
+    options = ["--mask=scl.exclude=3,8,9", "--compute=ndvi=(nir-red)/(nir+red)", "--overlap=median"]
+    words = ["mosaic", *map(str, scenes[0]), "-o", str(tmp_path / "a.tif"), *inputs, *options]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    expected = quietly(np.nanmedian, scenes[1])
+    np.testing.assert_allclose(read(tmp_path / "a.tif")[0], expected, atol=1e-5)

@@ -11,7 +11,7 @@ from strandline.sources.areas import Area
 from strandline.sources.base import GranuleSource
 
 if TYPE_CHECKING:
-    from shapely import Geometry
+    from shapely.geometry.base import BaseGeometry
 
 S = TypeVar("S", bound=GranuleSource)
 
@@ -24,7 +24,7 @@ def area_key(area: Area) -> str:
     return hashlib.sha256(corners.astype("<f8").tobytes()).hexdigest()[:12]
 
 
-def bounds_of(shape: Geometry, crs: str) -> Bounds:
+def bounds_of(shape: BaseGeometry, crs: str) -> Bounds:
     """Return the bounds of a shape in `crs`. In degrees, east may be past 180."""
     import shapely
 

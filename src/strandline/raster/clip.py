@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 from shapely.affinity import affine_transform, translate
+from shapely.geometry.base import BaseGeometry
 
 from strandline.raster.crs import Array, full_turn
 from strandline.raster.grid import Grid, Window
@@ -13,15 +14,15 @@ from strandline.raster.grid import Grid, Window
 class Clip:
     """A polygon on a grid. A pixel is inside if its centre is."""
 
-    def __init__(self, shape: shapely.Geometry, grid: Grid) -> None:
+    def __init__(self, shape: BaseGeometry, grid: Grid) -> None:
         if turn := full_turn(grid.crs):
             shape = shapely.union_all([translate(shape, each * turn) for each in (-1, 0, 1)])
         across, down = 1 / grid.cell_width, -1 / grid.cell_height
         to_pixels = across, 0, 0, down, -grid.west * across, -grid.north * down
         self._shape = affine_transform(shape, to_pixels)
-        self._parts: dict[tuple[int, int], shapely.Geometry] = {}
+        self._parts: dict[tuple[int, int], BaseGeometry] = {}
 
-    def _part(self, tile: tuple[int, int]) -> shapely.Geometry:
+    def _part(self, tile: tuple[int, int]) -> BaseGeometry:
         if tile not in self._parts:
             top, left, bottom, right = Window.of_tile(*tile)
             self._parts[tile] = shapely.clip_by_rect(self._shape, left, top, right, bottom)

@@ -26,7 +26,7 @@ from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
 
 if TYPE_CHECKING:
-    from shapely import Geometry
+    from shapely.geometry.base import BaseGeometry
 
 BATCH_VALUES = 12 << 20
 """The most values read at once, unless a patch needs more. With many bands, up to twice that."""
@@ -46,7 +46,7 @@ class PaintOptions:
     rule: Rule
     output: OutputOptions
     provenance: bool = False
-    area: Geometry | None = None
+    area: BaseGeometry | None = None
     """The polygons, in the grid's CRS, outside which nothing is painted."""
 
 

@@ -17,7 +17,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import TILE
 
 BUDGET = 512 << 20
-KEPT_BUDGET = 256 << 20
+KEPT_BUDGET = 192 << 20
 """The memory for patches that wait for a median."""
 
 

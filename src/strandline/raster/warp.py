@@ -252,7 +252,7 @@ class Warp:
             return None
         cols, rows = (np.rint(marks[::16, ::16]).astype(int) for marks in self._marks)
         place = self.scene.window.shifted(int(rows[0, 0]), int(cols[0, 0]))
-        is_upright = (cols == place[1::2]).all() and (place[::2] == rows.T).all()
+        is_upright = np.all(cols == place[1::2]) and np.all(np.equal(rows.T, place[::2]))
         return place if is_upright else None
 
     def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:
@@ -290,7 +290,8 @@ class Warp:
 
 def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> list[Patch]:
     """Return patches that copy a scene from its `place` on the grid, cut at its rows of blocks."""
-    patches, no_mesh = [], np.empty((2, 0, 0))
+    patches: list[Patch] = []
+    no_mesh = np.empty((2, 0, 0))
     for tile in tiles:
         target = Window.of_tile(*tile).intersection(region).intersection(place)
         whole = target.shifted(-place.top, -place.left)

@@ -152,7 +152,7 @@ function card(line) {
     ),
     line.reads.length > 0 && el("small.reads", `From ${line.reads.join(", ")}`),
     line.newest && el("small", `${dated} ${line.newest.slice(0, 10)}, ${ago(line.age_seconds)}`),
-    line.gaps?.length > 0 && el("small.warn", `${counted(line.gaps.length, "day")} missing`),
+    line.gaps?.length > 0 && el("small.warn", `${counted(line.gaps.length, line.unit)} missing`),
     missing(line),
     line.failures?.length
       ? el("small.warn", `${counted(line.failures.length, "task")} failed`)
