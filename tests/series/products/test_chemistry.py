@@ -58,17 +58,19 @@ def test_what_an_analysis_cannot_say_is_left_out():
 
 
 def test_a_row_is_of_one_sample(water):
-    brine = WHOLE | {"sodium": 2300, "chloride": 3550}
+    brine = WHOLE | {"sodium": 2300, "chloride": 3550, "sulfate": "<1"}
     rows = [
         *sample("a", "2010-05-01", brine),
         *sample("a", "2015-05-01", without("carbonate")),
         *sample("a", "2020-05-01", {"calcium": 1, "magnesium": 1}),
+        *sample("a", "2022-05-01", {"chloride": "lost"}),
         *sample("years", "2001-01-01", {"calcium": 50}),
         *sample("years", "2019-01-01", {"magnesium": 5}),
         *sample("ids", "2020-01-01", {"calcium": 50}, sample="x"),
         *sample("ids", "2020-01-01", {"magnesium": 5}, sample="y"),
         *sample("both", "2020-01-01T10:00:00Z", brine, fraction="dissolved", sample="z"),
         *sample("both", "2020-01-01T10:00:00Z", {"calcium": 900}, fraction="total", sample="z"),
+        *sample("both", "2020-01-01T10:00:00Z", {"sulfate": 9}, fraction="total", sample="z"),
         *sample("units", "2020-01-01", without("calcium", "carbonate", "potassium")),
         *sample("units", "2020-01-01", {"calcium": 117_000}, unit="ug/L"),
         *sample("units", "2020-01-01", {"carbonate": "ND"}, unit=""),
@@ -80,6 +82,8 @@ def test_a_row_is_of_one_sample(water):
     assert fields(made["a"], "date last_sampled calcium water_type") == (
         *(date(2015, 5, 1), date(2020, 5, 1), 117, "Ca-HCO3"),
     )
+    assert made["a"]["set_aside"].startswith("chloride: ") and not made["both"]["set_aside"]
+    assert made["both"]["non_detects"] == "sulfate <1"
     assert fields(made["years"], "calcium magnesium hardness") == (None, 5, None)
     assert made["ids"]["hardness"] is None
     assert fields(made["both"], "sample fractions calcium water_type") == (
@@ -132,9 +136,10 @@ def test_the_index_needs_four_analytes_four_times(local):
     rows += sample("a", "2024-01-01", clean | {"arsenic": 0.03}, fraction="total")
     rows += sample("a", "2024-01-01", {"arsenic": 0.02}, fraction="dissolved")
     rows += sample("b", "2024-01-01", clean | {"arsenic": "<0.05"})
-    rows += sample("c", "2024-01-01", clean)
+    rows += sample("c", "2024-01-01", clean) + sample("c", "2025-01-01", {"arsenic": "lost"})
     made = by_id(local.make(rows, "wqi"))
     assert fields(made["a"], "n_tests f1 f2 f3") == approx((16, 25, 6.25, 100 / 9))
     assert fields(made["a"], "wqi exceeded_analytes") == (approx(83.8, abs=0.01), "arsenic")
     assert fields(made["b"], "wqi wqi_class n_unusable") == (None, "not enough data", 1)
     assert fields(made["c"], "wqi wqi_class") == (100, "excellent")
+    assert made["c"]["set_aside"].startswith("arsenic: ")

@@ -37,6 +37,8 @@ def test_levels(water, monkeypatch):
         *monthly("no depth", falling),
         *monthly("dry", falling),
         *monthly("seasonal", seasonal),
+        *monthly("gone dry", seasonal),
+        reading("gone dry", "2025-01-15", ">70"),
         *monthly("old", seasonal, range(1970, 1990)),
         *monthly("one year", falling, [2024]),
         *[reading("week", day, 10 + n) for n, day in enumerate(week)],
@@ -74,7 +76,7 @@ def test_levels(water, monkeypatch):
     # December is the deepest month of every year, and this December is an ordinary one.
     assert fields(made["seasonal"], "status depletion_status") == ("normal", "no decline detected")
     assert made["seasonal"]["dtw_percentile"] == 52.5
-    assert made["old"]["status"] == "stale"
+    assert made["old"]["status"] == made["gone dry"]["status"] == "stale"
     for site in "week", "opposite", "one year":
         assert fields(made[site], VERDICTS) == (TOO_LITTLE,) * 4
     assert fields(made["week"], "observations_per_year latest_ft last_unmeasured_date") == (

@@ -36,6 +36,7 @@ def wells(*sites, same=(), different=()):
         ([site("x:a", 0, 9, None, 50), site("y:b", 5, 9, None, 90)], [], "elevations of 50"),
         ([site("x:a", name="RG-0012"), site("y:b", 20, name="rg 12")], ["a b"], ""),
         ([site("x:a", name="MW-1"), site("y:b", 9000, name="MW-1")], [], ""),
+        ([WellSite("x", "MW-1"), site("y:mw1")], [], "no location to compare"),
         ([site("x:1", name="Well"), site("y:1", 20, name="Well")], [], "no depths"),
         (
             [site("x:USGS-350102106030401"), site("y:b", 900, name="350102 1060304 01")],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from strandline.series.harmonise.analytes import usual_name
 from strandline.series.products import ions
 from strandline.series.products.base import Columns, Row, SiteProduct
+from strandline.series.products.verdicts import listed_aside
 from strandline.tasks import some_of
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Chemistry(SiteProduct):
 
     type: Literal["chemistry"]
 
+    needs_set_aside = True
     merges_sites = False  # A result that another agency repeats still belongs to its own sample.
 
     def needs_samples(self, parameter: str) -> bool:
@@ -48,6 +50,7 @@ class Chemistry(SiteProduct):
             "non_detects": "text",
             "missing_ions": "text",
             "last_sampled": "date",
+            "set_aside": "text",
         }
 
     def notes(self, staged: StagedTable, parameters: list[str]) -> list[str]:
@@ -68,7 +71,10 @@ class Chemistry(SiteProduct):
             if "ion_balance" in best:
                 break
         if best:
-            yield best | {"last_sampled": last}
+            own = [
+                each for each in records if each.set_aside and self.needs_samples(each.parameter)
+            ]
+            yield best | {"last_sampled": last, "set_aside": listed_aside(own, best["date"])}
 
 
 def _completeness(row: Row) -> tuple[bool, ...]:

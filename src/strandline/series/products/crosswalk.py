@@ -87,7 +87,9 @@ def crosswalk(
         found.join(Link("declared", 0, pair, "declared the same"))
     if len({site.source for site in sites}) < 2:
         return found
-    links = [Link("usgs number", 0, *each) for each in _shared_numbers(sites)]
+    links = list(_shared_numbers(sites))
+    for pair in _unplaced_namesakes(sites):
+        found.doubt(pair, "the same name, but no location to compare")
     for pair, metres in _neighbours(sites, within.distance_m):
         first, second = sites[pair[0]], sites[pair[1]]
         evidence = f"{metres:.0f} m apart"
@@ -156,7 +158,7 @@ def _names(site: WellSite) -> set[str]:
     return {" ".join(each) for each in words if len(each) > 1}
 
 
-def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[tuple[Pair, str]]:
+def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[Link]:
     holders = defaultdict(list)
     for place, site in enumerate(sites):
         for number in set(map("".join, _USGS_NUMBER.findall(f"{site.id}|{site.name}"))):
@@ -164,7 +166,25 @@ def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[tuple[Pair, str]]:
     for number, places in holders.items():
         for first, second in combinations(places, 2):
             if sites[first].source != sites[second].source:
-                yield (first, second), f"the USGS number {number}"
+                metres = _metres(sites[first], sites[second])
+                evidence = f"the USGS number {number}" + (f", {metres:.0f} m apart" * (metres > 0))
+                yield Link("usgs number", metres, (first, second), evidence)
+
+
+def _unplaced_namesakes(sites: Sequence[WellSite]) -> list[Pair]:
+    """The pairs from different sources that share a name, where either has no location."""
+    unplaced = defaultdict(list)
+    for place, site in enumerate(sites):
+        for name in _names(site) if site.longitude is None else ():
+            unplaced[name].append(place)
+    pairs = {
+        (min(place, other), max(place, other))
+        for place, site in enumerate(sites if unplaced else ())
+        for name in _names(site)
+        for other in unplaced.get(name, ())
+        if sites[other].source != site.source
+    }
+    return sorted(pairs)
 
 
 def _neighbours(sites: Sequence[WellSite], most: float) -> Iterator[tuple[Pair, float]]:
@@ -182,7 +202,7 @@ def _neighbours(sites: Sequence[WellSite], most: float) -> Iterator[tuple[Pair, 
         north = most / _METRES_A_DEGREE
         east = north / np.cos(np.radians(np.minimum(abs(y[ours]) + north, 89.99)))
         boxes = shapely.box(x[ours] - east, y[ours] - north, x[ours] + east, y[ours] + north)
-        hits = shapely.STRtree(shapely.points(x[theirs], y[theirs])).query(boxes)
+        hits = shapely.STRtree(np.asarray(shapely.points(x[theirs], y[theirs]))).query(boxes)
         first, second = ours[hits[0]], theirs[hits[1]]
         metres = _ellipsoid().inv(x[first], y[first], x[second], y[second])[2]
         for a, b, distance in sorted(zip(first.tolist(), second.tolist(), metres, strict=True)):

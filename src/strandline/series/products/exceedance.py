@@ -100,7 +100,8 @@ class Exceedance(Screening):
             self._limits_by_names[names] = self._screened(sorted({*names, *self.parameter}))
         limits = self._limits_by_names[names]
         reasons: dict[str, str] = {}
-        primary, secondary, verdicts = [], [], []
+        primary: list[str] = []
+        secondary, verdicts = [], []
         for a, limit in limits.items():
             own = doubts and [e for e in doubts if usual_name(a) in e.analytes or not e.name]
             columns, reason = verdict(screened.get(a, []), limit, own)

@@ -109,19 +109,19 @@ class Levels(SiteProduct):
             "latest_date": latest,
             "latest_ft": graph.sign * graph.last_depth,
             **_change(graph, self.change_years),
-            **self._status(graph, latest),
+            **self._status(graph, latest, is_superseded=bool(record.marks[-1])),
             **_amplitude(graph),
             **self._depletion(graph, latest, _bottom(record)),
             **_density(graph, count),
         }
 
-    def _status(self, graph: Hydrograph, latest: date) -> Row:
+    def _status(self, graph: Hydrograph, latest: date, is_superseded: bool) -> Row:
         years, percentile = graph.rank_in_month()
         if years < self.status_years:
             return {"status_years": years}
         # A percentile on a boundary takes the class that is further from normal.
         status = _STATUS[bisect_left((10, 25), percentile) + bisect_right((75, 90), percentile)]
-        if (recency.today() - latest).days > self.active_days:
+        if is_superseded or (recency.today() - latest).days > self.active_days:
             status = "stale"
         return {"status": status, "dtw_percentile": percentile, "status_years": years}
 

@@ -32,14 +32,17 @@ class Sample:
         self.measured: dict[str, float] = {}
         self.limits: dict[str, float] = {}
         """The detection limits of the non-detects. One that is not stated is NaN."""
-        self._fractions: set[str | None] = set()
-        for ion, factor, record, place in results:
+        self._fractions: dict[str, str | None] = {}
+        for ion, factor, record, place in results:  # The preferred fractions come first.
             value, mark = record.values.item(place) * factor, record.marks.item(place)
-            is_sound = not record.details[record.codes.item(place)].quality and not value < 0
-            if is_sound and mark in (BELOW, MEASURED) and ion not in self.measured:
+            is_usable = mark == BELOW or (mark == MEASURED and value >= 0)
+            if not is_usable or record.details[record.codes.item(place)].quality:
+                continue
+            # Of two methods for one fraction, the one that detects the ion counts.
+            fraction = self._fractions.setdefault(ion, record.of.fraction)
+            if fraction == record.of.fraction and ion not in self.measured:
                 self.limits.pop(ion, None)
                 (self.limits if mark else self.measured)[ion] = value
-                self._fractions.add(record.of.fraction)
 
     @property
     def date(self) -> date:
@@ -52,7 +55,7 @@ class Sample:
             "sample": self._reading.sample,
             "sample_depth": self._record.of.depth,
             "sample_depth_unit": self._record.of.depth_unit,
-            "fractions": ", ".join(sorted(filter(None, self._fractions))) or None,
+            "fractions": ", ".join(sorted({*filter(None, self._fractions.values())})) or None,
         }
 
 
@@ -98,7 +101,7 @@ def _ion(parameter: str, kind: Kind) -> tuple[str, float] | None:
     ion = usual_name(parameter, kind.unit)
     if ion not in WEIGHTS:
         return None
-    if not kind.unit:  # Only a non-detect with no limit is stored so. NaN spoils any other value.
+    if not kind.unit:  # Of use only as a non-detect with no limit.
         return ion, np.nan
     basis = next(iter(ANALYTES[ion].bases or ()))
     scale = scale_for(parameter, kind, Limit(unit="mg/L", basis=basis))

@@ -59,6 +59,17 @@ def doubts_from(
     ]
 
 
+def listed_aside(records: Sequence[SiteSeries], since: date = date.min) -> str | None:
+    """For a table, the parameters with an unusable result on or after a day, and why."""
+    found = {
+        f"{record.parameter}: {each.reason}"
+        for record in records
+        for each in record.set_aside
+        if each.parameter and each.mark is None and (each.date or since) >= since
+    }
+    return "; ".join(sorted(found)) or None
+
+
 def verdict(
     records: Sequence[SiteSeries], limit: Limit, doubts: Sequence[UnidentifiedResult]
 ) -> tuple[Row, str | None]:

@@ -114,7 +114,7 @@ class WellDensity(WholeProduct):
         import shapely
 
         shapes, values = read_layer(self.zones, {"key": self.key}, context)
-        parts = defaultdict(list)
+        parts: dict[Any, list[Any]] = defaultdict(list)
         for name, shape in zip(values["key"], shapely.force_2d(shapes), strict=True):
             if shape is not None and shape.area:
                 if name is None:

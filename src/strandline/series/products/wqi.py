@@ -14,6 +14,7 @@ from strandline.series.harmonise.analytes import usual_name
 from strandline.series.products.base import Columns, Row
 from strandline.series.products.limits import Limit, exceeds, scale_for, unit_of
 from strandline.series.products.screening import Screening, require_one_unit
+from strandline.series.products.verdicts import listed_aside
 
 if TYPE_CHECKING:
     from strandline.series.products.site_series import SiteSeries
@@ -46,6 +47,7 @@ class WaterQualityIndex(Screening):
             "n_unusable": "int",
             "analytes": "text",
             "exceeded_analytes": "text",
+            "set_aside": "text",
             "earliest_date": "date",
             "latest_date": "date",
         }
@@ -72,7 +74,10 @@ class WaterQualityIndex(Screening):
         if used:
             first = min(used, key=lambda record: record.times.item(0))
             last = max(used, key=lambda record: record.times.item(-1))
-            row = {"earliest_date": first[0].date, "latest_date": last[-1].date}
+            row: Row = {"earliest_date": first[0].date, "latest_date": last[-1].date}
+            row["set_aside"] = listed_aside(
+                [e for e in records if e.set_aside and self.limit_of(e)]
+            )
             excursions = {name: list(tests[name].values()) for name in sorted(tests) if tests[name]}
             yield row | {"n_unusable": unusable} | self._index(excursions)
 
