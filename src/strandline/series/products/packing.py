@@ -82,7 +82,7 @@ class SeriesPacker:
             database.execute("PRAGMA cache_size = -64000")  # What is counted is read next.
 
     def hold_more_than(self, ids: list[int], count: int) -> bool:
-        sql = f"SELECT 1 FROM {self._readings} WHERE {among('series', ids)} LIMIT 1 OFFSET {count}"
+        sql = f"SELECT 1 FROM {self._readings} WHERE {self._among(ids)} LIMIT 1 OFFSET {count}"
         return bool(self._database.query(sql))
 
     def packs(self, ids: list[int]) -> list[PackedSeries]:
@@ -115,7 +115,7 @@ class SeriesPacker:
         details = self._json(*self._columns, _MARK, bound)
         sql = sql_file(__package__, f"packed_{dialect}").format(
             readings=self._readings,
-            ids=",".join(map(str, ids)),
+            among=self._among(ids),
             samples=_SAMPLES[dialect] if samples else "NULL",
             is_usual=" AND ".join(tests),
             details=f"replace({details}, '|', :bar)",
@@ -124,6 +124,13 @@ class SeriesPacker:
         values |= {"bar": r"\u007c", "low": low, "high": low * 2047, "scale": scale}
         rows = self._database.query(sql, **values)
         return PackedSeries([*usual, MEASURED, None], rows, scale if self._is_scaled else None)
+
+    def _among(self, ids: list[int]) -> str:
+        listed = among("series", ids)
+        if self._is_scaled:
+            return listed
+        # Given only a long list, PostgreSQL may read the whole table for each group of sites.
+        return f"{listed} AND series BETWEEN {min(ids)} AND {max(ids)}"
 
     def _json(self, *values: str) -> str:
         return _JSON[self._database.dialect].format(", ".join(values))

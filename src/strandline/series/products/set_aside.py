@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from strandline.series.products.site_series import Kind, SetAside
 from strandline.series.storage.periods import local_date
-from strandline.series.storage.stored import among
 from strandline.series.storage.tables import OFFSET, Tables
 
 if TYPE_CHECKING:
@@ -26,7 +25,9 @@ def set_aside(database: Database, selection: Selection) -> dict[int, list[SetAsi
 
     One with no parameter goes to every series of its site.
     """
-    ids, tables = [each.id for each in selection.series], Tables(database)
+    ids, tables = {each.id for each in selection.series}, Tables(database)
+    # Few series have any, and a list of them all takes longer to plan than the query to run.
+    in_range = f"BETWEEN {min(ids)} AND {max(ids)}"
     need = selection.need
     in_period = (
         f"COALESCE(j.date BETWEEN '{need.first or date.min}' AND '{need.last or date.max}', TRUE)"
@@ -34,14 +35,14 @@ def set_aside(database: Database, selection: Selection) -> dict[int, list[SetAsi
     # Only the newest can bear on a verdict, and a logger may have millions of blanks.
     own = (
         f"SELECT j.series, max(j.date), {_COLUMNS.partition(', ')[2]} FROM {{rejections}} j "
-        f"WHERE {among('j.series', ids)} AND j.is_result AND {in_period} "
+        f"WHERE j.series {in_range} AND j.is_result AND {in_period} "
         f"GROUP BY j.series, j.date IS NULL, {_COLUMNS.partition(', ')[2]}"
     )
     unnamed = (
         f"SELECT DISTINCT s.id, {_COLUMNS} FROM {{rejections}} j "
         "JOIN {sites} w ON w.service = j.service AND w.site = j.site "
         "JOIN {series} s ON s.site = w.id WHERE j.series IS NULL AND j.is_result "
-        f"AND j.given_value IS NOT NULL AND {among('s.id', ids)} AND {in_period}"
+        f"AND j.given_value IS NOT NULL AND s.id {in_range} AND {in_period}"
     )
     queries = [own, unnamed]
     if left_out := selection.left_out():
@@ -58,4 +59,4 @@ def set_aside(database: Database, selection: Selection) -> dict[int, list[SetAsi
         for id_, day, reason, parameter, *rest in database.query(tables.sql(sql)):
             when = date.fromisoformat(day) if isinstance(day, str) else day
             found[id_].append(SetAside(when, reason, parameter, Kind(*rest[:3]), *rest[3:]))
-    return found
+    return {id_: results for id_, results in found.items() if id_ in ids}

@@ -5,5 +5,5 @@ SELECT
     group_concat(ifnull(CAST(value * :scale AS INTEGER), 0)),
     {samples}
 FROM {readings}
-WHERE series IN ({ids})
+WHERE {among}
 GROUP BY series

@@ -5,5 +5,5 @@ SELECT
     string_agg(float8send(coalesce(value, 0)), ''),
     {samples}
 FROM {readings}
-WHERE series IN ({ids})
+WHERE {among}
 GROUP BY series
