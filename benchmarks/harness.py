@@ -9,7 +9,8 @@ STARTER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime)
 sys.exit(status)
 """
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -19,6 +20,7 @@ RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 class Measure:
     seconds: float
     peak_bytes: int  # resident, mapped files included
+    cpu_seconds: float = 0.0
 
 
 def measure(command):
@@ -27,8 +29,8 @@ def measure(command):
     done = subprocess.run([sys.executable, "-c", STARTER, *words], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
-    seconds, peak = done.stdout.split()
-    return Measure(float(seconds), int(peak) * RSS_UNIT)
+    seconds, peak, cpu = done.stdout.split()
+    return Measure(float(seconds), int(peak) * RSS_UNIT, float(cpu))
 
 
 def print_table(rows):

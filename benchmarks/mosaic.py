@@ -17,7 +17,6 @@ from rasterio.windows import Window
 
 from benchmarks import mosaic_inputs as inputs
 from benchmarks.harness import measure, print_table
-from tests.support.shared import SHARED
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,6 @@ def generated(generate, cache, match):
     """The granules that a function writes, kept for next time. Their names sort by time."""
     folder = cache / "inputs" / generate.__name__
     if not folder.exists():
-        if not (match.endswith((".tif", ".nc")) or SHARED.is_dir()):
-            raise SystemExit(f"{folder.name} needs the Sentinel-1 annotation under {SHARED}.")
         draft = folder.with_suffix(".partial")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)

@@ -85,7 +85,11 @@ def build(args, name, granule, how, **grid):
 
 
 def cost(run):
-    return {"s": f"{run.seconds:.2f}", "RSS GB": f"{run.peak_bytes / 1e9:.2f}"}
+    return {
+        "s": f"{run.seconds:.2f}",
+        "CPU s": f"{run.cpu_seconds:.2f}",
+        "RSS GB": f"{run.peak_bytes / 1e9:.2f}",
+    }
 
 
 def placed(errors):

@@ -19,7 +19,7 @@ from strandline.raster.readers.sentinel1.orbit import RangeDoppler
 from strandline.raster.terrain.geoid import geoid_height
 from tests.support import terrain
 from tests.support.range_doppler import locate
-from tests.support.rasters import mosaic, read, write_tif
+from tests.support.rasters import mosaic, noise, read, write_tif
 from tests.support.scenes import EW, IW, IW_LEGACY
 from tests.support.shared import needs_shared
 from tests.support.terrain import BOX, GRID, SCENE, UTM, VV, mountains, rms, transform
@@ -131,6 +131,17 @@ def test_flattened_mountains_show_no_relief(flat_field, dem, tmp_path, resolutio
     assert rms(plain) > 1
     assert rms(flattened) < 0.1
     assert np.isfinite(flattened).sum() == pytest.approx(np.isfinite(plain).sum(), rel=0.02)
+
+
+def test_level_terrain_is_averaged_as_one_height_is(tmp_path):
+    product = write_product(SCENE, tmp_path, sigma0=noise((SCENE.rows, SCENE.cols)) / 100)
+    level = projected_dem(tmp_path / "dem.tif", lambda x, y: 0 * x + 300, 200)
+    grid = GRID | {"bounds": [494_000, 5_144_000, 506_000, 5_156_000]}
+    ours, plain = (
+        read(mosaic(product, tmp_path, read=VV | {"dem": dem}, grid=grid)) for dem in (level, 300)
+    )
+    assert rms(ours - plain) < 0.05 < 1 < np.nanstd(plain)
+    assert (np.isnan(ours) != np.isnan(plain)).sum() < 50
 
 
 def test_flattening_the_sea_gives_its_gamma0(tmp_path):

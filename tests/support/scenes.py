@@ -1,4 +1,7 @@
-"""Complete Sentinel-1 products, made of real annotation and generated pixels."""
+"""Complete Sentinel-1 products, made of real annotation and generated pixels.
+
+With no sample data, `EW` and `IW` get generated annotation of the same size, place and time.
+"""
 
 import json
 import math
@@ -11,7 +14,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from strandline.commands.demo.safe import measurement, pack
+from strandline.commands.demo.safe import Acquisition, measurement, pack, product_files
 from strandline.commands.demo.seaice import speckle
 from tests.support.shared import RASTER
 
@@ -142,6 +145,9 @@ def numbers(element, tag):
 def _originals(source):
     """SAFE path and content of each file of a sample product, whatever its layout."""
     folder = RASTER / "sentinel1" / source
+    if not RASTER.is_dir() and source in LIKE_REAL:
+        scene = LIKE_REAL[source]
+        return list(product_files(scene, dict.fromkeys(scene.polarizations, b"")).items())
     if (archive := folder / f"{source}.zip").exists():
         with zipfile.ZipFile(archive) as members:
             return [(name.partition("/")[2], members.read(name)) for name in members.namelist()]
@@ -163,3 +169,8 @@ IW_LEGACY = RealScene("S1A_IW_GRDH_1SDV_20150222T170725_20150222T170750_004739_0
 IW_LEGACY_NEXT = RealScene(
     "S1A_IW_GRDH_1SDV_20150222T170750_20150222T170815_004739_005DD8_3768", "VV"
 )
+
+LIKE_REAL = {
+    EW.source: Acquisition(EW.start, 87.9, 79.5, 205, 40, 10708, 10487, "EW", ("HH", "HV")),
+    IW.source: Acquisition(IW.start, 3.4, 45.5, 350, 10, 16676, 26144, "IW", ("VV",)),
+}

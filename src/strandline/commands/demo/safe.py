@@ -150,10 +150,18 @@ def write_product(
     given = sigma0 if dn is None else dn
     if given is None or (sigma0 is not None and dn is not None):
         raise ValueError("Give either sigma0 or dn.")
-    files: dict[str, bytes] = {}
-    for number, polarization in enumerate(scene.polarizations, 1):
+    images = {}
+    for polarization in scene.polarizations:
         values = given[polarization] if isinstance(given, Mapping) else given
         amplitude = scene.dn(values) if dn is None else np.asarray(values, np.uint16)
+        images[polarization] = measurement(np.broadcast_to(amplitude, (scene.rows, scene.cols)))
+    return pack(scene.name, product_files(scene, images), folder, layout)
+
+
+def product_files(scene: Acquisition, images: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return a product's files by their SAFE paths, given each polarisation's TIFF."""
+    files: dict[str, bytes] = {}
+    for number, polarization in enumerate(scene.polarizations, 1):
         stem = (
             f"s1a-{scene.mode}-{scene.product_type}-{polarization}-{scene.start:%Y%m%dT%H%M%S}-"
             f"{scene.stop:%Y%m%dT%H%M%S}-000001-000001-{number:03}"
@@ -165,11 +173,9 @@ def write_product(
                 "calibration", header, _calibration(scene)
             ),
             f"annotation/calibration/noise-{stem}.xml": _document("noise", header, _noise(scene)),
-            f"measurement/{stem}.tiff": measurement(
-                np.broadcast_to(amplitude, (scene.rows, scene.cols))
-            ),
+            f"measurement/{stem}.tiff": images[polarization],
         }
-    return pack(scene.name, {"manifest.safe": _manifest(scene, files)} | files, folder, layout)
+    return {"manifest.safe": _manifest(scene, files)} | files
 
 
 def measurement(dn: NDArray[np.uint16]) -> bytes:

@@ -7,8 +7,10 @@ the quadratic through those, at the pixel's height.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from strandline.raster.scene import Scene
 from strandline.raster.terrain.dem import Dem, LocalDem, Piece
 from strandline.raster.terrain.sensor import Sensor
 from strandline.raster.terrain.settings import HIGHEST, Copernicus, DemFiles
-from strandline.raster.warp import PATCH_VALUES, Patch, Warp, halves, inside
+from strandline.raster.warp import PATCH_VALUES, Patch, Sampler, Warp, halves, inside
 
 _MOST_SPACING, _SOURCE_PIXELS_A_CELL = 32, 96
 _UNNOTICED = 0.5
@@ -45,10 +47,15 @@ class TerrainPatch(Patch):
 
     warp: TerrainWarp
 
-    def resolve(self, values: Array) -> tuple[Array, Array]:
+    def sampler(self, values: Array, by_area: bool) -> Sampler:
         window = self.warp.facets_of(self.target).grown(1, 1)
         nodes = self.warp.nodes(window)
-        return values, self.warp.dense_mesh(window, self.source, nodes, self.warp.heights(nodes))
+        mesh = self.warp.dense_mesh(window, self.source, nodes, self.warp.heights(nodes))
+
+        def sample(band: int, blend: bool, *rest: Any) -> None:
+            self.warp.kernel(by_area, blend)(values[band], mesh, blend, *rest)
+
+        return sample
 
 
 class TerrainWarp(Warp):
@@ -77,6 +84,17 @@ class TerrainWarp(Warp):
 
     def _needs_dem(self, sensor: Sensor) -> bool:
         return bool(sensor.land.max() * sensor.parallax > _UNNOTICED * min(self._spread))
+
+    def kernel(self, by_area: bool, blend: bool) -> Callable[..., None]:
+        """Return the function that resamples onto facets, with `sample_points`' arguments."""
+        from strandline.raster.kernels.areas import sample_areas
+        from strandline.raster.kernels.points import sample_points
+        from strandline.raster.kernels.small_areas import MOST_SPREAD, sample_small_areas
+
+        if not by_area:
+            return sample_points
+        is_small = max(self._spread) / self.facets <= MOST_SPREAD
+        return sample_small_areas if blend and is_small else sample_areas
 
     def facets_of(self, target: Window) -> Window:
         return Window(*(edge * self.facets for edge in target))

@@ -14,13 +14,11 @@ import numpy as np
 from strandline.raster.crs import LONLAT, Array, full_turn, near_longitude, transformer
 from strandline.raster.grid import Grid, Window
 from strandline.raster.kernels import terrain as kernels
-from strandline.raster.kernels.areas import sample_areas
-from strandline.raster.kernels.points import sample_points
 from strandline.raster.readers.sentinel1.orbit import RangeDoppler
 from strandline.raster.scene import Scene
 from strandline.raster.terrain.sensor import Sensor
 from strandline.raster.terrain.warp import Nodes, TerrainPatch, TerrainWarp
-from strandline.raster.warp import COARSER, Sampler
+from strandline.raster.warp import Sampler
 
 _FACET_M = 30
 """A coarser grid's pixels are cut into facets of about this size, or of two of the radar's."""
@@ -72,8 +70,7 @@ class FlatteningWarp(TerrainWarp):
         mesh = self.dense_mesh(window.grown(1, 1), patch.source, own, np.ascontiguousarray(inner))
 
         values = np.empty((window.height, window.width), np.float32)
-        by_area &= not self._gives_classes and max(self._spread) / self.facets >= COARSER - 1e-6
-        sample = sample_areas if by_area else sample_points
+        sample = self.kernel(by_area and not self._gives_classes, blend)
         sample(beta0, mesh, blend, values[:0], (0, 0), values)
 
         areas = np.empty((2, window.height, window.width), np.float32)
