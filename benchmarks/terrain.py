@@ -26,11 +26,15 @@ UTM = "EPSG:32631"
 VV = {"type": "sentinel1", "polarization": "VV"}
 GAMMA0 = 0.1
 SQUARE_M = 40_000
+# As it comes, sarsen reads the image again for each chunk of the DEM, and whole rows for each chunk
+# of the image. One chunk and direct reads spare it that.
 SARSEN = """
-import sys, sarsen
+import os, sys
+os.environ["GTIFF_DIRECT_IO"] = "YES"
+import sarsen
 product = sarsen.Sentinel1SarProduct(sys.argv[1], "IW/VV")
 sarsen.terrain_correction(
-    product, sys.argv[2], output_urlpath=sys.argv[3], correct_radiometry="gamma_bilinear"
+    product, sys.argv[2], sys.argv[3], correct_radiometry="gamma_bilinear", chunks=2048
 )
 """
 
@@ -143,7 +147,8 @@ def flattened_square(args):
         result = (
             f"{rms(theirs - truth):.3f} dB RMS from the truth, "
             f"median {np.nanmedian(theirs - ours):+.3f} dB from ours; "
-            f"{rival.seconds / run.seconds:.1f} times our time"
+            f"{rival.seconds / run.seconds:.1f} times our time, "
+            f"{rival.cpu_seconds / run.cpu_seconds:.1f} times our CPU"
         )
         rows.append({"case": "square, by sarsen"} | cost(rival) | {"result": result})
     return rows

@@ -194,6 +194,21 @@ def test_a_ridge_hides_the_ground_before_it_and_behind_it(tmp_path, heading):
         assert not is_flagged[(away < first - 40) | (away > last + 40)].any()
 
 
+@pytest.mark.parametrize("edges", [[-180], [179, -180]], ids=["global", "two files"])
+def test_a_dem_joins_across_the_antimeridian(tmp_path, edges):
+    product = write_product(replace(SCENE, lon=180, rows=300, cols=300), tmp_path, sigma0=1)
+    for west in edges:
+        heights = np.full((4, 720 if len(edges) == 1 else 2), 500, "int16")
+        write_tif(tmp_path / f"dem/{west}.tif", heights, "EPSG:4979", (west, 47.5), 0.5)
+    grid = {"crs": "EPSG:4326", "resolution": 0.0005}
+    ours, level = (
+        read(mosaic(product, tmp_path, read=VV | {"dem": dem, "flatten": True}, grid=grid))
+        for dem in (tmp_path / "dem", 500)
+    )
+    assert np.isfinite(ours).sum() == pytest.approx(np.isfinite(level).sum(), abs=5)
+    assert np.nanmax(abs(ours - np.nanmean(level))) < 0.05
+
+
 def test_polarisations_are_flattened_together(dem, tmp_path):
     scene = replace(SCENE, polarizations=("VV", "VH"), rows=200, cols=200)
     product = write_product(scene, tmp_path, sigma0={"VV": 1, "VH": 0.1})

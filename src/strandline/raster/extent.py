@@ -94,11 +94,9 @@ def _outermost(scene: Scene, crs: str, is_own: bool) -> Points:
         return _on_map(*scene.placement.cells(keep=False).spread_over(), crs)
     share = np.linspace(0, 1, 65)
     zeros, ones = np.zeros_like(share), np.ones_like(share)
-    cols = np.array([share, share, zeros, ones, share]) * scene.width
-    rows = np.array([zeros, ones, share, share, share]) * scene.height
-    if margin := scene.placement.margin:
-        cols += margin * (2 * cols / scene.width - 1)
-        rows += margin * (2 * rows / scene.height - 1)
+    window = _with_margin(scene)
+    cols = window.left + np.array([share, share, zeros, ones, share]) * window.width
+    rows = window.top + np.array([zeros, ones, share, share, share]) * window.height
     x, y = project(scene, crs, cols, rows)
     steps = np.hypot(np.diff(x), np.diff(y))
     # Where the scene lies whole and untorn on the map, its outline bounds it.
@@ -111,9 +109,14 @@ def _on_map(lon: Array, lat: Array, crs: str) -> Points:
     return x[~np.isnan(x)], y[~np.isnan(x)]
 
 
+def _with_margin(scene: Scene) -> Window:
+    margin = math.ceil(scene.placement.margin)
+    return scene.window.grown(margin, margin)
+
+
 def _all_over(scene: Scene, crs: str) -> Points:
     """Sample a whole scene densely: at a seam, a pole or a limb its outline does not bound it."""
-    lon, lat = (each.ravel() for each in project(scene, LONLAT, *lattice(scene.window, 257)))
+    lon, lat = (each.ravel() for each in project(scene, LONLAT, *lattice(_with_margin(scene), 257)))
     is_off_earth = np.isnan(lon).any()
     lon = near_longitude(lon, 0)
     if (lon > 179).any() and (lon < -179).any():
