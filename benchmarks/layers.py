@@ -1,9 +1,10 @@
 """Layers against ogr2ogr (into PostGIS) and pyogrio's Arrow writer (into a GeoPackage).
 
-    python -m benchmarks.layers [points polygons files wide huge tiny] [--scale 10 --alone]
+    python -m benchmarks.layers [points polygons files wide huge tiny keyed] [--scale 10 --alone]
 
 Whole processes are timed, spatial index included, into a new table on a server with
-PostgreSQL's default settings. Both sides' rows are then compared.
+PostgreSQL's default settings. Both sides' rows are then compared. `keyed` is a reload into
+PostGIS, against `ogr2ogr -overwrite`, of a file in which 1% of the rows differ.
 """
 
 import argparse
@@ -36,7 +37,7 @@ with pyogrio.open_arrow(sys.argv[1], **json.loads(sys.argv[3])) as (meta, rows):
 """
 STEP = 100_000
 UNQUOTED = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-CASES = ("points", "polygons", "files", "wide", "huge", "tiny")
+CASES = ("points", "polygons", "files", "wide", "huge", "tiny", "keyed")
 
 
 def write_points(path, count, dice):
@@ -111,6 +112,9 @@ def make_inputs(case, folder, scale):
     if case == "huge":
         write_polygons(folder / "huge.geojson", count := round(20 * scale), dice, 500_000)
         return f"{count:,} GeoJSON polygons of 500,000 vertices"
+    if case == "keyed":
+        write_points(folder / "keyed.csv", count := round(500_000 * scale), dice)
+        return f"{count:,} keyed CSV points, 1% changed"
     if case == "tiny":
         write_points(folder / "tiny.csv", 20, dice)
         return "20 CSV points"
@@ -182,6 +186,48 @@ def race(folder, new_database, arguments):
     return figures | {"Memory": f"{max(each.peak_bytes for each in ours) / 1e6:.0f} MB"} | row
 
 
+def revise(path, dice, edition):
+    """Change 1% of the rows: a quarter each get a value, move, vanish, and are new."""
+    table = pyarrow.csv.read_csv(path)
+    columns = {name: table[name].to_numpy().copy() for name in ("site", "value", "longitude")}
+    valued, moved, renamed = dice.choice(len(table), (3, len(table) // 400), replace=False)
+    columns["value"][valued] += 1
+    columns["longitude"][moved] /= 2
+    columns["site"][renamed] = [f"new-{edition}-{at}" for at in renamed]
+    for name, values in columns.items():
+        table = table.set_column(table.schema.get_field_index(name), name, pa.array(values))
+    pyarrow.csv.write_csv(table, path, UNQUOTED)
+
+
+def race_reloads(folder, new_database, arguments):
+    """The best of some reloads for each side. Every key that lasts must keep its id."""
+    project, [file] = folder.with_suffix(".yaml"), folder.iterdir()
+    layer = {"type": "layer", "source": {"type": "files", "path": str(folder)}, "key": "site"}
+    command, dice = [STRANDLINE, "run", "--project", project], np.random.default_rng(8)
+    ours, theirs = [], []
+    with new_database() as address, open_database(address) as database:
+        project.write_text(json.dumps({"database": address, "products": {"ours": layer}}))
+        rival = ["-overwrite" if w == "-append" else w for w in rival_command([file], address)]
+        measure(command)
+        database.execute("CREATE TABLE first AS SELECT site, ogc_fid FROM ours")
+        for repeat in range(arguments.repeats):
+            revise(file, dice, repeat)
+            ours.append(measure(command))
+            if not arguments.alone:
+                theirs.append(measure(rival))
+                expected = contents(address, "rival")
+                np.testing.assert_allclose(contents(address, "ours"), expected, rtol=1e-9)
+        moved = (
+            "SELECT count(*) FROM ours JOIN first USING (site) WHERE ours.ogc_fid <> first.ogc_fid"
+        )
+        assert database.value(moved) == 0
+    figures = {"Strandline": f"{min(ours).seconds:.2f} s"}
+    if theirs:
+        best = min(theirs).seconds
+        figures["Rival"] = f"{best:.2f} s, {best / min(ours).seconds:.2f}x"
+    return figures | {"Memory": f"{max(each.peak_bytes for each in ours) / 1e6:.0f} MB"}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help=f"{', '.join(CASES)}. Default: all")
@@ -202,8 +248,9 @@ def main():
         for case in arguments.cases or CASES:
             label = make_inputs(case, root / case, arguments.scale)
             for into, new_database in targets.items():
-                if (case, into) != ("files", "GeoPackage"):
-                    figures = race(root / case, new_database, arguments)
+                if into == "PostGIS" or case not in ("files", "keyed"):
+                    run = race_reloads if case == "keyed" else race
+                    figures = run(root / case, new_database, arguments)
                     rows.append({"Input": label, "Into": into} | figures)
     print_table(rows)
 

@@ -210,7 +210,7 @@ def test_a_new_key_that_merges_most_rows_needs_the_flag(towers):
     towers.declare(key="kind")
     assert "would leave 1 of 12 rows" in towers.failures()[0]
     assert towers.names() == MANY
-    assert "12 old rows deleted" in str(towers.workspace.run(allow_shrink=True).outcomes)
+    assert "0 changed and 11 removed" in str(towers.workspace.run(allow_shrink=True).outcomes)
     assert towers.names() == "l"
 
 

@@ -58,10 +58,18 @@ def load(layers: Mapping[str, Layer], task: Task, context: Context) -> list[Outc
 
 
 def _summary(summary: WriteSummary, changes: TableChanges) -> str:
-    parts = {
-        f"{counted(summary.added, 'row')} from {counted(summary.files, 'file')}": summary.files,
-        f"{counted(summary.added, 'row')} restored": summary.added and not summary.files,
-        f"{counted(summary.deleted, 'old row')} deleted": summary.deleted,
+    if summary.is_merged:
+        files = f" from {counted(summary.files, 'file')}" if summary.files else ""
+        rows = {
+            f"{counted(summary.added, 'row')} added, {summary.changed:,} changed and "
+            f"{summary.deleted:,} removed{files}": 1
+        }
+    else:
+        rows = {
+            f"{counted(summary.added, 'row')} from {counted(summary.files, 'file')}": summary.files,
+            f"{counted(summary.deleted, 'old row')} deleted": summary.deleted,
+        }
+    parts = rows | {
         f"{counted(summary.recorded, 'file')} already in the table": summary.recorded,
         "indexed": changes.indexes,
         "taken over": changes.is_relabelled,

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from strandline.core.findings import Finding
 from strandline.errors import StrandlineError
-from strandline.layers import records, rejects
+from strandline.layers import records, rejects, row_ids
 from strandline.layers.listing import VectorFile, list_layer_files
 from strandline.layers.moves import relocated
 from strandline.layers.records import FileRecord, TableState
@@ -76,9 +78,7 @@ class TableCheck:
         return f"{self.table} no longer expects the lost rows of {some_of([*short, *emptied])}"
 
     def _count(self, state: TableState, record: FileRecord) -> int:
-        where = f"{quote(state.metadata['id'])} BETWEEN :first AND :last"
-        sql = f"SELECT count(*) FROM {quote(self.table)} WHERE {where}"
-        return int(self.database.value(sql, first=record.first_id, last=record.last_id))
+        return row_ids.count(self.database, self.table, state.metadata["id"], record)
 
     def _files(self) -> list[VectorFile] | None:
         """The table's listed files, or None if the source cannot be listed."""
@@ -139,5 +139,12 @@ class TableCheck:
             f" WHERE table_name = {literal} AND {table}.{quote(state.metadata['id'])} "
             "BETWEEN first_id AND last_id)"
         )
+        if state.metadata.get("has_packed_ids"):
+            id_ = state.metadata["id"]
+            batches = self.database.read(f"SELECT {quote(id_)} FROM {table}", {"id": "int"})
+            stored = np.concatenate([row_ids.NONE, *(batch["id"].to_numpy() for batch in batches)])
+            given = np.concatenate([row_ids.NONE, *map(row_ids.of, state.records.values())])
+            strays = row_ids.among(id_, np.setdiff1d(stored, given))
+            statement = f"DELETE FROM {table} WHERE {strays}"
         problem = f"{self.table} has {counted(count, 'row')} that no file gave."
         return Finding(self.product, problem, advice=f"If they are not wanted: {statement}")

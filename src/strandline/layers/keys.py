@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from strandline.errors import LayerError
+from strandline.formats.tabular.arrays import from_numpy
+from strandline.layers import row_ids
 from strandline.settings import suggest
 from strandline.store.database.base import sql_file
 from strandline.store.database.batches import conformed
 from strandline.store.database.schema import Table, marked_name, quote, quote_all
 
 if TYPE_CHECKING:
+    from strandline.layers.records import FileRecord
     from strandline.layers.schema import FileRows
     from strandline.store.database.base import Database
 
@@ -67,28 +72,23 @@ def supersede(database: Database, table: Table, key: Sequence[str], first: int) 
     )
 
 
-def note_keys(
-    database: Database, table: Table, key: Sequence[str], ranges: Iterable[tuple[int, int]]
-) -> str:
-    """Copy the keys of rows that are about to be deleted to a temporary table, for `any_lost`."""
-    assert table.id
-    noted = quote(marked_name("keys"))
-    select = f"SELECT {quote_all(key)} FROM {quote(table.name)} WHERE {quote(table.id)} BETWEEN"
-    database.execute(f"CREATE TEMPORARY TABLE {noted} AS {select} 1 AND 0")
-    for first, last in ranges:
-        database.execute(f"INSERT INTO {noted} {select} :first AND :last", first=first, last=last)
-    return noted
+@contextmanager
+def noted_ids(
+    database: Database, table: Table, key: Sequence[str], records: Iterable[FileRecord]
+) -> Iterator[str]:
+    """A temporary table of the ids and keys of some files' rows, which are about to be deleted.
 
-
-def any_lost(database: Database, table: Table, key: Sequence[str], noted: str) -> bool:
-    """Whether a key that `note_keys` noted is now missing from the table. Drops the notes."""
-    # As text, because the key may have been widened meanwhile.
-    spelled = ", ".join(f"CAST({quote(column)} AS text)" for column in key)
-    lost = database.query(
-        f"SELECT {spelled} FROM {noted} EXCEPT SELECT {spelled} FROM {quote(table.name)} LIMIT 1"
-    )
+    The keys are text, because their type may change meanwhile.
+    """
+    noted, id_ = quote(marked_name("keys")), str(table.id)
+    spelled = ", ".join(f"CAST({name} AS text) AS {name}" for name in map(quote, key))
+    select = f"SELECT {quote(id_)}, {spelled} FROM {quote(table.name)} WHERE"
+    database.execute(f"CREATE TEMPORARY TABLE {noted} AS {select} 1 = 0")
+    for record in records:
+        for where in row_ids.conditions(id_, record):
+            database.execute(f"INSERT INTO {noted} {select} {where}")
+    yield noted
     database.execute(f"DROP TABLE {noted}")
-    return bool(lost)
 
 
 def rows_with_new_keys(
@@ -107,5 +107,5 @@ def rows_with_new_keys(
             f"SELECT max({quote(table.id)}) FROM {staging} AS s WHERE NOT EXISTS "
             f"(SELECT 1 FROM {quote(table.name)} AS t WHERE {same}) GROUP BY {quote_all(key)}"
         )
-    ids = pa.array([row[0] for row in wanted], pa.int64())
+    ids = from_numpy(np.array([row[0] for row in wanted], np.int64))
     return (batch.filter(pc.is_in(batch[table.id], ids)) for batch in conformed(table, batches()))

@@ -10,7 +10,10 @@ from decimal import Decimal
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from strandline.formats.vector.features import GEOMETRY
+from strandline.layers import row_ids
 from strandline.store.database.schema import Table, quote, quote_all
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ def share_found(
     if not record.row_count:
         return 0.0
     id_, found, count = quote(str(table.id)), set[int](), 1
-    stride = record.row_count // _SAMPLE + 1
+    sample = row_ids.among(str(table.id), _live_ids(record)[:: record.row_count // _SAMPLE + 1])
     for rows in files:
         # JSON does not come back as it was spelled.
         names = {
@@ -48,10 +51,8 @@ def share_found(
         shape = f"ST_AsBinary({quote(table.geometry.column)})" if table.geometry else "NULL"
         batches = database.read(
             f"SELECT {', '.join([*map(quote, kinds), shape])} FROM {quote(table.name)} WHERE "
-            f"{id_} BETWEEN :first AND :last AND ({id_} - :first) % {stride} = 0 ORDER BY {id_}",
+            f"{sample} ORDER BY {id_}",
             kinds | {GEOMETRY: "binary" if table.geometry else "text"},
-            first=record.first_id,
-            last=record.last_id,
         )
         stored = list(_hashes(batches, as_text))
         incoming = (batch.select([*names, GEOMETRY]) for batch in rows.features.batches())
@@ -83,10 +84,9 @@ def share_recurring(
 
     It stops counting above `enough`, which an ordinary edit reaches early.
     """
-    id_, cut = quote(str(table.id)), 65521 * _QUICK_SAMPLE // record.row_count + 1
-    where = f"{id_} BETWEEN {record.first_id} AND {record.last_id}"
+    ids, cut = _live_ids(record), 65521 * _QUICK_SAMPLE // record.row_count + 1
     # Scattered by the golden ratio: every nth row could be just those that were deleted.
-    where += f" AND ({id_} - {record.first_id}) % 65521 * 25027 % 65521 < {cut}"
+    where = row_ids.among(str(table.id), ids[np.arange(len(ids)) % 65521 * 25027 % 65521 < cut])
     stored = Counter(_stored(database, table, columns, where))
     total, found = stored.total(), 0
     for rows in (each for each in files if set(columns) <= each.columns.keys()):
@@ -104,8 +104,7 @@ def is_revision(database: Database, table: Table, record: FileRecord, rows: File
     at the old places.
     """
     columns = comparable_columns(table, rows)
-    last = min(record.last_id, record.first_id + _QUICK_SAMPLE - 1)
-    where = f"{quote(str(table.id))} BETWEEN {record.first_id} AND {last}"
+    where = row_ids.among(str(table.id), _live_ids(record)[:_QUICK_SAMPLE])
     old = _stored(database, table, columns, where)
     new = [row for part in islice(_parts(rows, columns), 2) for row in _values(part)]
 
@@ -146,6 +145,11 @@ class FirstRowIndex:
         if not record or record.row_count >= rows.features.count:
             return None
         return record if share_found(self._database, self._table, record, [rows]) == 1 else None
+
+
+def _live_ids(record: FileRecord) -> row_ids.Ids:
+    ids = row_ids.of(record)
+    return ids[ids != 0]
 
 
 def _stored(

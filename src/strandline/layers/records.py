@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from strandline.layers.moves import without_secrets
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class FileRecord:
-    """One loaded file, and the range of ids that its rows have.
+    """One loaded file, and the ids that its rows have, so that no column need name the file.
 
-    The ids are consecutive, so the table needs no column that names the file.
+    Each load reserves an id for each of the file's rows, from `first_id` to `last_id`.
     """
 
     href: str
@@ -32,6 +32,10 @@ class FileRecord:
     last_id: int
     row_count: int
     """How many of those ids are in use: fewer, once an upsert has replaced some."""
+    packed_ids: str = field(default="", repr=False)
+    """The rows' ids, if some have kept an earlier one. See `row_ids`."""
+    witness: int = 0
+    """One of `packed_ids`. While it is in the table, the file has not lost all of its rows."""
 
     @property
     def is_untraced(self) -> bool:
@@ -63,7 +67,8 @@ class TableState:
         return self.is_foreign or bool(self.metadata.get("has_foreign_rows"))
 
 
-_COLUMNS = ", ".join(each.name for each in fields(FileRecord))
+_NAMES = [each.name for each in fields(FileRecord) if each.name not in ("packed_ids", "witness")]
+_COLUMNS = ", ".join(_NAMES)
 
 
 def table_state(database: Database, table: str) -> TableState:
@@ -91,9 +96,25 @@ def _table_state(
         table=table,
     )
     records = {row[0]: FileRecord(*row[:-1]) for row in rows if row[-1]}
-    return TableState(
-        True, stamp.metadata, records, frozenset(row[0] for row in rows if not row[-1])
-    )
+    every = {row[0]: row[:-1] for row in rows}
+    if stamp.metadata.get("has_packed_ids"):
+        for href, packed, witness, is_there in database.query(
+            f"SELECT href, ids, witness, EXISTS (SELECT 1 FROM {quote(table)} AS t WHERE t.{id_} = "
+            f"f.witness) FROM {database.internal('ids')} AS f WHERE table_name = :table",
+            table=table,
+        ):
+            if href not in every:  # Another run has committed since the first query.
+                continue
+            record = records[href] = replace(
+                FileRecord(*every[href]), packed_ids=packed, witness=witness
+            )
+            if record.row_count and not is_there:
+                from strandline.layers import row_ids
+
+                if not row_ids.count(database, table, stamp.metadata["id"], record):
+                    del records[href]
+        records = {href: records[href] for href in every if href in records}
+    return TableState(True, stamp.metadata, records, frozenset(every.keys() - records.keys()))
 
 
 def tables_of(product: str, stamps: Mapping[str, TableStamp]) -> list[str]:
@@ -107,17 +128,17 @@ def was_written(database: Database, table: str) -> bool:
     return stamp is not None and "layer" in stamp.metadata
 
 
-def set_up(database: Database) -> None:
-    """Create the internal table `files`, unless it exists."""
-    files = database.internal("files")
-    if not database.exists(files):
-        with database.transaction(lock=files):
-            database.execute(sql_file(__package__, "files").format(files=files))
+def set_up(database: Database, name: str = "files") -> None:
+    """Create the internal table `files`, or `ids`, unless it exists."""
+    table = database.internal(name)
+    if not database.exists(table):
+        with database.transaction(lock=table):
+            database.execute(sql_file(__package__, name).format(**{name: table}))
 
 
 def rename_table(database: Database, table: str, target: str) -> None:
     """Move the file records and rejected rows of a renamed table to its new name."""
-    for internal in filter(database.exists, map(database.internal, ("files", "rejects"))):
+    for internal in filter(database.exists, map(database.internal, ("files", "ids", "rejects"))):
         sql = f"UPDATE {internal} SET table_name = :target WHERE table_name = :table"
         database.execute(sql, target=target, table=table)
 
@@ -126,19 +147,28 @@ def save(
     database: Database, table: str, before: TableState, after: Mapping[str, FileRecord]
 ) -> None:
     """Replace a table's file records with `after`, writing only those that differ."""
-    files = database.internal("files")
-    forget = f"DELETE FROM {files} WHERE table_name = :table"
+    files, ids = database.internal("files"), database.internal("ids")
     kept = {href for href, each in after.items() if before.records.get(href) == each}
-    if before.moved or not kept or any(without_secrets(href) != href for href in kept):
+    if is_anew := before.moved or not kept or any(without_secrets(href) != href for href in kept):
         kept = set()
-        database.execute(forget, table=table)
-    else:
-        for href in {*before.records, *before.emptied} - kept:
-            database.execute(f"{forget} AND href = :href", table=table, href=href)
-    names = [each.name for each in fields(FileRecord)]
-    places = ", ".join(f":{name}" for name in names)
+    for internal in (files, ids) if database.exists(ids) else (files,):
+        forget = f"DELETE FROM {internal} WHERE table_name = :table"
+        if is_anew:
+            database.execute(forget, table=table)
+        else:
+            for href in {*before.records, *before.emptied} - kept:
+                database.execute(f"{forget} AND href = :href", table=table, href=href)
+    places = ", ".join(f":{name}" for name in _NAMES)
     for href in after.keys() - kept:
-        values = dict(zip(names, astuple(after[href]), strict=True))
-        values["href"] = without_secrets(href)
+        record = replace(after[href], href=without_secrets(href))
         sql = f"INSERT INTO {files} (table_name, {_COLUMNS}) VALUES (:table, {places})"
-        database.execute(sql, table=table, **values)
+        database.execute(sql, table=table, **{name: getattr(record, name) for name in _NAMES})
+        if record.packed_ids:
+            set_up(database, "ids")
+            database.execute(
+                f"INSERT INTO {ids} VALUES (:table, :href, :witness, :ids)",
+                table=table,
+                href=record.href,
+                witness=record.witness,
+                ids=record.packed_ids,
+            )

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from strandline.core import guard
 from strandline.core.guard import Removal
 from strandline.errors import StrandlineError
-from strandline.layers import regions
+from strandline.layers import regions, row_ids
 from strandline.layers.changes import pruning_removal
 from strandline.layers.listing import LayerListing, is_still_there
 from strandline.layers.moves import RecordsByName
@@ -139,8 +141,8 @@ class RemovalGuard:
             return
 
         def still_has(number: int) -> bool:
-            id_ = record.first_id + number - 1
-            one = replace(record, first_id=id_, last_id=id_, row_count=1)
+            id_ = int(row_ids.of(record)[number - 1])
+            one = replace(record, first_id=id_, last_id=id_, row_count=1, packed_ids="")
             return share_found(self.context.database, self.table, one, [rows]) > 0
 
         # People also save files with no final line break, but then the last row is a whole one.
@@ -265,7 +267,7 @@ class RemovalGuard:
                 f"SELECT min({quote(str(self.table.id))}) FROM {quote(self.table.name)} "
                 f"WHERE {whole} GROUP BY {quote_all(key)} HAVING count(*) > 1 ORDER BY 1 LIMIT 100"
             )
-            yield from (r for r in records if any(r.first_id <= i <= r.last_id for (i,) in repeats))
+            yield from (r for r in records if repeats and np.isin(repeats, row_ids.of(r)).any())
 
 
 def _rows_given(record: FileRecord | None) -> int:

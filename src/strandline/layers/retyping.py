@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from strandline.errors import StrandlineError
-from strandline.store.database.batches import numbered
+from strandline.formats.tabular.arrays import from_numpy
+from strandline.layers import row_ids
 from strandline.store.database.schema import Table, quote
 
 if TYPE_CHECKING:
@@ -45,7 +46,10 @@ def restoring_text(
     def batches() -> Iterator[pa.RecordBatch]:
         for record in records:
             try:
-                yield from numbered(_pairs(record, old, columns, reread), "id", record.first_id)
+                ids = row_ids.of(record)
+                for batch in _pairs(record, old, columns, reread):
+                    yield batch.add_column(0, "id", from_numpy(ids[: len(batch)]))
+                    ids = ids[len(batch) :]
             except StrandlineError:
                 unread.append(record.name)
 

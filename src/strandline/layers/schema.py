@@ -96,6 +96,17 @@ def narrowed(
     return replace(old, columns=old.columns | kinds)
 
 
+def must_be_emptied(
+    database: Database, old: Table, incoming: Sequence[FileRows], layer: Layer
+) -> bool:
+    """Whether new settings call for a geometry or a narrower type that old rows may not fit."""
+    has_shapes = old.geometry and any(rows.features.geometry_types for rows in incoming)
+    if has_shapes and _geometry(database, old, incoming, layer) != old.geometry:
+        return True
+    kinds = _merged({}, incoming).items()
+    return any(old.columns.get(n) == "text" and kind not in ("text", "empty") for n, kind in kinds)
+
+
 def _merged(stored: dict[str, ColumnType], incoming: Sequence[FileRows]) -> dict[str, ColumnType]:
     columns = dict(stored)
     for rows in incoming:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from strandline.errors import DatabaseError, LayerError, StrandlineError
-from strandline.layers import keys, records, regions, rejects, schema
+from strandline.layers import keys, records, regions, rejects, row_ids, schema
 from strandline.layers.changes import TableChanges, wanted_indexes
 from strandline.layers.listing import LayerListing, VectorFile, find_again
+from strandline.layers.merging import Merger
 from strandline.layers.naming import ColumnNames
 from strandline.layers.reading import FetchedFile, FileFetcher, error_message
 from strandline.layers.records import FileRecord, TableState
@@ -36,6 +40,9 @@ class WriteSummary:
     files: int = 0
     added: int = 0
     deleted: int = 0
+    changed: int = 0
+    is_merged: bool = False
+    """Whether rows were matched with stored ones by their key."""
     recorded: int = 0
     """The number of files whose rows were in the table already."""
     notes: list[str] = field(default_factory=list)
@@ -70,7 +77,7 @@ class TableWriter:
             start.columns, (self.id, self.geometry_column), state.metadata.get("cut", {})
         )
         self.key = [self.names.column(name) for name in layer.key]
-        self.next_id, self.lost_keys = 1, False
+        self.next_id = 1
         self.location = listing.location
         self.listed = {file.href: file for file in listing.tables.get(name, [])}
         self.removals = RemovalGuard(layer, self.table, state, listing, context)
@@ -111,8 +118,6 @@ class TableWriter:
         self._replace_all_that_can_be(batch, gone, changes.takes_over)
         if self.summary.files and self.key and self.key != self.state.metadata.get("key"):
             self.removals.require_key(self.key, self.records)
-        if self.lost_keys:
-            self._restore_keys()
         if self.database.exists(self.name):
             self._index()
             if config := self.layer.after_load():
@@ -209,35 +214,89 @@ class TableWriter:
         exists = self.database.exists(self.name)
         is_mirror = self.layer.effective_mode == "overwrite"
         is_emptied = takes_over or (is_mirror and not self.records)
-        ranges = [(each.first_id, each.last_id) for each in leaving if each.row_count]
-        may_uncover = bool(self.key and ranges) and any(
-            map(_has_superseded_rows, self.records.values())
-        )
-        # The rows that a region's later file has displaced are stale, and must not come back.
-        may_uncover = may_uncover and not self.layer.region_column
-        may_uncover = may_uncover and set(self.key) <= self.table.columns.keys()
-        noted = may_uncover and keys.note_keys(self.database, self.table, self.key, ranges)
+        incoming = [rows for _, rows in batch]
+        is_reread = not self.records and any(r.settings != self.settings for r in leaving)
+        if self.key and exists and not (is_emptied or self.layer.region_column):
+            self._merge(batch, leaving, is_reread)
+            return
         if exists and is_emptied:
             self.summary.deleted += self.database.delete(self.name)
             self.records.clear()
         else:
-            between = f"{quote(self.id)} BETWEEN :first AND :last"
-            for first, last in ranges:
-                self.summary.deleted += self.database.delete(
-                    self.name, between, first=first, last=last
-                )
+            self._delete(leaving)
         if batch:
-            incoming = [rows for _, rows in batch]
-            is_reread = not self.records and any(r.settings != self.settings for r in leaving)
             if exists and is_reread and not is_emptied:
                 self._retype(incoming)
             self._fit_columns(incoming, exists, is_emptied)
             self._insert(
                 [(each, self._with_file_text(each.file, each.digest, rows)) for each, rows in batch]
             )
-        if noted and keys.any_lost(self.database, self.table, self.key, noted):
-            self.lost_keys = True
         self.has_foreign_rows &= not takes_over
+
+    def _delete(self, leaving: list[FileRecord]) -> None:
+        for record in (each for each in leaving if each.row_count):
+            for where in row_ids.conditions(self.id, record):
+                self.summary.deleted += self.database.delete(self.name, where)
+
+    def _merge(
+        self, batch: list[tuple[FetchedFile, FileRows]], leaving: list[FileRecord], is_reread: bool
+    ) -> None:
+        """Merge the batch by key, and delete those of the `leaving` files' rows that none has."""
+        earlier = list(self.records)
+        dropped = np.concatenate([row_ids.NONE, *map(row_ids.of, leaving)])
+        doubles = row_ids.NONE
+        if batch:
+            ids, doubles = self._merge_files(batch, leaving, is_reread)
+            taken = np.concatenate([ids[ids != 0], doubles])
+            self._disown(earlier, np.sort(taken[~np.isin(taken, dropped)]))
+            dropped = dropped[~np.isin(dropped, taken)]
+        dropped = self._restore_keys(earlier, dropped[dropped != 0])
+        for where in row_ids.in_pieces(self.id, np.concatenate([dropped, doubles])):
+            self.summary.deleted += self.database.delete(self.name, where)
+        self.summary.is_merged = True
+
+    def _merge_files(
+        self, batch: list[tuple[FetchedFile, FileRows]], leaving: list[FileRecord], is_reread: bool
+    ) -> tuple[row_ids.Ids, row_ids.Ids]:
+        """Write and record the batch. Returns `Merged.ids` and `Merged.doubles`."""
+        database, incoming, former = self.database, [rows for _, rows in batch], None
+        with ExitStack() as stack:
+            if is_reread and schema.must_be_emptied(database, self.table, incoming, self.layer):
+                if set(self.key) <= self.table.columns.keys():
+                    former = stack.enter_context(
+                        keys.noted_ids(database, self.table, self.key, leaving)
+                    )
+                self._delete(leaving)
+                self._retype(incoming)
+            self._fit_columns(incoming, True, False)
+            files = [self._with_file_text(each.file, each.digest, rows) for each, rows in batch]
+            first = self.next_id
+            loaded = [self._record(each, rows) for each, rows in batch]
+            if self.next_id == first:
+                return row_ids.NONE, row_ids.NONE
+            database.index(self.name, self.key)
+            merged = Merger(database, self.table, self.key, files, first).merge(former=former)
+        for record in loaded:
+            ids = merged.ids[record.first_id - first : record.last_id + 1 - first]
+            self.records[record.href] = row_ids.with_ids(record, ids, int(np.count_nonzero(ids)))
+        self.summary.added += merged.added
+        self.summary.changed += merged.changed
+        self.summary.deleted -= merged.returned
+        if repeats := int((merged.ids == 0).sum()):
+            self.summary.notes.append(f"{counted(repeats, 'row')} gave way to a later one.")
+        return merged.ids, merged.doubles
+
+    def _disown(self, hrefs: list[str], taken: row_ids.Ids) -> None:
+        """Take ids, which are sorted, out of the records of the files that had them."""
+        for record in (self.records[href] for href in hrefs if len(taken)):
+            low, high = np.searchsorted(taken, [record.first_id, record.last_id + 1])
+            if record.row_count and (record.packed_ids or low < high):
+                ids = row_ids.of(record)
+                is_taken = taken[np.searchsorted(taken, ids) % len(taken)] == ids
+                if count := int(is_taken.sum()):
+                    ids[is_taken] = 0
+                    left = record.row_count - count
+                    self.records[record.href] = row_ids.with_ids(record, ids, left)
 
     def _retype(self, incoming: list[FileRows]) -> None:
         """Undo a column's widening to text, once new settings have every file read again."""
@@ -298,22 +357,24 @@ class TableWriter:
         lossy = {name for name in rows.features.parsed if kinds.get(rows.names[name]) == "text"}
         return replace(rows, features=self.fetcher.read(file, digest, lossy)) if lossy else rows
 
+    def _record(self, fetched: FetchedFile, rows: FileRows) -> FileRecord:
+        """Record a file that is being loaded, and reserve an id for each of its rows."""
+        file, count, first = fetched.file, rows.features.count, self.next_id
+        about = file.href, file.name, file.version, fetched.digest, self.settings
+        record = self.records[file.href] = FileRecord(*about, first, first + count - 1, count)
+        self.summary.notes += rows.features.notes
+        if rows.features.skipped:
+            rejects.keep(self.database, self.name, record, rows.features.rejects())
+        self.next_id += count
+        self.summary.files += 1
+        return record
+
     def _insert(self, batch: list[tuple[FetchedFile, FileRows]]) -> None:
-        first = next_id = self.next_id
+        first = self.next_id
         streams: list[tuple[list[str], Iterator[pa.RecordBatch]]] = []
         for fetched, rows in batch:
-            file, count = fetched.file, rows.features.count
-            streams.append(
-                (list(rows.columns), numbered(rows.batches(self.table), self.id, next_id))
-            )
-            about = file.href, file.name, file.version, fetched.digest, self.settings
-            self.records[file.href] = FileRecord(*about, next_id, next_id + count - 1, count)
-            self.summary.notes += rows.features.notes
-            if rows.features.skipped:
-                rejects.keep(
-                    self.database, self.name, self.records[file.href], rows.features.rejects()
-                )
-            next_id += count
+            start = self._record(fetched, rows).first_id
+            streams.append((list(rows.columns), numbered(rows.batches(self.table), self.id, start)))
         if self.layer.region_column:
             filled = [record for record in self.records.values() if record.row_count]
             for fetched, rows in batch:
@@ -327,17 +388,15 @@ class TableWriter:
             for _, alike in groupby(streams, lambda stream: stream[0]):
                 batches = chain.from_iterable(stream for _, stream in alike)
                 self.summary.added += self.database.insert(self.table, batches)
-        if self.key and next_id > first:
+        if self.key and self.next_id > first:
             self.database.finish(self.name)
             self.database.index(self.name, self.key)
             if superseded := keys.supersede(self.database, self.table, self.key, first):
                 kept = f"SELECT count(*) FROM {quote(self.name)} WHERE {quote(self.id)} >= :first"
-                repeats = next_id - first - self.database.value(kept, first=first)
+                repeats = self.next_id - first - self.database.value(kept, first=first)
                 self.summary.deleted += superseded - repeats  # Those were never in the table.
                 self.summary.notes.append(f"{counted(superseded, 'row')} gave way to a later one.")
                 self._recount()
-        self.summary.files += len(batch)
-        self.next_id = next_id
 
     def _upsert_region(self, column: str, record: FileRecord, rows: FileRows) -> None:
         """Put a file's rows in place of its region's, and of any others with its keys.
@@ -362,21 +421,28 @@ class TableWriter:
         return self.database.insert(self.table, absent)
 
     def _recount(self) -> None:
-        count = f"SELECT count(*) FROM {quote(self.name)} WHERE {quote(self.id)} BETWEEN :a AND :b"
         for record in [each for each in self.records.values() if each.row_count]:
-            found = self.database.value(count, a=record.first_id, b=record.last_id)
+            found = row_ids.count(self.database, self.name, self.id, record)
             self.records[record.href] = replace(record, row_count=found)
 
-    def _restore_keys(self) -> None:
-        """Restore each key that a file has dropped from the latest listed file that has it."""
-        for record in sorted(self.records.values(), key=lambda each: -each.first_id):
+    def _restore_keys(self, hrefs: list[str], dropped: row_ids.Ids) -> row_ids.Ids:
+        """Hand each dropped row to the latest listed file that has its key. Returns the rest."""
+        if not set(self.key) <= self.table.columns.keys():
+            return dropped
+        for record in sorted(map(self.records.__getitem__, hrefs), key=lambda each: -each.first_id):
             file = self.listed.get(record.href)
             is_current = file and (file.version, self.settings) == (record.version, record.settings)
-            if file and is_current and _has_superseded_rows(record):
+            if len(dropped) and file and is_current and _has_superseded_rows(record):
                 rows = self._with_file_text(file, record.digest, self._reread(record))
-                count = self._insert_new_keys(record, rows)
-                self.records[record.href] = replace(record, row_count=record.row_count + count)
-                self.summary.added += count
+                merged = Merger(self.database, self.table, self.key, [rows], 1).merge(only=dropped)
+                if count := int(np.count_nonzero(merged.ids)):
+                    ids = np.where(merged.ids, merged.ids, row_ids.of(record))
+                    self.records[file.href] = row_ids.with_ids(
+                        record, ids, record.row_count + count
+                    )
+                    self.summary.changed += merged.changed
+                    dropped = dropped[~np.isin(dropped, merged.ids)]
+        return dropped
 
     def _index(self) -> None:
         for declared in wanted_indexes(self.layer):
@@ -391,7 +457,7 @@ class TableWriter:
 
     def _save(self) -> None:
         records.save(self.database, self.name, self.state, self.records)
-        if self.summary.deleted:
+        if self.summary.deleted or self.summary.is_merged:
             rejects.forget_stale(self.database, self.name)
         metadata = {
             "layer": self.product,
@@ -404,6 +470,7 @@ class TableWriter:
                 for each in self.records.values()
                 if each.settings in self.known_settings
             },
+            "has_packed_ids": any(each.packed_ids for each in self.records.values()),
             "has_foreign_rows": self.has_foreign_rows,
             "cut": {
                 name: whole for name, whole in self.names.cut.items() if name in self.table.columns

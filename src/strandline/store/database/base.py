@@ -256,6 +256,25 @@ class Database(ABC):
             self.touch(table.name)
         return count
 
+    def update(self, table: Table, batches: Iterable[pa.RecordBatch]) -> int:
+        """Overwrite the batches' columns in the rows that have their ids."""
+        from strandline.store.database.batches import conformed
+
+        if count := self._update(table, conformed(table, batches)):
+            self.touch(table.name)
+        return count
+
+    @abstractmethod
+    def _update(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int: ...
+
+    @abstractmethod
+    def defaulted(self, table: str) -> set[str]:
+        """The columns that the database fills where a new row leaves them out."""
+
+    def as_kind(self, value: str, kind: ColumnType) -> str:
+        """SQL for a stored value as its kind's type, whichever type another program chose."""
+        return value
+
     @contextmanager
     def staged(self, table: Table, batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
         """The quoted name of a temporary table that holds the batches. It has `table.columns`."""
@@ -332,7 +351,7 @@ class Database(ABC):
     def forget(self, table: str) -> None:
         """Delete what the internal tables record of a table that has been dropped."""
         self.annotate(table, {})
-        for records in filter(self.exists, map(self.internal, ("files", "rejects"))):
+        for records in filter(self.exists, map(self.internal, ("files", "ids", "rejects"))):
             self.execute(f"DELETE FROM {records} WHERE table_name = :table", table=table)
 
     def stamps(self) -> dict[str, TableStamp]:

@@ -333,6 +333,15 @@ class GeoPackage(GeoPackageConnection):
         index.count(-count)
         return count
 
+    def defaulted(self, table: str) -> set[str]:
+        sql = "SELECT name FROM pragma_table_info(:table) WHERE dflt_value NOTNULL"
+        return {name for (name,) in self.query(sql, table=table)}
+
+    def _update(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
+        from strandline.store.database.geopackage.rows import update_rows
+
+        return update_rows(self._connection, table, batches)
+
     def _insert(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
         from strandline.store.database.batches import numbered
         from strandline.store.database.geopackage.rows import insert_rows

@@ -1,4 +1,4 @@
-"""Inserts Arrow batches into a GeoPackage table."""
+"""Writes Arrow batches to a GeoPackage table."""
 
 from __future__ import annotations
 
@@ -33,6 +33,22 @@ def insert_rows(
         count += len(batch)
         entries += found
     return count, entries
+
+
+def update_rows(
+    connection: sqlite3.Connection, table: Table, batches: Iterator[pa.RecordBatch]
+) -> int:
+    """Overwrite the rows that have the batches' ids. Triggers keep the R-tree in step."""
+    count, id_ = 0, str(table.id)
+    for batch, _ in map_ahead(partial(_encode, table), batches):
+        names = [name for name in batch.schema.names if name != id_]
+        settings = ", ".join(f"{quote(name)} = ?" for name in names)
+        connection.executemany(
+            f"UPDATE {quote(table.name)} SET {settings} WHERE {quote(id_)} = ?",
+            zip(*(batch[name].to_pylist() for name in (*names, id_)), strict=True),
+        )
+        count += len(batch)
+    return count
 
 
 def _encode(table: Table, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, bytes]:

@@ -254,7 +254,21 @@ class PostGIS(VisibleRewrites):
         sql = f"SELECT greatest(max({quote(table.id)}), {used}, 0) + 1 FROM {quote(table.name)}"
         return int(self.value(sql, table=quote(table.name), id=table.id))
 
+    def defaulted(self, table: str) -> set[str]:
+        sql = "SELECT attname FROM pg_attribute WHERE atthasdef AND attrelid = to_regclass(:table)"
+        return {name for (name,) in self.query(sql, table=quote(table))}
+
+    def as_kind(self, value: str, kind: ColumnType) -> str:
+        return f"{value}::{self.types[kind]}"
+
     def _insert(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
+        return self._send(table, batches, is_update=False)
+
+    def _update(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
+        return self._send(table, batches, is_update=True)
+
+    def _send(self, table: Table, batches: Iterator[pa.RecordBatch], is_update: bool) -> int:
+        """Insert or update rows, widening any column that is too narrow for them."""
         if (first := next(batches, None)) is None:
             return 0
         batches = chain([first], batches)
@@ -265,7 +279,7 @@ class PostGIS(VisibleRewrites):
             # A column that declares its SRID gives it to the WKB that arrives.
             is_declared = re.fullmatch(r"geometry\(.*,\d+\)", stored[table.geometry.column])
             sent[table.geometry.column] = stored[shape] if is_declared else "bytea"
-        if all(stored[name] == kind for name, kind in sent.items()):
+        if not is_update and all(stored[name] == kind for name, kind in sent.items()):
             return self._copy(table.name, sent, batches)
 
         staging = marked_name("staging")
@@ -282,10 +296,17 @@ class PostGIS(VisibleRewrites):
                 wide = "numeric" if stored[name].startswith("numeric") else kind
                 self._reshape(table.name, {name: f"{wide} USING {quote(name)}::text::{wide}"})
                 values.append(f"{quote(name)}::text::{wide}")
-        self.execute(
-            f"INSERT INTO {quote(table.name)} ({quote_all(sent)}) OVERRIDING SYSTEM VALUE "
-            f"SELECT {', '.join(values)} FROM {quote(staging)}"
-        )
+        rows = f"SELECT {', '.join(values)} FROM {quote(staging)}"
+        if is_update:
+            id_ = quote(str(table.id))
+            settings = (f"{name} = s.{name}" for name in map(quote, sent) if name != id_)
+            self.execute(
+                f"UPDATE {quote(table.name)} AS t SET {', '.join(settings)} "
+                f"FROM ({rows}) AS s ({quote_all(sent)}) WHERE t.{id_} = s.{id_}"
+            )
+        else:
+            into = f"{quote(table.name)} ({quote_all(sent)})"
+            self.execute(f"INSERT INTO {into} OVERRIDING SYSTEM VALUE {rows}")
         self.execute(f"DROP TABLE {quote(staging)}")
         return count
 
