@@ -329,12 +329,12 @@ def test_earlier_rows_get_their_own_text_when_a_column_widens(tmp_path, database
 @pytest.mark.parametrize("others", [[], ["a.csv"]])
 def test_a_folder_of_no_known_format_fails_by_name(workspace, others):
     write_points(workspace.folder / "a.csv", "a")
-    (workspace.folder / "x.gdb").mkdir()
-    (workspace.folder / "x.gdb" / "a00000001.gdbtable").write_text("x")
-    refused = workspace.cli("load", "x.gdb", *others)
+    (workspace.folder / "x.mdb").mkdir()
+    (workspace.folder / "x.mdb" / "a00000001.gdbtable").write_text("x")
+    refused = workspace.cli("load", "x.mdb", *others)
     assert refused.returncode == 1
-    assert "x.gdb holds no file of a vector format" in refused.stderr
-    workspace.write(products={"l": {"type": "layer", "source": {"type": "files", "path": "x.gdb"}}})
+    assert "x.mdb holds no file of a vector format" in refused.stderr
+    workspace.write(products={"l": {"type": "layer", "source": {"type": "files", "path": "x.mdb"}}})
     assert not workspace.run().ok
 
 

@@ -16,7 +16,7 @@ from strandline.core.plan import Plan, Report
 from strandline.core.planning import plan
 from strandline.core.project.cloudfront import Distribution
 from strandline.errors import ProjectError, SourceError
-from strandline.formats.vector.features import FORMATS, is_vector_file, sidecars
+from strandline.formats.vector.features import FORMATS, geodatabase_of, is_vector_file, sidecars
 from strandline.layers.ogr_flags import layer_settings
 from strandline.layers.options import LayerOptions
 from strandline.layers.single_project import PathLike, one_layer
@@ -44,7 +44,7 @@ class NamedFiles(Files):
             source = Files(type="files", path=path)
             source.avoid(self._outputs)
             listed = source.entries()
-            names = (asset.name for _, asset in listed)
+            names = (geodatabase_of(asset.href) or asset.name for _, asset in listed)
             if path not in companions and not any(map(is_vector_file, names)):
                 raise SourceError(
                     f"{path} holds no file of a vector format. These are: {', '.join(FORMATS)}. "

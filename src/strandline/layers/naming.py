@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from strandline.errors import LayerError
+from strandline.formats.vector.features import is_vector_file
 from strandline.settings import invalid
 from strandline.store.database.names import column_name, why_reserved
 from strandline.store.database.schema import NAME_BYTES, stored_name
@@ -16,10 +18,16 @@ if TYPE_CHECKING:
     from strandline.layers.product import Layer
 
 
-def table_name(product: str, layer: Layer, file: str = "") -> str:
-    """The table that a file goes into."""
+def table_name(product: str, layer: Layer, file: str = "", part: str | None = None) -> str:
+    """The table that a file goes into, or one of its layers, `part`."""
     if layer.table_template:
-        return stored_name(layer.table_template.replace("{}", layer.name_in_template(file)))
+        stem = layer.name_in_template(file)
+        # A zip's layers are its files.
+        inner = PurePosixPath(part).stem if part and is_vector_file(part) else part or stem
+        inner = re.sub(r"[^\w-]+", "_", inner)
+        return stored_name(
+            re.sub("{(layer)?}", lambda found: inner if found[1] else stem, layer.table_template)
+        )
     return stored_name(layer.table or product)
 
 

@@ -122,7 +122,7 @@ def _is_orphan(
         isinstance(listing.source, Files)
         and Path(record.href).is_relative_to(listing.source.path)
         and listing.source.matches(record.name)
-        and table_name(name, layer, record.name) == table
+        and table_name(name, layer, record.name, state.metadata.get("file_layer")) == table
         for record in state.records.values()
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
@@ -15,6 +16,7 @@ from strandline.publishing.published import Published
 from strandline.settings import fingerprint, invalid
 from strandline.sources.base import Source, SourceReference
 from strandline.sources.files import Files
+from strandline.sources.layer_service import LayerService
 from strandline.store.database.schema import stored_name
 
 if TYPE_CHECKING:
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
     from strandline.core.findings import Inspection
     from strandline.core.plan import Plan
     from strandline.core.project import Project
+    from strandline.layers.listing import LayerSource
     from strandline.layers.table_config import TableConfig
-    from strandline.sources.feature_service import FeatureService
+    from strandline.sources.urls import Urls
     from strandline.tasks import Outcome, Task
 
 Mode = Literal["overwrite", "append", "upsert"]
@@ -43,7 +46,8 @@ class Layer(ReadSettings, Published):
     )
     table_template: str | None = Field(
         None,
-        description="In place of `table`, one table a file: {} is its name less the extension.",
+        description="In place of `table`, one table a file: {} is its name less the extension. "
+        "With {layer}, one table for each layer of a file.",
     )
     mode: Mode | None = Field(
         None,
@@ -72,8 +76,12 @@ class Layer(ReadSettings, Published):
     def _is_consistent(self) -> Self:
         if self.table and self.table_template is not None:
             raise invalid("takes 'table' or 'table_template', not both.", "table_template")
-        if self.table_template is not None and "{}" not in self.table_template:
-            raise invalid("needs {} where the file's name goes, as in noaa_{}.", "table_template")
+        if self.table_template is not None and not re.search("{(layer)?}", self.table_template):
+            raise invalid(
+                "needs {} where the file's name goes, as in noaa_{}, or {layer}.", "table_template"
+            )
+        if self.takes_every_layer and self.layer:
+            raise invalid("picks one layer, and {layer} takes all. Remove one of the two.", "layer")
         if self.mode == "upsert" and not self.key:
             raise invalid("is required by mode: upsert. Name the columns of a row's key.", "key")
         if self.key and self.effective_mode != "upsert":
@@ -88,6 +96,10 @@ class Layer(ReadSettings, Published):
     def effective_mode(self) -> Mode:
         """The `mode`, or its default."""
         return self.mode or ("upsert" if self.key else "overwrite")
+
+    @property
+    def takes_every_layer(self) -> bool:
+        return "{layer}" in (self.table_template or "")
 
     def name_in_template(self, file: str) -> str:
         """What {} stands for in `table_template`."""
@@ -121,10 +133,16 @@ class Layer(ReadSettings, Published):
             return self.outputs(name)
         return tuple(map(TableOutput, sorted(tables_of(name, context.database.stamps()))))
 
-    def source_in(self, project: Project) -> Files | FeatureService:
+    def source_in(self, project: Project) -> LayerSource:
         source = project.source(self.source, Source)
-        if source.type == "arcgis":  # By its type, so that other layers do not import HTTP.
-            return cast("FeatureService", source)
+        if isinstance(source, LayerService):
+            return source
+        if source.type == "urls":  # By its type, so that other layers do not import HTTP.
+            from strandline.layers.web_files import WebFiles
+
+            if (urls := cast("Urls", source)).url:
+                raise invalid("has a dated 'url'. For a layer, list the files as 'urls'.", "source")
+            return WebFiles(urls)
         return project.source(source, Files)
 
     def check(self, name: str, project: Project) -> None:

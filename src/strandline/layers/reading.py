@@ -24,9 +24,8 @@ from strandline.layers.records import FileRecord
 from strandline.tasks.interrupts import Pool
 
 if TYPE_CHECKING:
+    from strandline.layers.listing import LayerSource
     from strandline.layers.product import Layer
-    from strandline.sources.feature_service import FeatureService
-    from strandline.sources.files import Files
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class FileFetcher:
     """Fetches the files of one table and reads them into memory, or `scratch` once that is full."""
 
     def __init__(
-        self, layer: Layer, source: Files | FeatureService, scratch: Path, threads: int | None
+        self, layer: Layer, source: LayerSource, scratch: Path, threads: int | None
     ) -> None:
         self.layer, self.source, self.scratch, self.threads = layer, source, scratch, threads
         self._fetched: dict[tuple[object, ...], FetchedFile] = {}
@@ -101,14 +100,12 @@ class FileFetcher:
     ) -> FetchedFile:
         file, folder = load.file, self.scratch / os.urandom(8).hex()
         try:
-            paths = [
-                self.source.fetch(asset, folder / "fetched" / PurePosixPath(asset.name).name)
-                for asset in file.assets
-            ]
+            paths = file.fetch(self.source, folder / "fetched")
+            path = file.main_path(paths)
             if file.size > _LARGE and not (load.replaces or unclaimed or only_record):
                 with Pool(1) as pool:  # Nothing waits on what the content is.
                     hashed = pool.submit(_digest, paths)
-                    features = self._read(file, paths[0], folder / "rows", verbatim)
+                    features = self._read(file, path, folder / "rows", verbatim)
                     return FetchedFile(load, hashed.result(), features)
             digest = _digest(paths)
             if not load.replaces and (record := self._claim(file, digest, unclaimed)):
@@ -121,8 +118,8 @@ class FileFetcher:
                 return FetchedFile(load, digest)
             if load.replaces:
                 check_traced(load.replaces, file, self.layer)
-            features = self._read(file, paths[0], folder / "rows", verbatim)
-            is_open = load.replaces is not None and _ends_mid_line(paths[0])
+            features = self._read(file, path, folder / "rows", verbatim)
+            is_open = load.replaces is not None and _ends_mid_line(path)
             return FetchedFile(load, digest, features, ends_mid_line=is_open)
         finally:
             shutil.rmtree(folder / "fetched", ignore_errors=True)
@@ -151,7 +148,10 @@ class FileFetcher:
         folder.mkdir(parents=True)
         # A large file takes every core and its share of memory by itself.
         with self._one_large if file.size > _LARGE else threading.Lock():
-            features = read_features(path, file.name, self.layer, folder, verbatim)
+            layer = (
+                self.layer.model_copy(update={"layer": file.layer}) if file.layer else self.layer
+            )
+            features = read_features(path, file.name, layer, folder, verbatim)
         if pa.total_allocated_bytes() < _IN_MEMORY or any(folder.iterdir()) or not features.count:
             return features
         spool = Spool(folder, on_disk=True)

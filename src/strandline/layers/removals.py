@@ -23,6 +23,7 @@ from strandline.layers.overlap import (
     share_recurring,
 )
 from strandline.layers.reading import FetchedFile, check_traced
+from strandline.sources.layer_service import LayerService
 from strandline.store.database.schema import Table, quote, quote_all
 from strandline.tasks import counted, some_of
 
@@ -117,7 +118,7 @@ class RemovalGuard:
         """Guard a file's stored rows from a new version that has far fewer."""
         before, after = _rows_given(record), rows.features.count
         subject, noun = fetched.file.name, "row"
-        if self.listing.source.type == "arcgis":
+        if isinstance(self.listing.source, LayerService):
             subject, noun = f"the service's layer {subject.rpartition('.')[0]}", "feature"
         now = f"only {counted(after, noun)}" if after else f"no {noun}s"
         # If only the settings changed, as by a narrower `where`, the file still has every row.
@@ -161,7 +162,7 @@ class RemovalGuard:
         is_mirror = (
             layer.effective_mode == "overwrite"
             or layer.prune
-            or self.listing.source.type == "arcgis"
+            or isinstance(self.listing.source, LayerService)
             or regions.region_of(rows, layer.region_column) is not None
         )
         is_reread = fetched.digest == record.digest

@@ -58,7 +58,9 @@ def _targets(name: str, former: str, layer: Layer, context: Context) -> dict[str
         if other != name and output.is_in_database
     }
     targets = {
-        table: table_name(name, layer, next(iter(state.records.values())).name)
+        table: table_name(
+            name, layer, next(iter(state.records.values())).name, state.metadata.get("file_layer")
+        )
         for table, state in records.table_states(database, tables).items()
         if state.records and table not in declared
     }

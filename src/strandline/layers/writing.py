@@ -13,7 +13,7 @@ import numpy as np
 from strandline.errors import DatabaseError, LayerError, StrandlineError
 from strandline.layers import keys, records, regions, rejects, row_ids, schema
 from strandline.layers.changes import TableChanges, wanted_indexes
-from strandline.layers.listing import LayerListing, VectorFile, find_again
+from strandline.layers.listing import LayerListing, VectorFile, find_again, layers_key
 from strandline.layers.merging import Merger
 from strandline.layers.naming import ColumnNames
 from strandline.layers.reading import FetchedFile, FileFetcher, error_message
@@ -346,6 +346,7 @@ class TableWriter:
         source, file = self.fetcher.source, self.listed.get(record.href)
         if file is None:
             source, file = find_again(record.href, source)
+            file = replace(file, layer=self.state.metadata.get("file_layer"))
         layer = self.layer.with_row_settings(self.known_settings[record.settings])
         fetcher = FileFetcher(layer, source, self.fetcher.scratch, self.fetcher.threads)
         features = fetcher.read(file, record.digest, verbatim)
@@ -476,6 +477,12 @@ class TableWriter:
                 name: whole for name, whole in self.names.cut.items() if name in self.table.columns
             },
         }
+        if self.layer.takes_every_layer:
+            parts = [file for file in self.listed.values() if file.layer]
+            was = self.state.metadata.get("file_layer")
+            metadata["file_layer"] = parts[0].layer if parts else was
+            # So that a plan need not open, or download, a file that has not changed.
+            metadata["layers"] = {layers_key(file): file.layers for file in parts}
         self.database.annotate(self.name, metadata)
 
 

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -162,6 +163,12 @@ def write_geopackage(features: FeatureStream, path: Path, about: About) -> int:
     return count
 
 
+def write_pmtiles(features: FeatureStream, path: Path, about: About) -> int:
+    from strandline.publishing.vector_tiles import write_tiles
+
+    return write_tiles(features, path, abstract(about), partial(_shapes, features, in_wgs84=True))
+
+
 def abstract(about: About) -> str:
     """The product's description, followed by the sources that are missing from it."""
     missing = ", ".join(f"{name} ({state})" for name, state in about["missing_sources"].items())
@@ -174,4 +181,5 @@ WRITERS: dict[Format, Callable[[FeatureStream, Path, About], int]] = {
     "geoparquet": write_geoparquet,
     "geopackage": write_geopackage,
     "csv": write_csv,
+    "pmtiles": write_pmtiles,
 }

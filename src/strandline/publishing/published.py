@@ -22,7 +22,7 @@ class Published(Product):
     incidental_keys = Product.incidental_keys | {"export", "geoserver", "invalidate_cloudfront"}
 
     export: Formats = Field(
-        (), description="One or more of geojson, geoparquet, geopackage and csv, for the store."
+        (), description="One or more of geojson, geoparquet, geopackage, csv and pmtiles."
     )
     geoserver: GeoServer | None = Field(None, description="Where to publish it as a layer.")
     invalidate_cloudfront: bool = Field(

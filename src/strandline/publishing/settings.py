@@ -11,7 +11,7 @@ from strandline.net.addresses import ServiceUrl
 from strandline.settings import Settings, invalid
 from strandline.settings.secrets import SecretName
 
-Format = Literal["geojson", "geoparquet", "geopackage", "csv"]
+Format = Literal["geojson", "geoparquet", "geopackage", "csv", "pmtiles"]
 _ALIASES = {"parquet": "geoparquet", "gpkg": "geopackage"}
 
 

@@ -29,6 +29,7 @@ ENDINGS: dict[Format, str] = {
     "geoparquet": "parquet",
     "geopackage": "gpkg",
     "csv": "csv",
+    "pmtiles": "pmtiles",
 }
 
 

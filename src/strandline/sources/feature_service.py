@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -20,10 +18,8 @@ from strandline.net.addresses import ServiceUrl
 from strandline.net.retry import LoginError, StatusError, ThrottledError, TransientError
 from strandline.net.session import Request, read_json
 from strandline.settings import fingerprint, invalid
-from strandline.sources.base import Source
-from strandline.sources.granule import Asset
+from strandline.sources.layer_service import LayerService, Page, require_count
 from strandline.sources.service import Key, Paging, session
-from strandline.store import Entry
 from strandline.tasks import trial
 
 Fields = dict[str, str]
@@ -40,7 +36,7 @@ def _is_a_layer(url: str) -> str:
     return url
 
 
-class FeatureService(Source):
+class FeatureService(LayerService):
     """A layer or table of an ArcGIS FeatureServer."""
 
     check_class = "strandline.commands.probe.features:FeatureCheck"
@@ -87,46 +83,29 @@ class FeatureService(Source):
             bounds.go_past(body["features"])
             offset, last = offset + len(body["features"]), body["features"]
 
-    def entries(self) -> list[tuple[Entry, Asset]]:
-        """The layer as one file, whose version changes only when its features may have.
-
-        Its href is only its name, so that it is the same file on another host or with a new key.
-        """
+    def _version_seed(self) -> tuple[str, bool]:
         edited = self._get_json(
             Request(self.url, params={"f": "json"}, headers=self._headers()), None
         )
         edits = edited.get("editingInfo") or {}
-        digest = hashlib.sha256(fingerprint([without_keys(self.url), self.where]).encode())
+        seed = fingerprint([without_keys(self.url), self.where])
         # A condition on the present selects other rows tomorrow, with no edit.
         if edits.get("lastEditDate") and "current_" not in (self.where or "").lower():
-            digest.update(fingerprint(edits).encode())
-        else:
-            for page in self._all_pages():
-                for feature in page["features"]:
-                    digest.update(json.dumps(feature, sort_keys=True).encode())
+            return seed + fingerprint(edits), True
+        return seed, False
+
+    def _file_stem(self) -> str:
         service = re.search(r"(?i)([^/]+)/(?:Feature|Map)Server/(\d+)$", without_keys(self.url))
-        name = f"{service[1]}_{service[2]}.geojsonl" if service else "features.geojsonl"
-        version = digest.hexdigest()[:20]
-        return [(Entry(name, 0, version, 0.0), Asset(name, name, None, version))]
+        return f"{service[1]}_{service[2]}" if service else "features"
 
-    def fetch(self, asset: Asset, target: Path) -> Path:
-        """Write every feature as a line of GeoJSON, in WGS84."""
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("w", encoding="utf-8") as file:
-            for page in self._all_pages():
-                dates = [field["name"] for field in page.get("fields", ()) if field["type"] == DATE]
-                for feature, geometry in zip(page["features"], _geometries(page), strict=True):
-                    said = feature["attributes"]
-                    said |= {name: time_text(said.get(name)) for name in dates}
-                    properties = json.dumps(said)
-                    file.write(
-                        f'{{"type":"Feature","properties":{properties},"geometry":{geometry}}}\n'
-                    )
-            if not file.tell():  # An empty file would be taken for a damaged one.
-                file.write('{"type":"FeatureCollection","features":[]}\n')
-        return target
+    def _lines(self, page: Page) -> Iterator[str]:
+        dates = [field["name"] for field in page.get("fields", ()) if field["type"] == DATE]
+        for feature, geometry in zip(page["features"], _geometries(page), strict=True):
+            said = feature["attributes"]
+            said |= {name: time_text(said.get(name)) for name in dates}
+            yield f'{{"type":"Feature","properties":{json.dumps(said)},"geometry":{geometry}}}'
 
-    def _all_pages(self) -> Iterator[dict[str, Any]]:
+    def all_pages(self) -> Iterator[Page]:
         """Every page of the layer, checked against its count of features.
 
         Pages go by offset, so a row that is deleted meanwhile would hide another.
@@ -136,11 +115,7 @@ class FeatureService(Source):
         for page in self.pages(fields, {"outFields": "*", "returnZ": "true"}):
             count += len(page["features"])
             yield page
-        if count != expected:
-            raise SourceError(
-                f"{self.url} gave {count:,} of its {expected:,} features. It may be being edited: "
-                "run again."
-            )
+        require_count(self.url, count, expected)
 
     def _query(self, query: dict[str, str], key: str, clauses: Sequence[str] = ()) -> Any:
         clauses = [*clauses, f"({self.where})"] if self.where else clauses

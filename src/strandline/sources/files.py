@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 
 from strandline.errors import GranuleError, ProjectError, SourceError, StoreError, UnavailableError
 from strandline.formats import path_dates, product_names
+from strandline.formats.vector.features import geodatabase_of
 from strandline.settings import Location, invalid, is_url
 from strandline.sources import file_dates
 from strandline.sources.base import GranuleSource, Listing, UnusableGranule
@@ -139,7 +140,7 @@ class Files(GranuleSource):
         return [
             (entry, Asset(entry.key, folder.store.href(entry.key), entry.size, entry.version))
             for entry in folder.entries
-            if matches(entry.key)
+            if matches(entry.key) or ((whole := geodatabase_of(entry.key)) and matches(whole))
         ]
 
     def matches(self, path: str) -> bool:

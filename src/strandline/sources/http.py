@@ -78,6 +78,10 @@ class RemoteSource(GranuleSource):
                 is_intact=is_intact,
             )
 
+    def session(self) -> Session:
+        """The session that has the source's login, for requests of a product's own."""
+        return self._download_session()
+
     def _authenticator(self) -> Authenticator | None:
         return None
 

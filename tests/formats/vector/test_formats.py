@@ -254,7 +254,7 @@ def test_a_refusal_gives_the_true_cause(read, tmp_path):
         ("topo.json", b'{"type": "Topology", "arcs": []}', "TopoJSON"),
         ("esri.json", ESRI_JSON, "Esri JSON"),
         ("zip.kml", zip_of("doc.kml"), "Rename it to end in .zip, .kmz"),
-        ("gdb.zip", zip_of("x.gdb/a00000001.gdbtable"), "holds a file geodatabase"),
+        ("gdb.zip", zip_of("x.gdb/a00000001.gdbtable"), "File Geodatabase is damaged"),
         ("nested.zip", zip_of("inner.zip"), "holds another archive"),
     ):
         with pytest.raises(LayerError, match=cause):

@@ -37,6 +37,29 @@ _UNCALCULATED = re.compile(
 )
 
 
+@contextmanager
+def _open_workbook(path: Path, name: str) -> Iterator[tuple[Any, ZipFile]]:
+    with open_zip(path, name) as archive, path.open("rb") as file:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            yield book, archive
+        except (KeyError, ValueError, TypeError, IndexError, SyntaxError, OSError) as error:
+            raise TableError(
+                f"{name} is not a readable workbook ({error}). Save it again as XLSX."
+            ) from None
+
+
+def filled_sheets(path: Path, name: str) -> list[str]:
+    """The titles of a workbook's sheets that are not empty."""
+
+    def is_filled(sheet: Any) -> bool:
+        sheet.reset_dimensions()
+        return any(value is not None for row in sheet.values for value in row)
+
+    with _open_workbook(path, name) as (book, _):
+        return [sheet.title for sheet in book.worksheets if is_filled(sheet)]
+
+
 class SpreadsheetReader(TableReader):
     """Reads one sheet of an XLSX workbook."""
 
@@ -46,7 +69,7 @@ class SpreadsheetReader(TableReader):
         super().__init__(name, options)
         self.path = path
         self._mark = options.decimal or "."
-        with self._open() as (book, archive):
+        with _open_workbook(self.path, self.name) as (book, archive):
             self.sheet, sample = self._choose(book)
             self._refuse_uncalculated(archive, book[self.sheet]._worksheet_path)
         header = find_header(sample, options)
@@ -54,19 +77,6 @@ class SpreadsheetReader(TableReader):
             width = max(len(cells) for row, cells in sample if row >= header[0])
             header = header[0], header[1] + [""] * (width - len(header[1]))
         self._header_row = self._adopt(header, sample)[0]
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[Any, ZipFile]]:
-        with open_zip(self.path, self.name) as archive, self.path.open("rb") as file:
-            try:
-                book = openpyxl.load_workbook(
-                    file, read_only=True, data_only=True, keep_links=False
-                )
-                yield book, archive
-            except (KeyError, ValueError, TypeError, IndexError, SyntaxError, OSError) as error:
-                raise TableError(
-                    f"{self.name} is not a readable workbook ({error}). Save it again as XLSX."
-                ) from None
 
     def _choose(self, book: Any) -> tuple[str, list[NumberedRow]]:
         """The sheet to read, and its first rows."""
@@ -137,11 +147,11 @@ class SpreadsheetReader(TableReader):
 
     def records(self) -> list[NumberedRow]:
         """The whole sheet, with its header and what is above that."""
-        with self._open() as (book, _):
+        with _open_workbook(self.path, self.name) as (book, _):
             return list(self._records(book[self.sheet]))
 
     def rows(self) -> Iterator[RowBatch]:
-        with self._open() as (book, _):
+        with _open_workbook(self.path, self.name) as (book, _):
             records = self._records(book[self.sheet])
             yield from self._gather(
                 (row, cells, self._fault(cells)) for row, cells in records if row > self._header_row

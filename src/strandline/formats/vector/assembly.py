@@ -39,6 +39,7 @@ _READERS = {
     "kml": "kml:KmlReader",
     "shapefile": "shapefile:ShapefileReader",
     "geopackage": "ogr:GeoPackageReader",
+    "geodatabase": "geodatabase:GeodatabaseReader",
     "flatgeobuf": "ogr:FlatGeobufReader",
 }
 _LISTED = 5  # Rows named in one message.
@@ -76,7 +77,7 @@ def _open(
 ) -> VectorReader:
     if suffix not in FORMATS:
         raise LayerError(f"{name} is not a format that we read: {', '.join(FORMATS)}.")
-    if not path.is_file():
+    if not (path.is_file() or suffix == ".gdb"):
         raise LayerError(f"{name} is not a file. Check the path.")
     module, _, kind = _READERS[FORMATS[suffix]].partition(":")
     opener = getattr(importlib.import_module(f"strandline.formats.vector.{module}"), kind)

@@ -26,7 +26,7 @@ from strandline.formats.tabular.names import column_key, unique_name
 from strandline.formats.vector.attributes import from_arrow
 from strandline.formats.vector.features import ReadSettings
 from strandline.formats.vector.gdal_warnings import gdal_warnings
-from strandline.formats.vector.reader import Chunk, VectorReader, choose_layer
+from strandline.formats.vector.reader import LIST_LAYERS, Chunk, VectorReader, choose_layer
 
 _AT_ONCE = 32_768
 _MISREAD = re.compile(r"field layer\.(.+) parsed incompletely|Invalid content .* column (.+?):")
@@ -51,7 +51,11 @@ class OgrReader(VectorReader):
             raise LayerError(f"{name} is empty. Fetch or export it again.")
         if not self.head.startswith(self.magic) or b"\0" not in self.head[:16]:
             raise LayerError(f"{name} is not a {self.title}, whatever its suffix. Export it again.")
-        self.files = {self.suffix: path}
+        self._open({self.suffix: path})
+
+    def _open(self, files: dict[str, Path]) -> None:
+        """Learn the columns, the CRS and the count. `files` are by the ends of their names."""
+        self.files = files
         self.options: dict[str, Any] = {}
         self._prepare()
         with self._alone() as link:
@@ -66,6 +70,12 @@ class OgrReader(VectorReader):
 
     def _prepare(self) -> None:
         """Check what GDAL would forgive, and set `files` and `options`."""
+
+    def _choices(self, layers: list[tuple[str, bool]]) -> list[str]:
+        """The names to choose from, given whether each is spatial. Plain tables come second."""
+        wanted = self.settings.layer
+        names = [name for name, is_spatial in layers if is_spatial or wanted in (name, LIST_LAYERS)]
+        return names or [name for name, _ in layers]
 
     def _name(self, field: str) -> str:
         return field
@@ -84,7 +94,9 @@ class OgrReader(VectorReader):
         self.scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder, gdal_warnings() as said:
             for suffix, path in self.files.items():
-                Path(folder, f"layer{suffix}").symlink_to(path.resolve())
+                link = Path(folder, f"layer{suffix}")
+                link.parent.mkdir(exist_ok=True)
+                link.symlink_to(path.resolve())
             try:
                 yield str(Path(folder, f"layer{self.suffix}"))
             except UnicodeError as error:
@@ -205,7 +217,5 @@ class GeoPackageReader(OgrReader):
             raise self._damaged(error) from None
         if any(re.search(r"(?i)\bVirtual(?!\s+TABLE\b)\w", sql) for (sql,) in virtual):
             raise self.error("it has a virtual table that reads other files. Export it without.")
-        wanted = self.settings.layer
-        names = [name for name, kind in layers if kind.lower() == "features" or name == wanted]
-        names = names or [name for name, _ in layers]
-        self.options["layer"] = choose_layer(self.name, names, wanted)
+        names = self._choices([(name, kind.lower() == "features") for name, kind in layers])
+        self.options["layer"] = choose_layer(self.name, names, self.settings.layer)

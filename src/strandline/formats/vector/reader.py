@@ -29,6 +29,17 @@ MAX_COLUMNS = 2000
 """The most attributes that a file may have. No database that we write takes more."""
 
 
+LIST_LAYERS = "\0"
+"""As `layer`, it makes a reader raise `LayersFound` at the point where it would choose one."""
+
+
+class LayersFound(Exception):
+    """The names of a file's layers."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+
+
 class Points(NamedTuple):
     """Coordinates from columns. A row with NaN has no geometry."""
 
@@ -111,12 +122,17 @@ class VectorReader(ABC):
 
 def choose_layer(name: str, layers: Sequence[str], wanted: str | None) -> str:
     """The layer to read: the `wanted` one, or a file's only layer whatever its name."""
+    if layers and wanted == LIST_LAYERS:
+        raise LayersFound(layers)
     if len(layers) == 1:
         return layers[0]
     if not layers:
         raise LayerError(f"{name} holds no vector layer. Leave it out with 'match'.")
     if wanted is None:
-        raise LayerError(f"{name} has several layers: {', '.join(layers)}. Set 'layer' to one.")
+        raise LayerError(
+            f"{name} has several layers: {', '.join(layers)}. "
+            "Set 'layer' to one, or put {layer} in 'table_template'."
+        )
     for layer in sorted(layers, key=lambda layer: layer != wanted):
         if layer.lower() == wanted.lower():
             return layer

@@ -10,13 +10,17 @@ from pathlib import Path, PurePosixPath
 
 from strandline.errors import LayerError
 from strandline.formats.tabular.archives import open_zip
-from strandline.formats.vector.features import FORMATS, ReadSettings, sidecars
+from strandline.formats.vector.features import (
+    FORMATS,
+    ReadSettings,
+    geodatabase_of,
+    sidecars,
+)
 from strandline.formats.vector.reader import choose_layer
 
 # These often travel with a layer as its licence or metadata, so they count only on their own.
 _LESSER = (".txt", ".json", ".dat")
 _NOT_READ = {
-    ".gdbtable": "a file geodatabase",
     ".mdb": "a personal geodatabase",
     ".gml": "GML",
     ".gpx": "GPX",
@@ -31,11 +35,13 @@ def _suffix(member: str) -> str:
 
 
 def _layers(members: list[str]) -> list[str]:
+    folders = dict.fromkeys(filter(None, map(geodatabase_of, members)))
     return [
         member
-        for member in members
+        for member in [*folders, *(each for each in members if not geodatabase_of(each))]
         if FORMATS.get(_suffix(member), "zip") != "zip"
         and not PurePosixPath(member).name.startswith(".")  # macOS adds `._name` files.
+        and not member.startswith("__MACOSX/")
     ]
 
 
@@ -73,13 +79,23 @@ def unpacked_layer(
             candidates = [m for m in candidates if _suffix(m) not in _LESSER] or candidates
             if not candidates:
                 _refuse_other_layers(name, members)
-            chosen = choose_layer(name, candidates, wanted)
+            # The layers of a lone GeoPackage or geodatabase are those of the zip.
+            holds_layers = len(candidates) == 1 and _suffix(candidates[0]) in (".gpkg", ".gdb")
+            chosen = candidates[0] if holds_layers else choose_layer(name, candidates, wanted)
             if members.count(chosen) > 1:
                 raise LayerError(f"{name} holds '{chosen}' twice. Zip it again.")
             belonging = {member.lower() for member in (chosen, *sidecars(chosen))}
             for member in members:
-                if member.lower() in belonging:
-                    target = Path(folder, f"layer{_suffix(member)}")
+                is_part = (
+                    geodatabase_of(member) == chosen
+                    and PurePosixPath(member).name.strip(".")
+                    and not member.endswith("/")
+                )
+                if is_part or member.lower() in belonging:
+                    target = Path(folder, f"layer{_suffix(chosen if is_part else member)}")
+                    if is_part:
+                        target.mkdir(exist_ok=True)
+                        target /= PurePosixPath(member).name
                     with archive.open(member) as packed, target.open("wb") as file:
                         shutil.copyfileobj(packed, file, 1 << 20)
         others = [] if named else [member for member in layers if member != chosen]
