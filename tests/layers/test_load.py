@@ -339,10 +339,13 @@ def test_a_folder_of_no_known_format_fails_by_name(workspace, others):
 
 
 @pytest.mark.parametrize(
-    "naming", [{"table": "gis.wells"}, {"table": "public.wells"}, {"table_template": "gis.{}"}]
+    ("naming", "said"),
+    [({"table": "public.wells"}, "default schema"), ({"table_template": "{}"}, "the schema gis")],
 )
-def test_a_schema_is_not_taken_for_part_of_a_name(tmp_path, postgis_url, naming):
-    report = strandline.load(write_points(tmp_path / "a.csv", "a"), database=postgis_url, **naming)
-    assert "only in the schema public" in report.plan.errors[0].message
+def test_a_schema_is_not_taken_for_part_of_a_name(tmp_path, postgis_url, naming, said):
+    with open_database(postgis_url) as database:
+        database.execute("CREATE SCHEMA gis")
+    file = write_points(tmp_path / "gis.a.csv", "a")
+    assert said in strandline.load(file, database=postgis_url, **naming).plan.errors[0].message
     with open_database(postgis_url) as database:
         assert database.stamps() == {}

@@ -165,7 +165,7 @@ def test_an_index_on_no_column_loads_nothing(s3, database_address, database):
     ("keys", "reason"),
     [
         ({"dag": "veda_discover"}, "only the configs of veda_ingest_vector"),
-        ({"table_config": {"schema": "fires"}}, "writes only in public"),
+        ({"table_config": {"schema": "fires"}}, "takes only public"),
         ({"table_config": {"indexes": [{"columns": ['a"); --']}]}}, "columns"),
         ({"table_config": {"indexes": [{"columns": ["a"], "method": "btree (a);"}]}}, "method"),
     ],

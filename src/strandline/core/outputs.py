@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from strandline.core import stac
-from strandline.store.database.schema import quote
 from strandline.tasks import counted
 
 if TYPE_CHECKING:
@@ -100,7 +99,9 @@ class TableOutput(Output):
         return bool(context.database.tables(self.name).get(self.name))
 
     def _rows(self, context: Context) -> int:
-        return int(context.database.value(f"SELECT count(*) FROM {quote(self.name)}"))
+        return int(
+            context.database.value(f"SELECT count(*) FROM {context.database.quoted(self.name)}")
+        )
 
     def describe(self, line: StatusLine, context: Context) -> None:
         if line.unit != "row":

@@ -9,6 +9,7 @@ from strandline.layers import records
 from strandline.layers.changes import TableChanges, compare
 from strandline.layers.listing import list_layer_files
 from strandline.layers.moves import relocated
+from strandline.layers.naming import declared_schema
 from strandline.layers.reading import FileFetcher
 from strandline.layers.writing import TableWriter, WriteSummary
 from strandline.tasks import Outcome, Task, counted
@@ -38,6 +39,8 @@ def load(layers: Mapping[str, Layer], task: Task, context: Context) -> list[Outc
             return [Outcome(name, "failed", error) for error in errors if error]
         with database.transaction(lock=table):
             records.set_up(database)
+            if (schema := declared_schema(layer)) and not database.exists(table):
+                database.ensure_schema(schema)
             # Another run may have got here first, and may have seen files that our listing lacks.
             state = relocated(records.table_state(database, table), listing.location)
             changes = compare(name, layer, table, files, state, context)

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 from strandline.core.guard import Removal
 from strandline.errors import LayerError
 from strandline.layers.listing import VectorFile
-from strandline.layers.naming import check_no_schema
+from strandline.layers.naming import check_schema
 from strandline.layers.records import FileRecord, TableState, was_written
 from strandline.store.database.names import column_name
-from strandline.store.database.schema import quote
 from strandline.tasks import counted, some_of
 
 if TYPE_CHECKING:
@@ -80,8 +79,8 @@ def compare(
 ) -> TableChanges:
     """The changes that a table needs. Raises LayerError if the table may not be touched."""
     changes, mirrors = TableChanges(), layer.effective_mode == "overwrite"
-    if not state.exists and context.database.dialect == "postgis":
-        check_no_schema(layer)
+    if "." in table and not state.metadata and context.database.dialect == "postgis":
+        check_schema(layer, table, context.database)
     if files and state.has_foreign_rows:
         _handle_foreign_rows(layer, table, state, changes, context)
     if files and layer.effective_mode == "append" and (key := state.metadata.get("key")):
@@ -151,7 +150,9 @@ def _handle_foreign_rows(
         and was_written(context.database, table)
     ):
         changes.takes_over = True  # It has taken the place of ours.
-    elif state.is_foreign and context.database.query(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
+    elif state.is_foreign and context.database.query(
+        f"SELECT 1 FROM {context.database.quoted(table)} LIMIT 1"
+    ):
         if layer.already_loaded is None and layer.effective_mode == "append":
             raise LayerError(
                 f"Strandline did not make the table {table}, and cannot tell whether the files now "

@@ -49,7 +49,7 @@ class TableCheck:
                     yield self._loss(
                         problem, "that file", self._is_listed(record, state), "--force"
                     )
-            everything = self.database.value(f"SELECT count(*) FROM {quote(table)}")
+            everything = self.database.value(f"SELECT count(*) FROM {self.database.quoted(table)}")
             if not state.has_foreign_rows and (extra := everything - sum(counts.values())):
                 yield self._strays(state, extra)
 
@@ -133,7 +133,7 @@ class TableCheck:
 
     def _strays(self, state: TableState, count: int) -> Finding:
         """A finding for rows whose ids belong to no file."""
-        table, literal = quote(self.table), quote_literal(self.table)
+        table, literal = self.database.quoted(self.table), quote_literal(self.table)
         statement = (
             f"DELETE FROM {table} WHERE NOT EXISTS (SELECT 1 FROM {self.database.internal('files')}"
             f" WHERE table_name = {literal} AND {table}.{quote(state.metadata['id'])} "

@@ -66,7 +66,7 @@ def check_dates(incoming: Iterable[FileRows], old: Table, key: Sequence[str]) ->
 def supersede(database: Database, table: Table, key: Sequence[str], first: int) -> int:
     """Delete the rows whose key a later row has, among those from the id `first` on."""
     assert table.id
-    names = {"table": quote(table.name), "id": quote(table.id), "key": quote_all(key)}
+    names = {"table": database.quoted(table.name), "id": quote(table.id), "key": quote_all(key)}
     return database.delete(
         table.name, sql_file(__package__, "supersede").format(**names), first=first
     )
@@ -82,7 +82,7 @@ def noted_ids(
     """
     noted, id_ = quote(marked_name("keys")), str(table.id)
     spelled = ", ".join(f"CAST({name} AS text) AS {name}" for name in map(quote, key))
-    select = f"SELECT {quote(id_)}, {spelled} FROM {quote(table.name)} WHERE"
+    select = f"SELECT {quote(id_)}, {spelled} FROM {database.quoted(table.name)} WHERE"
     database.execute(f"CREATE TEMPORARY TABLE {noted} AS {select} 1 = 0")
     for record in records:
         for where in row_ids.conditions(id_, record):
@@ -99,13 +99,13 @@ def rows_with_new_keys(
 ) -> Iterator[pa.RecordBatch]:
     """The last row of each key that the table lacks. The batches, read twice, must hold ids."""
     assert table.id
-    every = conformed(table, batches())
+    every, stored = conformed(table, batches()), database.quoted(table.name)
     keys = Table("keys", {table.id: "int", **{column: table.columns[column] for column in key}})
     same = " AND ".join(f"t.{column} = s.{column}" for column in map(quote, key))
     with database.staged(keys, (batch.select(list(keys.columns)) for batch in every)) as staging:
         wanted = database.query(
             f"SELECT max({quote(table.id)}) FROM {staging} AS s WHERE NOT EXISTS "
-            f"(SELECT 1 FROM {quote(table.name)} AS t WHERE {same}) GROUP BY {quote_all(key)}"
+            f"(SELECT 1 FROM {stored} AS t WHERE {same}) GROUP BY {quote_all(key)}"
         )
     ids = from_numpy(np.array([row[0] for row in wanted], np.int64))
     return (batch.filter(pc.is_in(batch[table.id], ids)) for batch in conformed(table, batches()))

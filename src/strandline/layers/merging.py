@@ -138,7 +138,7 @@ class Merger:
         ]
         same = " AND ".join(f"{stored[name]} = s.{quote(name)}" for name in self.key)
         state = f"CASE {' '.join(cases)} ELSE {_SAME} END"
-        return self._joined(staging, quote(self.table.name), same, state)
+        return self._joined(staging, database.quoted(self.table.name), same, state)
 
     def _former_matches(self, staging: str, former: str) -> Ids:
         same = " AND ".join(f"t.{name} = CAST(s.{name} AS text)" for name in map(quote, self.key))

@@ -16,6 +16,7 @@ from strandline.store.database.schema import NAME_BYTES, stored_name
 if TYPE_CHECKING:
     from strandline.core.project import Project
     from strandline.layers.product import Layer
+    from strandline.store.database.base import Database
 
 
 def table_name(product: str, layer: Layer, file: str = "", part: str | None = None) -> str:
@@ -46,14 +47,21 @@ def check_table_of(product: str, layer: Layer, project: Project) -> None:
             raise invalid(f"'{name}' writes the table {table} too. Give another 'table'.", "table")
 
 
-def check_no_schema(layer: Layer) -> None:
-    """Refuse to make a table that is written as `schema.name`, which would become one name."""
-    key = "table_template" if layer.table_template else "table"
-    written = layer.table_template or layer.table or ""
-    if found := re.fullmatch(r"([^{.]+)\.(\D.*)", written):
+def declared_schema(layer: Layer) -> str | None:
+    """The schema that `table` or `table_template` starts with, as in gis.wells."""
+    found = re.fullmatch(r"([^{.]+)\.\D.*", layer.table_template or layer.table or "")
+    return stored_name(found[1]) if found else None
+
+
+def check_schema(layer: Layer, table: str, database: Database) -> None:
+    """Refuse to take on a table in PostGIS whose dot would not mean what the layer means by it."""
+    schema, declared = database.place(table)[0], declared_schema(layer)
+    if declared == "public" and not database.exists(table):
+        raise LayerError(f"public is the default schema. Leave it out of {table}.")
+    if schema and schema != declared:
         raise LayerError(
-            f"'{key}' is {written}, but Strandline writes only in the schema public. Write "
-            f"{found[2]}, and to have it in another schema, make a view of it there."
+            f"the name {table} would put the table in the schema {schema}. To ask for that, start "
+            f"'table' or 'table_template' with '{schema}.'. Otherwise give it another name."
         )
 
 

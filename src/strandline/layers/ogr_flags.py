@@ -58,7 +58,7 @@ SWITCHES: dict[str, LayerSettings] = {
     "-addfields": {"mode": "append"},
 }
 WITH_VALUE: dict[str, Mapper] = {
-    # To ogr2ogr, what stands before a dot is a schema. Ours is always `public`.
+    # To ogr2ogr, what stands before a dot is a schema. `public` is our default.
     "-nln": lambda value: {"table": re.sub(r"(?i)^public\.", "", value)},
     "-s_srs": _to("source_crs"),
     "-t_srs": _to("crs"),

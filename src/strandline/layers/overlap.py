@@ -50,8 +50,8 @@ def share_found(
         as_text = ["text" in (kinds[names[each]], rows.features.columns[each]) for each in names]
         shape = f"ST_AsBinary({quote(table.geometry.column)})" if table.geometry else "NULL"
         batches = database.read(
-            f"SELECT {', '.join([*map(quote, kinds), shape])} FROM {quote(table.name)} WHERE "
-            f"{sample} ORDER BY {id_}",
+            f"SELECT {', '.join([*map(quote, kinds), shape])} "
+            f"FROM {database.quoted(table.name)} WHERE {sample} ORDER BY {id_}",
             kinds | {GEOMETRY: "binary" if table.geometry else "text"},
         )
         stored = list(_hashes(batches, as_text))
@@ -157,7 +157,7 @@ def _stored(
 ) -> list[tuple[Any, ...]]:
     """Stored rows as tuples. It avoids `Database.read`, whose arrays would import pandas."""
     kinds = [table.columns.get(name, "int") for name in columns]
-    sql = f"SELECT {quote_all(columns)} FROM {quote(table.name)} WHERE {where}"
+    sql = f"SELECT {quote_all(columns)} FROM {database.quoted(table.name)} WHERE {where}"
     rows = database.query(f"{sql} ORDER BY {quote(str(table.id))}")
     return [tuple(map(_typed, row, kinds)) for row in rows]
 

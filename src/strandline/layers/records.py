@@ -77,6 +77,9 @@ def table_state(database: Database, table: str) -> TableState:
 
 def table_states(database: Database, tables: Iterable[str]) -> dict[str, TableState]:
     present, stamps = database.tables(), database.stamps()
+    tables = list(tables)
+    for name in (each for each in tables if "." in each and each not in present):
+        present |= database.tables(name)  # Another program's, in another schema.
     return {
         name: _table_state(database, name, present.get(name), stamps.get(name)) for name in tables
     }
@@ -89,7 +92,7 @@ def _table_state(
         return TableState(exists=is_ours is not None)
     id_ = quote(stamp.metadata["id"])
     # The least id of a range is one step in the index, whatever the planner believes of ranges.
-    least = f"SELECT min(t.{id_}) FROM {quote(table)} AS t WHERE t.{id_} >= f.first_id"
+    least = f"SELECT min(t.{id_}) FROM {database.quoted(table)} AS t WHERE t.{id_} >= f.first_id"
     rows = database.query(
         f"SELECT {_COLUMNS}, row_count = 0 OR ({least}) <= last_id "
         f"FROM {database.internal('files')} AS f WHERE table_name = :table ORDER BY first_id",
@@ -99,8 +102,9 @@ def _table_state(
     every = {row[0]: row[:-1] for row in rows}
     if stamp.metadata.get("has_packed_ids"):
         for href, packed, witness, is_there in database.query(
-            f"SELECT href, ids, witness, EXISTS (SELECT 1 FROM {quote(table)} AS t WHERE t.{id_} = "
-            f"f.witness) FROM {database.internal('ids')} AS f WHERE table_name = :table",
+            f"SELECT href, ids, witness, EXISTS (SELECT 1 FROM {database.quoted(table)} AS t "
+            f"WHERE t.{id_} = f.witness) "
+            f"FROM {database.internal('ids')} AS f WHERE table_name = :table",
             table=table,
         ):
             if href not in every:  # Another run has committed since the first query.

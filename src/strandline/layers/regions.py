@@ -40,7 +40,7 @@ def stored_region(database: Database, table: Table, column: str, record: FileRec
     """The region of the first row that a loaded file still has in the table."""
     id_ = quote(str(table.id))
     found = database.query(
-        f"SELECT CAST({quote(column)} AS text) FROM {quote(table.name)} "
+        f"SELECT CAST({quote(column)} AS text) FROM {database.quoted(table.name)} "
         f"WHERE {id_} BETWEEN :first AND :last ORDER BY {id_} LIMIT 1",
         first=record.first_id,
         last=record.last_id,
@@ -49,7 +49,7 @@ def stored_region(database: Database, table: Table, column: str, record: FileRec
 
 
 def count_rows(database: Database, table: str, column: str, region: str) -> int:
-    sql = f"SELECT count(*) FROM {quote(table)} WHERE {_is_in_region(column)}"
+    sql = f"SELECT count(*) FROM {database.quoted(table)} WHERE {_is_in_region(column)}"
     return int(database.value(sql, region=region))
 
 

@@ -229,7 +229,9 @@ class RemovalGuard:
     def require_takeover(self, batch: LoadBatch, staying: Sequence[FileRecord]) -> None:
         """Guard the emptying of a table that has another program's rows, and maybe ours."""
         name, options = self.table.name, self.context.options
-        before = self.context.database.value(f"SELECT count(*) FROM {quote(name)}")
+        before = self.context.database.value(
+            f"SELECT count(*) FROM {self.context.database.quoted(name)}"
+        )
         after = sum(rows.features.count for _, rows in batch)
         why = f"the files have no rows, so {name} keeps its {counted(before, 'row')}."
         guard.require(Removal("declared", before, after, why), options)
@@ -265,7 +267,8 @@ class RemovalGuard:
         if records and set(key) <= self.table.columns.keys():
             whole = " AND ".join(f"{quote(column)} NOTNULL" for column in key)
             repeats = self.context.database.query(
-                f"SELECT min({quote(str(self.table.id))}) FROM {quote(self.table.name)} "
+                f"SELECT min({quote(str(self.table.id))}) "
+                f"FROM {self.context.database.quoted(self.table.name)} "
                 f"WHERE {whole} GROUP BY {quote_all(key)} HAVING count(*) > 1 ORDER BY 1 LIMIT 100"
             )
             yield from (r for r in records if repeats and np.isin(repeats, row_ids.of(r)).any())

@@ -10,8 +10,8 @@ from strandline.errors import LayerError, ProjectError
 from strandline.layers import records
 from strandline.layers.listing import list_layer_files
 from strandline.layers.moves import relocated
-from strandline.layers.naming import table_name
-from strandline.store.database.schema import quote, stored_name
+from strandline.layers.naming import declared_schema, table_name
+from strandline.store.database.schema import stored_name
 from strandline.tasks import counted, some_of
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def rename(name: str, former: str, layer: Layer, context: Context) -> str:
                             f"another program made the table {table}, so it keeps its name. "
                             f"Give '{name}' the setting table: {table}."
                         )
+                    if schema := declared_schema(layer):
+                        database.ensure_schema(schema)
                     _make_way(name, layer, target, context)
                     database.rename(table, target)
                     records.rename_table(database, table, target)
@@ -82,7 +84,9 @@ def _make_way(name: str, layer: Layer, table: str, context: Context) -> None:
         state = relocated(records.table_state(database, table), listing.location)
         listed = {file.href for file in listing.tables.get(table, [])}
         rows = sum(each.row_count for each in state.records.values() if each.href in listed)
-        if state.has_foreign_rows or rows < database.value(f"SELECT count(*) FROM {quote(table)}"):
+        if state.has_foreign_rows or rows < database.value(
+            f"SELECT count(*) FROM {database.quoted(table)}"
+        ):
             raise LayerError(
                 f"the table {table} has rows that the source's files cannot give again, so nothing "
                 "is changed. Put those files back, or drop or rename that table."

@@ -53,7 +53,7 @@ def restoring_text(
             except StrandlineError:
                 unread.append(record.name)
 
-    table, same_row = quote(old.name), f"t.{quote(str(old.id))} = s.id"
+    table, same_row = database.quoted(old.name), f"t.{quote(str(old.id))} = s.id"
     with database.staged(pairs, batches()) as staging:
         for number, column in enumerate(map(quote, columns)):  # An edit by hand stays.
             database.execute(

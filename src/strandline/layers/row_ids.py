@@ -67,5 +67,5 @@ def conditions(column: str, record: FileRecord) -> Iterator[str]:
 
 def count(database: Database, table: str, column: str, record: FileRecord) -> int:
     """How many of a file's rows the table has."""
-    sql = f"SELECT count(*) FROM {quote(table)} WHERE "
+    sql = f"SELECT count(*) FROM {database.quoted(table)} WHERE "
     return sum(database.value(sql + where) for where in conditions(column, record))

@@ -126,7 +126,9 @@ def _has_inexact(features: FeatureSet, column: str) -> bool:
 
 
 def _any_row(database: Database, table: Table, condition: str) -> bool:
-    return bool(database.query(f"SELECT 1 FROM {quote(table.name)} WHERE {condition} LIMIT 1"))
+    return bool(
+        database.query(f"SELECT 1 FROM {database.quoted(table.name)} WHERE {condition} LIMIT 1")
+    )
 
 
 def geometry_column(old: Table, layer: Layer) -> str:

@@ -50,7 +50,7 @@ class IndexConfig(Settings):
         sql = sql_file("strandline.store.database.postgis", "indexes")
         return any(
             name == self.name if self.name else (tuple(on), method) == (columns, self.method)
-            for name, on, _, method in database.query(sql, table=quote(table.name))
+            for name, on, _, method in database.query(sql, table=database.quoted(table.name))
         )
 
     def create(self, database: Database, table: Table) -> None:
@@ -64,14 +64,17 @@ class IndexConfig(Settings):
             return
         name = self.name or self._default_name(database, table.name)
         database.execute(
-            f"CREATE INDEX {quote(name)} ON {quote(table.name)} "
+            f"CREATE INDEX {quote(name)} ON {database.quoted(table.name)} "
             f"USING {quote(self.method)} ({quote_all(columns)})"
         )
 
     def _default_name(self, database: Database, table: str) -> str:
         """The name that VEDA would give, unless that is too long or taken."""
-        name = "_".join(["idx", table, *self.columns, self.method]).removesuffix("_btree")
-        is_taken = database.value("SELECT to_regclass(:name) NOTNULL", name=quote(name))
+        schema, bare = database.place(table)
+        name = "_".join(["idx", bare, *self.columns, self.method]).removesuffix("_btree")
+        is_taken = database.value(
+            "SELECT to_regclass(:name) NOTNULL", name=f"{quote(schema or 'public')}.{quote(name)}"
+        )
         return marked_name(table) if is_taken or len(name.encode()) > NAME_BYTES else name
 
 
@@ -86,8 +89,8 @@ class TableConfig(Settings):
     @classmethod
     def _is_public(cls, schema: str) -> str:
         if schema != "public":
-            advice = "Remove it, and to have the table in another schema, make a view of it there."
-            raise invalid(f"is {schema}, but Strandline writes only in public. {advice}")
+            advice = f"Remove it, and start the table's name with '{schema}.'."
+            raise invalid(f"is {schema}, but it takes only public. {advice}")
         return schema
 
     def missing(self, database: Database, name: str) -> list[tuple[str, ...]]:
@@ -104,4 +107,4 @@ class TableConfig(Settings):
             if not index.exists(database, table):
                 index.create(database, table)
         if self.analyze and database.dialect == "postgis":
-            database.execute(f"ANALYZE {quote(name)}")
+            database.execute(f"ANALYZE {database.quoted(name)}")

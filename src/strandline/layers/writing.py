@@ -393,7 +393,8 @@ class TableWriter:
             self.database.finish(self.name)
             self.database.index(self.name, self.key)
             if superseded := keys.supersede(self.database, self.table, self.key, first):
-                kept = f"SELECT count(*) FROM {quote(self.name)} WHERE {quote(self.id)} >= :first"
+                table = self.database.quoted(self.name)
+                kept = f"SELECT count(*) FROM {table} WHERE {quote(self.id)} >= :first"
                 repeats = self.next_id - first - self.database.value(kept, first=first)
                 self.summary.deleted += superseded - repeats  # Those were never in the table.
                 self.summary.notes.append(f"{counted(superseded, 'row')} gave way to a later one.")

@@ -43,7 +43,9 @@ def publish_layer(publication: Publication, context: Context) -> Outcome:
         layer["abstract"] = abstract(publication.about)
     rest, workspace = _Rest(server), f"/rest/workspaces/{server.workspace}"
     rest.ensure(workspace, lambda: {"workspace": {"name": server.workspace}})
-    if is_postgres(context.project.database) and not server.upload:
+    # A PostGIS store sees one schema, and ours is `public`.
+    is_public = context.database.place(table)[0] is None
+    if is_postgres(context.project.database) and is_public and not server.upload:
         store = _postgis_store(rest, workspace, server, context.project.database)
     else:
         store = f"{workspace}/datastores/{quote(table, safe='')}"

@@ -157,7 +157,9 @@ def _tables_named(query: str) -> set[str]:
     text = re.sub(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/", " ", query.lower()).replace('"', "")
     text = re.sub(r"\bdistinct\s+from\b|\bextract\s*\(\s*\w+\s+from\b", " ", text)
     text = re.sub(r"\b(?:main|public)\.", "", text)
-    lists = re.findall(r"\b(?:from|join)[\s(]+((?:\w+(?:\s+as)?(?:\s+\w+)?\s*,\s*)*\w+)", text)
+    lists = re.findall(
+        r"\b(?:from|join)[\s(]+((?:[\w.]+(?:\s+as)?(?:\s+\w+)?\s*,\s*)*[\w.]+)", text
+    )
     plain = (each for each in lists if not each.startswith("select"))
     named = {item.split()[0] for each in plain for item in each.split(",")}
     return named - set(re.findall(r"(\w+)\s*(?:\([\w\s,]*\))?\s+as\s*\(", text))

@@ -141,6 +141,17 @@ class Database(ABC):
         """The full name of an internal table, which GIS programs should not list."""
         return self._internal_prefix + name
 
+    def place(self, name: str) -> tuple[str | None, str]:
+        """A table's schema, or None for the usual one, and its name within that."""
+        return None, name
+
+    def quoted(self, name: str) -> str:
+        """A table's name as SQL."""
+        return ".".join(map(quote, filter(None, self.place(name))))
+
+    def ensure_schema(self, schema: str) -> None:  # noqa: B027
+        """Create a schema unless it is there. In a GeoPackage, it is only part of a name."""
+
     @abstractmethod
     def exists(self, name: str) -> bool:
         """Whether there is a table or a view of this name."""
@@ -156,7 +167,7 @@ class Database(ABC):
     def adopt(self, table: Table) -> None:
         """Mark another program's table as ours, by an empty index that goes when it is dropped."""
         name, column = quote(marked_name(table.name)), quote(table.names[0])
-        self.execute(f"CREATE INDEX {name} ON {quote(table.name)} ({column}) WHERE 1 = 0")
+        self.execute(f"CREATE INDEX {name} ON {self.quoted(table.name)} ({column}) WHERE 1 = 0")
         self._note(table.name, kinds="{}")
 
     def describe(self, name: str) -> Table | None:
@@ -227,7 +238,7 @@ class Database(ABC):
             for each in self.indexes(table)
         ):
             kind, name = "UNIQUE INDEX" if unique else "INDEX", quote(marked_name(table))
-            self.execute(f"CREATE {kind} {name} ON {quote(table)} ({quote_all(columns)})")
+            self.execute(f"CREATE {kind} {name} ON {self.quoted(table)} ({quote_all(columns)})")
 
     @abstractmethod
     def _describe(self, name: str) -> Table | None: ...
@@ -302,7 +313,7 @@ class Database(ABC):
         with self.staged(table, batches) as staging:
             rows = self._last_of_each.format(columns=columns, key=key, table=staging)
             count = self.execute(
-                f"INSERT INTO {quote(table.name)} AS stored ({columns}) {rows} "
+                f"INSERT INTO {self.quoted(table.name)} AS stored ({columns}) {rows} "
                 f"ON CONFLICT ({key}) DO {action}"
             )
         if count:
@@ -311,7 +322,7 @@ class Database(ABC):
 
     def delete(self, table: str, where: str = "TRUE", /, **values: Any) -> int:
         """Delete rows. Readers go on seeing them until the commit."""
-        if count := self.execute(f"DELETE FROM {quote(table)} WHERE {where}", **values):
+        if count := self.execute(f"DELETE FROM {self.quoted(table)} WHERE {where}", **values):
             self.touch(table)
         return count
 

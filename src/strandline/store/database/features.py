@@ -67,7 +67,7 @@ class FeatureStream:
         if table.geometry and table.geometry.column in kinds:
             values[table.geometry.column] = f"ST_AsBinary({quote(table.geometry.column)})"
         order = f" ORDER BY {quote(table.id)}" if table.id else ""
-        sql = f"SELECT {', '.join(values.values())} FROM {quote(table.name)}{order}"
+        sql = f"SELECT {', '.join(values.values())} FROM {self.database.quoted(table.name)}{order}"
         return self.database.read(sql, kinds)
 
     def extent(self) -> Box | None:

@@ -114,8 +114,9 @@ def feature_routes(project: Project) -> APIRouter:
         if isinstance(features, SiteFeatures):
             code = snippets.for_readings(project.database, chosen.name)
         else:
-            code = snippets.for_table(project.database, features.table)
-            if is_postgres(project.database) and features.table.geometry:
+            place = chosen.context.database.place(chosen.name)
+            code = snippets.for_table(project.database, features.table, place)
+            if is_postgres(project.database) and features.table.geometry and not place[0]:
                 api = f"collections/public.{quote(chosen.name, safe='')}"
         return as_json(
             {

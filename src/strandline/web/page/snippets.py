@@ -31,26 +31,26 @@ def for_cube(href: str) -> list[Snippet]:
     return [_snippet("xarray", f"import xarray\n\ncube = xarray.open_zarr({href!r})", note)]
 
 
-def for_table(address: str, table: Table) -> list[Snippet]:
-    name = table.name
+def for_table(address: str, table: Table, place: tuple[str | None, str]) -> list[Snippet]:
+    schema, name = quote(place[0]) if place[0] else "public", place[1]
     if is_postgres(address):
         shape = f" ({quote(table.geometry.column)})" if table.geometry else ""
-        source = f"{_connection(address)} table=public.{quote(name)}{shape}"
+        source = f"{_connection(address)} table={schema}.{quote(name)}{shape}"
         qgis = f"iface.addVectorLayer({source!r}, {name!r}, 'postgres')"
     else:
         qgis = f"iface.addVectorLayer({f'{address}|layername={name}'!r}, {name!r}, 'ogr')"
-    return [_snippet("QGIS", qgis, _IN_QGIS), _duckdb(address, quote(name), "")]
+    return [_snippet("QGIS", qgis, _IN_QGIS), _duckdb(address, quote(name), "", schema)]
 
 
 def for_readings(address: str, source: str) -> list[Snippet]:
     return [_duckdb(address, VIEW, f" WHERE source = {quote_literal(source)}")]
 
 
-def _duckdb(address: str, table: str, where: str) -> Snippet:
+def _duckdb(address: str, table: str, where: str, schema: str = "public") -> Snippet:
     if is_postgres(address):
         attach = f"ATTACH {quote_literal(_connection(address))} AS db (TYPE postgres, READ_ONLY);"
         note = "A password is read from PGPASSWORD or ~/.pgpass."
-        return _snippet("DuckDB", f"{attach}\nSELECT * FROM db.public.{table}{where};", note)
+        return _snippet("DuckDB", f"{attach}\nSELECT * FROM db.{schema}.{table}{where};", note)
     query = f"SELECT * FROM {table}{where}"
     return _snippet(
         "DuckDB",

@@ -55,7 +55,7 @@ class TableFeatures:
     """Queries one table for the page: its extent, shapes and rows."""
 
     def __init__(self, database: Database, table: Table) -> None:
-        self._database, self.table, self._name = database, table, quote(table.name)
+        self._database, self.table, self._name = database, table, database.quoted(table.name)
         self._is_postgis = database.dialect == "postgis"
         self.columns = {name: kind for name, kind in table.columns.items() if kind != "binary"}
 

@@ -1,4 +1,4 @@
-"""PostgreSQL with PostGIS. Tables are under `public`."""
+"""PostgreSQL with PostGIS. Tables are under `public`, unless a layer names another schema."""
 
 from strandline.store.database.postgis.database import PostGIS
 

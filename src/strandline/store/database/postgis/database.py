@@ -67,27 +67,67 @@ class PostGIS(VisibleRewrites):
     _crs_by_srid = "SELECT auth_name, auth_srid, srtext FROM spatial_ref_sys WHERE srid = :srid"
     _last_of_each = "SELECT DISTINCT ON ({key}) {columns} FROM {table} ORDER BY {key}, ctid DESC"
 
+    def place(self, name: str) -> tuple[str | None, str]:
+        """A dot names a schema if that exists, and `public` has no table of the whole name."""
+        schema, _, rest = name.partition(".")
+        if (
+            rest
+            and schema != "public"
+            and self._has_schema(schema)
+            and not self._has("public", name)
+        ):
+            return schema, rest
+        return None, name
+
+    def ensure_schema(self, schema: str) -> None:
+        if not self._has_schema(schema):  # IF NOT EXISTS would need the right to create one.
+            with self.transaction(lock=f"schema {schema}"):
+                self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
+
+    def _has_schema(self, schema: str) -> bool:
+        return bool(self.query("SELECT 1 FROM pg_namespace WHERE nspname = :name", name=schema))
+
+    def _has(self, schema: str, name: str) -> bool:
+        sql = "SELECT 1 FROM pg_class WHERE relname = :name AND relnamespace = to_regnamespace(:of)"
+        return bool(self.query(sql, name=name, of=quote(schema)))
+
     def exists(self, name: str) -> bool:
-        sql = (
-            "SELECT 1 FROM pg_class WHERE relname = :name AND relnamespace = 'public'::regnamespace"
-        )
-        return bool(self.query(sql, name=name))
+        schema, name = self.place(name)
+        return self._has(schema or "public", name)
 
     def is_view(self, name: str) -> bool:
+        schema, name = self.place(name)
         sql = "SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = to_regclass(:name)"
-        return bool(self.value(sql, name=f"public.{quote(name)}"))
+        return bool(self.value(sql, name=f"{quote(schema or 'public')}.{quote(name)}"))
 
     def tables(self, only: str | None = None) -> dict[str, bool]:
-        sql = _sql("tables") + ("AND c.relname = :only" if only else "")
-        return {row[0]: row[1] for row in self.query(sql, only=only, mark=MARK)}
+        """Of other schemas than `public`, only our own tables, unless one is asked for by name."""
+        sql = _sql("tables")
+        if only:
+            schema, name = self.place(only)
+            sql += "AND c.relname = :name AND n.nspname = :schema"
+            rows = self.query(sql, name=name, schema=schema or "public", mark=MARK)
+            return {only: rows[0][2]} if rows else {}
+        sql += "AND n.nspname !~ '^pg_|^information_schema$' ORDER BY n.nspname = 'public'"
+        return {
+            name if schema == "public" else f"{schema}.{name}": is_ours
+            for schema, name, is_ours in self.query(sql, mark=MARK)
+            if is_ours or schema == "public"
+        }
 
     def drop(self, name: str) -> None:
         if self.exists(name):
-            self.execute(f"DROP TABLE {quote(name)}")
+            self.execute(f"DROP TABLE {self.quoted(name)}")
             self.touch(name)
 
     def rename(self, name: str, new_name: str) -> None:
-        self.execute(f"ALTER TABLE {quote(name)} RENAME TO {quote(new_name)}")
+        table, (was, _), (schema, bare) = self.quoted(name), self.place(name), self.place(new_name)
+        if was != schema:  # By way of a name that neither schema has.
+            passing, target = quote(marked_name("moving")), quote(schema or "public")
+            self.execute(f"ALTER TABLE {table} RENAME TO {passing}")
+            self.execute(f"ALTER TABLE {quote(was or 'public')}.{passing} SET SCHEMA {target}")
+            table = f"{target}.{passing}"
+        self.execute(f"ALTER TABLE {table} RENAME TO {quote(bare)}")
         self._note(new_name, kinds=self._noted("kinds", name) or "{}")
         self.touch(name)
 
@@ -123,12 +163,12 @@ class PostGIS(VisibleRewrites):
         return self._indexes(table, "btree")
 
     def _indexes(self, table: str, *methods: str) -> list[Index]:
-        rows = self.query(_sql("indexes"), table=quote(table))
+        rows = self.query(_sql("indexes"), table=self.quoted(table))
         return [Index(row[0], tuple(row[1]), row[2]) for row in rows if row[3] in methods]
 
     def _checks(self, table: str) -> dict[str, str]:
         sql = "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'c'"
-        rows = self.query(f"{sql} AND conrelid = to_regclass(:table)", table=quote(table))
+        rows = self.query(f"{sql} AND conrelid = to_regclass(:table)", table=self.quoted(table))
         return {row[0]: row[1] for row in rows}
 
     def _describe(self, name: str) -> Table | None:
@@ -136,7 +176,7 @@ class PostGIS(VisibleRewrites):
             return None
         columns: dict[str, ColumnType] = {}
         id_, geometry, checks = None, None, self._checks(name)
-        for column, declared, base, is_id in self.query(_sql("columns"), table=quote(name)):
+        for column, declared, base, is_id in self.query(_sql("columns"), table=self.quoted(name)):
             if is_id and not id_:
                 id_ = column
             elif base in ("geometry", "geography") and not geometry:
@@ -158,7 +198,7 @@ class PostGIS(VisibleRewrites):
             kind = "UNIQUE" if table.id else "PRIMARY KEY"
             parts.append(f"{kind} ({quote_all(table.key)})")
         parts.append(f"CONSTRAINT {quote(marked_name(table.name))} CHECK (true)")
-        self.execute(f"CREATE TABLE {quote(table.name)} ({', '.join(parts)})")
+        self.execute(f"CREATE TABLE {self.quoted(table.name)} ({', '.join(parts)})")
 
     def _alter(self, old: Table, new: Table) -> None:
         retyped: dict[str, str] = {}
@@ -193,7 +233,7 @@ class PostGIS(VisibleRewrites):
         steps = [*others, *(f"ALTER {quote(name)} TYPE {to}" for name, to in retyped.items())]
         if steps:
             with self._views_lifted(table, list(retyped)), self._visibly_rewritten(table):
-                self.execute(f"ALTER TABLE {quote(table)} {', '.join(steps)}")
+                self.execute(f"ALTER TABLE {self.quoted(table)} {', '.join(steps)}")
 
     @contextmanager
     def _views_lifted(self, table: str, columns: list[str]) -> Iterator[None]:
@@ -201,7 +241,9 @@ class PostGIS(VisibleRewrites):
 
         PostgreSQL will not change the type of a column that a view uses.
         """
-        views = self.query(_sql("views"), table=quote(table), columns=columns) if columns else []
+        views = (
+            self.query(_sql("views"), table=self.quoted(table), columns=columns) if columns else []
+        )
         for _, drop, _, _ in reversed(views):
             self.execute(drop)
         yield
@@ -230,33 +272,39 @@ class PostGIS(VisibleRewrites):
         if table.id:
             id_ = quote(table.id)
             keyed = "SELECT 1 FROM pg_index WHERE indisprimary AND indrelid = to_regclass(:table)"
-            if not self.query(keyed, table=quote(name)):
+            if not self.query(keyed, table=self.quoted(name)):
                 key = quote(marked_name(name))
-                self.execute(f"ALTER TABLE {quote(name)} ADD CONSTRAINT {key} PRIMARY KEY ({id_})")
+                self.execute(
+                    f"ALTER TABLE {self.quoted(name)} ADD CONSTRAINT {key} PRIMARY KEY ({id_})"
+                )
             # So that a row added in QGIS gets a free id.
             self.execute(
                 "SELECT setval(counter, top) FROM pg_get_serial_sequence(:table, :id) AS counter,"
-                f" (SELECT max({id_}) FROM {quote(name)}) AS t (top)"
+                f" (SELECT max({id_}) FROM {self.quoted(name)}) AS t (top)"
                 " WHERE top > coalesce(pg_sequence_last_value(counter), 0)",
-                table=quote(name),
+                table=self.quoted(name),
                 id=table.id,
             )
         if table.geometry:
             column, spatial = table.geometry.column, self._indexes(name, "gist", "spgist")
             if not any(index.columns == (column,) for index in spatial):
                 index = quote(marked_name(name))
-                self.execute(f"CREATE INDEX {index} ON {quote(name)} USING gist ({quote(column)})")
+                self.execute(
+                    f"CREATE INDEX {index} ON {self.quoted(name)} USING gist ({quote(column)})"
+                )
 
     def next_id(self, table: Table) -> int:
         assert table.id
-        self.execute(f"LOCK {quote(table.name)} IN SHARE ROW EXCLUSIVE MODE")
+        self.execute(f"LOCK {self.quoted(table.name)} IN SHARE ROW EXCLUSIVE MODE")
         used = "pg_sequence_last_value(pg_get_serial_sequence(:table, :id))"
-        sql = f"SELECT greatest(max({quote(table.id)}), {used}, 0) + 1 FROM {quote(table.name)}"
-        return int(self.value(sql, table=quote(table.name), id=table.id))
+        sql = (
+            f"SELECT greatest(max({quote(table.id)}), {used}, 0) + 1 FROM {self.quoted(table.name)}"
+        )
+        return int(self.value(sql, table=self.quoted(table.name), id=table.id))
 
     def defaulted(self, table: str) -> set[str]:
         sql = "SELECT attname FROM pg_attribute WHERE atthasdef AND attrelid = to_regclass(:table)"
-        return {name for (name,) in self.query(sql, table=quote(table))}
+        return {name for (name,) in self.query(sql, table=self.quoted(table))}
 
     def as_kind(self, value: str, kind: ColumnType) -> str:
         return f"{value}::{self.types[kind]}"
@@ -272,7 +320,9 @@ class PostGIS(VisibleRewrites):
         if (first := next(batches, None)) is None:
             return 0
         batches = chain([first], batches)
-        stored = {row[0]: row[1] for row in self.query(_sql("columns"), table=quote(table.name))}
+        stored = {
+            row[0]: row[1] for row in self.query(_sql("columns"), table=self.quoted(table.name))
+        }
         sent = {name: self.types[table.columns.get(name, "int")] for name in first.schema.names}
         shape = table.geometry.column if table.geometry else None
         if table.geometry and shape in sent:
@@ -301,11 +351,11 @@ class PostGIS(VisibleRewrites):
             id_ = quote(str(table.id))
             settings = (f"{name} = s.{name}" for name in map(quote, sent) if name != id_)
             self.execute(
-                f"UPDATE {quote(table.name)} AS t SET {', '.join(settings)} "
+                f"UPDATE {self.quoted(table.name)} AS t SET {', '.join(settings)} "
                 f"FROM ({rows}) AS s ({quote_all(sent)}) WHERE t.{id_} = s.{id_}"
             )
         else:
-            into = f"{quote(table.name)} ({quote_all(sent)})"
+            into = f"{self.quoted(table.name)} ({quote_all(sent)})"
             self.execute(f"INSERT INTO {into} OVERRIDING SYSTEM VALUE {rows}")
         self.execute(f"DROP TABLE {quote(staging)}")
         return count
@@ -325,7 +375,7 @@ class PostGIS(VisibleRewrites):
         from strandline.tasks.prefetching import map_ahead
 
         jsonb = {name for name, kind in types.items() if kind == "jsonb"}
-        statement = f"COPY {quote(table)} ({quote_all(types)}) FROM STDIN (FORMAT binary)"
+        statement = f"COPY {self.quoted(table)} ({quote_all(types)}) FROM STDIN (FORMAT binary)"
         with self._cursor() as cursor:
             with cursor.copy(statement) as copy:
                 copy.write(HEADER)

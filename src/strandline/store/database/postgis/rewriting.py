@@ -13,7 +13,6 @@ from contextlib import contextmanager
 
 from strandline.errors import DatabaseError
 from strandline.store.database.postgis.connection import PostGISConnection
-from strandline.store.database.schema import quote
 
 _PIECE = 1 << 20
 # Triggers would fire again, a foreign key forbids TRUNCATE, and a forced policy would hide rows.
@@ -49,13 +48,13 @@ class VisibleRewrites(PostGISConnection):
     def _visibly_rewritten(self, table: str) -> Iterator[None]:
         """Wrap an ALTER TABLE, and note the table for freezing if PostgreSQL rewrote it."""
         file = "SELECT pg_relation_filenode(to_regclass(:table))"
-        before = self.value(file, table=quote(table))
+        before = self.value(file, table=self.quoted(table))
         yield
-        if self.value(file, table=quote(table)) != before:
+        if self.value(file, table=self.quoted(table)) != before:
             self._rewritten |= {table}
 
     def _freeze(self, table: str) -> None:
-        name = quote(table)
+        name = self.quoted(table)
         can_freeze = self.value(_CAN_FREEZE, table=name)
         if can_freeze:
             with self._cursor() as cursor, tempfile.TemporaryFile() as spool:
