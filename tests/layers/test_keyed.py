@@ -83,6 +83,28 @@ def test_ids_and_values_follow_a_model_through_random_edits(towers):
     assert not findings(towers)
 
 
+def test_a_table_of_the_release_keeps_its_ids(towers, released):
+    towers.declare(key="name")
+    write(towers, "a.csv", rows("abc"))
+    write(towers, "b.csv", rows("cd", 2))
+    released(towers.workspace.folder, "run")
+    before = towers.ids()
+    write(towers, "b.csv", rows("ed", 2) | rows("a", 3))
+    assert said(towers) == "1 row added, 2 changed and 0 removed from 1 file"
+    assert before.items() < towers.ids().items()
+    assert towers.rows("name, height") == [("a", 3), ("b", 1), ("c", 1), ("d", 2), ("e", 2)]
+    assert not findings(towers)
+
+
+def test_a_new_key_may_take_a_unique_value_from_one_that_goes(towers):
+    towers.declare(key="name")
+    write(towers, "a.csv", rows("a") | rows("b", 2))
+    towers.run()
+    towers.by_hand("CREATE UNIQUE INDEX one_height ON towers (height)")
+    write(towers, "a.csv", rows("a") | rows("c", 2))
+    assert said(towers) == "1 row added, 0 changed and 1 removed from 1 file"
+
+
 def test_ids_outlast_new_settings_and_wider_columns(towers):
     towers.declare(key="name")
     write(towers, "a.csv", rows("abc", "1.50"))

@@ -16,7 +16,8 @@ from strandline.core.plan import Plan, Report
 from strandline.core.planning import plan
 from strandline.core.project.cloudfront import Distribution
 from strandline.errors import ProjectError, SourceError
-from strandline.formats.vector.features import FORMATS, geodatabase_of, is_vector_file, sidecars
+from strandline.formats.vector.features import FORMATS, is_vector_file, sidecars
+from strandline.formats.vector.folders import geodatabase_of
 from strandline.layers.ogr_flags import layer_settings
 from strandline.layers.options import LayerOptions
 from strandline.layers.single_project import PathLike, one_layer

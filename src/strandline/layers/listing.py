@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING
 
 from strandline.errors import LayerError, StrandlineError
 from strandline.formats.vector.features import (
-    FORMATS,
     LAYERED,
-    geodatabase_of,
     is_vector_file,
     sidecars,
 )
+from strandline.formats.vector.folders import geodatabase_of
 from strandline.layers import records
 from strandline.layers.moves import SourceLocation
 from strandline.layers.naming import table_name
@@ -144,7 +143,7 @@ def _each_layer(
     file: VectorFile, listing: LayerListing, known: Mapping[str, list[str]]
 ) -> list[VectorFile]:
     """A file once for each of its layers. `known` has those that loads noted, by `layers_key`."""
-    if FORMATS[PurePosixPath(file.name).suffix.lower()] not in LAYERED:
+    if PurePosixPath(file.name).suffix.lower() not in LAYERED:
         return [file]
     if (names := known.get(layers_key(file))) is None:
         from strandline.formats.vector.sublayers import layer_names

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from strandline.formats.tabular.arrays import from_numpy
 from strandline.layers import keys, row_ids
@@ -16,24 +16,11 @@ from strandline.store.database.batches import conformed, numbered, numbers
 from strandline.store.database.schema import Table, quote
 
 if TYPE_CHECKING:
+    from strandline.formats.tabular.types import ColumnType
     from strandline.layers.schema import FileRows
     from strandline.store.database.base import Database
 
 _SAME, _OTHER_VALUES, _OTHER_SHAPE = range(3)
-
-
-@dataclass(slots=True)
-class Merged:
-    """What became of the incoming rows."""
-
-    ids: Ids
-    """Each row's id in the table, or 0 if it was left out."""
-    doubles: Ids
-    """The ids of further stored rows with an incoming key, which are to be deleted."""
-    added: int = 0
-    changed: int = 0
-    returned: int = 0
-    """How many of the changed rows had been deleted, and have their former ids again."""
 
 
 class Merger:
@@ -57,51 +44,65 @@ class Merger:
         left_alone = database.defaulted(table.name).difference(*(rows.columns for rows in files))
         self.columns = {n: kind for n, kind in table.columns.items() if n not in left_alone}
         self.shape = [table.geometry.column] if table.geometry else []
+        self.ids: Ids = np.zeros(self.count, np.int64)
+        """Each row's id in the table, or 0 if it is not there."""
+        self.doubles = row_ids.NONE
+        """The ids of further stored rows with an incoming key, which are to be deleted."""
+        self.added = self.changed = 0
+        self.returned = 0
+        """How many of the changed rows had been deleted, and have their former ids again."""
+        self._states, self._is_new = np.full(self.count, _SAME, np.int8), np.zeros(self.count, bool)
+        self._returning = row_ids.NONE.reshape(0, 3)
 
-    def merge(self, *, former: str | None = None, only: Ids | None = None) -> Merged:
-        """Write what differs.
+    def match(self, *, former: str | None = None, only: Ids | None = None) -> None:
+        """Find the stored row of each key, and how it differs.
 
-        `former` is a table from `keys.noted_ids`. With `only`, just those stored rows are written.
+        `former` is a table from `keys.noted_ids`. With `only`, just those stored rows count, and
+        no row is new.
         """
-        kinds = {self.id: "int", **self.columns, **dict.fromkeys(self.shape, "binary")}
-        with self.database.staged(Table("incoming", kinds), self._batches()) as staging:  # type: ignore[arg-type]
+        kinds: dict[str, ColumnType] = {self.id: "int", **self.columns}
+        kinds |= dict.fromkeys(self.shape, "binary")
+        with self.database.staged(Table("incoming", kinds), self._batches()) as staging:
             matches = self._matches(staging)
-            returning = self._former_matches(staging, former) if former else matches[:0]
-        if only is not None:
+            if former:
+                self._returning = _one_to_one(self._former_matches(staging, former))
+        if only is None:
+            self._is_new[:] = True
+            self._is_new[matches[:, 0]] = False
+        else:
             matches = matches[np.isin(matches[:, 1], only)]
-        is_new = np.ones(self.count, bool)
-        is_new[matches[:, 0]] = False
         places, ids, states = _one_to_one(matches).T
-        merged = Merged(np.zeros(self.count, np.int64), row_ids.NONE)
-        merged.ids[places] = ids
-        merged.doubles = np.unique(matches[~np.isin(matches[:, 1], ids), 1])
+        self.ids[places], self._states[places] = ids, states
+        self.doubles = np.unique(matches[~np.isin(matches[:, 1], ids), 1])
+
+    def write(self) -> None:
+        """Update the matched rows that differ, and insert the others."""
         # A geometry that is written again would be indexed again.
         for state, shape in ((_OTHER_VALUES, []), (_OTHER_SHAPE, self.shape)):
-            if len(chosen := places[states == state]):
+            if (is_chosen := self._states == state).any():
                 names = [self.id, *self.columns, *shape]
-                rows = (_with_ids(b, merged.ids[self._places(b)]) for b in self._chosen(chosen))
-                self.database.update(self.table, (batch.select(names) for batch in rows))
-                merged.changed += len(chosen)
-        if only is None and is_new.any():
-            self._add(np.flatnonzero(is_new), _one_to_one(returning), merged)
-        return merged
+                rows = (_with_ids(b, self.ids[self._places(b)]) for b in self._chosen(is_chosen))
+                self.changed += self.database.update(self.table, (b.select(names) for b in rows))
+        if self._is_new.any():
+            self._add()
 
-    def _add(self, places: Ids, returning: Ids, merged: Merged) -> None:
+    def _add(self) -> None:
+        returning = self._returning
         ids = np.arange(self.first, self.first + self.count, dtype=np.int64)
         ids[returning[:, 0]] = returning[:, 1]
         last = keys.rows_with_new_keys(
-            self.database, self.table, self.key, lambda: self._chosen(places)
+            self.database, self.table, self.key, lambda: self._chosen(self._is_new)
         )
 
         def batches() -> Iterator[pa.RecordBatch]:
             for batch in last:
                 at = self._places(batch)
-                merged.ids[at] = ids[at]
+                self.ids[at] = ids[at]
                 yield _with_ids(batch, ids[at])
 
         count = self.database.insert(self.table, batches())
-        merged.returned = int((merged.ids[returning[:, 0]] == returning[:, 1]).sum())
-        merged.added, merged.changed = count - merged.returned, merged.changed + merged.returned
+        self.returned = int((self.ids[returning[:, 0]] == returning[:, 1]).sum())
+        self.added, self.changed = count - self.returned, self.changed + self.returned
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         """The incoming rows, numbered, with the same columns in the table's types."""
@@ -116,11 +117,10 @@ class Merger:
         return conformed(self.table, numbered(whole, self.id, self.first))
 
     def _places(self, batch: pa.RecordBatch) -> Ids:
-        return numbers(batch[self.id], "i8") - self.first
+        ids: Ids = numbers(batch[self.id], "i8")
+        return ids - self.first
 
-    def _chosen(self, places: Ids) -> Iterator[pa.RecordBatch]:
-        is_chosen = np.zeros(self.count, bool)
-        is_chosen[places] = True
+    def _chosen(self, is_chosen: NDArray[np.bool_]) -> Iterator[pa.RecordBatch]:
         for batch in self._batches():
             if len(at := np.flatnonzero(is_chosen[self._places(batch)])):
                 yield batch.take(from_numpy(at))

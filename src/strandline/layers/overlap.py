@@ -149,7 +149,7 @@ class FirstRowIndex:
 
 def _live_ids(record: FileRecord) -> row_ids.Ids:
     ids = row_ids.of(record)
-    return ids[ids != 0]
+    return ids[np.flatnonzero(ids)]
 
 
 def _stored(

@@ -242,23 +242,36 @@ class TableWriter:
         self, batch: list[tuple[FetchedFile, FileRows]], leaving: list[FileRecord], is_reread: bool
     ) -> None:
         """Merge the batch by key, and delete those of the `leaving` files' rows that none has."""
-        earlier = list(self.records)
+        earlier, first = list(self.records), self.next_id
         dropped = np.concatenate([row_ids.NONE, *map(row_ids.of, leaving)])
-        doubles = row_ids.NONE
-        if batch:
-            ids, doubles = self._merge_files(batch, leaving, is_reread)
-            taken = np.concatenate([ids[ids != 0], doubles])
+        merger = self._match(batch, leaving, is_reread) if batch else None
+        doubles = merger.doubles if merger else row_ids.NONE
+        if merger:
+            taken = np.concatenate([merger.ids[merger.ids != 0], doubles])
             self._disown(earlier, np.sort(taken[~np.isin(taken, dropped)]))
             dropped = dropped[~np.isin(dropped, taken)]
         dropped = self._restore_keys(earlier, dropped[dropped != 0])
+        # These go first, since a new row may have their value in a unique column.
         for where in row_ids.in_pieces(self.id, np.concatenate([dropped, doubles])):
             self.summary.deleted += self.database.delete(self.name, where)
         self.summary.is_merged = True
+        loaded = [self._record(each, rows) for each, rows in batch]
+        if not merger:
+            return
+        merger.write()
+        for record in loaded:
+            ids = merger.ids[record.first_id - first : record.last_id + 1 - first]
+            self.records[record.href] = row_ids.with_ids(record, ids, int(np.count_nonzero(ids)))
+        self.summary.added += merger.added
+        self.summary.changed += merger.changed
+        self.summary.deleted -= merger.returned
+        if repeats := int((merger.ids == 0).sum()):
+            self.summary.notes.append(f"{counted(repeats, 'row')} gave way to a later one.")
 
-    def _merge_files(
+    def _match(
         self, batch: list[tuple[FetchedFile, FileRows]], leaving: list[FileRecord], is_reread: bool
-    ) -> tuple[row_ids.Ids, row_ids.Ids]:
-        """Write and record the batch. Returns `Merged.ids` and `Merged.doubles`."""
+    ) -> Merger | None:
+        """Fit the columns to the batch, and match its rows, if it has any, with stored ones."""
         database, incoming, former = self.database, [rows for _, rows in batch], None
         with ExitStack() as stack:
             if is_reread and schema.must_be_emptied(database, self.table, incoming, self.layer):
@@ -269,22 +282,13 @@ class TableWriter:
                 self._delete(leaving)
                 self._retype(incoming)
             self._fit_columns(incoming, True, False)
-            files = [self._with_file_text(each.file, each.digest, rows) for each, rows in batch]
-            first = self.next_id
-            loaded = [self._record(each, rows) for each, rows in batch]
-            if self.next_id == first:
-                return row_ids.NONE, row_ids.NONE
+            if not any(rows.features.count for rows in incoming):
+                return None
             database.index(self.name, self.key)
-            merged = Merger(database, self.table, self.key, files, first).merge(former=former)
-        for record in loaded:
-            ids = merged.ids[record.first_id - first : record.last_id + 1 - first]
-            self.records[record.href] = row_ids.with_ids(record, ids, int(np.count_nonzero(ids)))
-        self.summary.added += merged.added
-        self.summary.changed += merged.changed
-        self.summary.deleted -= merged.returned
-        if repeats := int((merged.ids == 0).sum()):
-            self.summary.notes.append(f"{counted(repeats, 'row')} gave way to a later one.")
-        return merged.ids, merged.doubles
+            files = [self._with_file_text(each.file, each.digest, rows) for each, rows in batch]
+            merger = Merger(database, self.table, self.key, files, self.next_id)
+            merger.match(former=former)
+        return merger
 
     def _disown(self, hrefs: list[str], taken: row_ids.Ids) -> None:
         """Take ids, which are sorted, out of the records of the files that had them."""
@@ -436,7 +440,9 @@ class TableWriter:
             is_current = file and (file.version, self.settings) == (record.version, record.settings)
             if len(dropped) and file and is_current and _has_superseded_rows(record):
                 rows = self._with_file_text(file, record.digest, self._reread(record))
-                merged = Merger(self.database, self.table, self.key, [rows], 1).merge(only=dropped)
+                merged = Merger(self.database, self.table, self.key, [rows], 1)
+                merged.match(only=dropped)
+                merged.write()
                 if count := int(np.count_nonzero(merged.ids)):
                     ids = np.where(merged.ids, merged.ids, row_ids.of(record))
                     self.records[file.href] = row_ids.with_ids(

@@ -14,7 +14,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from strandline.errors import DatabaseError
-from strandline.formats.tabular.types import arrow_type
+from strandline.formats.tabular.types import ColumnType, arrow_type
 from strandline.store.database.batches import convert
 from strandline.store.database.features import WGS84, FeatureStream
 
@@ -55,7 +55,7 @@ def write_tiles(
         (z for z in zooms if area * 4**z + length * 2**z <= _MOST_TILES + 3 * count), default=0
     )
     # A tile holds only numbers, booleans and text.
-    kinds = {
+    kinds: dict[str, ColumnType] = {
         name: kind if kind in ("int", "float", "bool") else "text"
         for name, kind in features.kinds.items()
         if name != table.geometry.column

@@ -16,7 +16,7 @@ from pydantic import Field, model_validator
 
 from strandline.errors import GranuleError, ProjectError, SourceError, StoreError, UnavailableError
 from strandline.formats import path_dates, product_names
-from strandline.formats.vector.features import geodatabase_of
+from strandline.formats.vector.folders import geodatabase_of
 from strandline.settings import Location, invalid, is_url
 from strandline.sources import file_dates
 from strandline.sources.base import GranuleSource, Listing, UnusableGranule

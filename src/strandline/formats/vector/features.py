@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -37,20 +36,14 @@ FORMATS = {
 }
 """The format of each suffix that we read."""
 
-LAYERED = ("geopackage", "geodatabase", "xlsx", "zip")
-"""The formats that can hold several layers."""
+LAYERED = (".gpkg", ".gdb", ".xlsx", ".zip")
+"""The suffixes of files that can hold several layers."""
 
 SIDECARS = {".shp": (".shx", ".dbf", ".prj", ".cpg", ".cst")}
 
 
 def is_vector_file(name: str) -> bool:
     return splitext(name)[1].lower() in FORMATS  # Asked of every listed file; a path is slower.
-
-
-def geodatabase_of(path: str) -> str | None:
-    """The folder of the File Geodatabase that a file is part of, if it is part of one."""
-    folder = path[: max(path.rfind("/"), path.rfind(os.sep), 0)]
-    return folder if folder[-4:].lower() == ".gdb" else None
 
 
 def sidecars(name: str) -> tuple[str, ...]:

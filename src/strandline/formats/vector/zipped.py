@@ -13,10 +13,10 @@ from strandline.formats.tabular.archives import open_zip
 from strandline.formats.vector.features import (
     FORMATS,
     ReadSettings,
-    geodatabase_of,
     sidecars,
 )
-from strandline.formats.vector.reader import choose_layer
+from strandline.formats.vector.folders import geodatabase_of
+from strandline.formats.vector.reader import LIST_LAYERS, choose_layer
 
 # These often travel with a layer as its licence or metadata, so they count only on their own.
 _LESSER = (".txt", ".json", ".dat")
@@ -80,8 +80,13 @@ def unpacked_layer(
             if not candidates:
                 _refuse_other_layers(name, members)
             # The layers of a lone GeoPackage or geodatabase are those of the zip.
-            holds_layers = len(candidates) == 1 and _suffix(candidates[0]) in (".gpkg", ".gdb")
-            chosen = candidates[0] if holds_layers else choose_layer(name, candidates, wanted)
+            holders = [m for m in candidates if _suffix(m) in (".gpkg", ".gdb")]
+            is_meant = len(candidates) == 1 or settings.layer not in (None, LIST_LAYERS)
+            chosen = (
+                holders[0]
+                if len(holders) == 1 and is_meant
+                else choose_layer(name, candidates, wanted)
+            )
             if members.count(chosen) > 1:
                 raise LayerError(f"{name} holds '{chosen}' twice. Zip it again.")
             belonging = {member.lower() for member in (chosen, *sidecars(chosen))}
