@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from strandline.commands.examples import init
     from strandline.commands.load import load, plan_load
     from strandline.commands.mosaic import mosaic
+    from strandline.commands.notify import notify
     from strandline.commands.probe import probe
     from strandline.commands.prune import forget_failures, prune
     from strandline.commands.read import open_dataset, read_table
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from strandline.commands.run import backfill, run
     from strandline.commands.status import Status, status
     from strandline.commands.verify import verify
+    from strandline.core.alerts import Notifications
     from strandline.core.plan import Plan, Report
     from strandline.core.planning import plan, plan_backfill
     from strandline.core.project import Project, load_project
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Notifications",
     "Plan",
     "Project",
     "ProjectError",
@@ -49,6 +52,7 @@ __all__ = [
     "load",
     "load_project",
     "mosaic",
+    "notify",
     "open_dataset",
     "pack",
     "plan",
@@ -71,6 +75,8 @@ _MODULES = {
     "Plan": "core.plan",
     "Project": "core.project",
     "Report": "core.plan",
+    "Notifications": "core.alerts",
+    "notify": "commands.notify",
     "Status": "commands.status",
     "Task": "tasks",
     "adopt": "commands.adopt",

@@ -61,6 +61,7 @@ def test_yaml_examples_are_valid_projects(text, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, "postgresql://127.0.0.1/db" if "DATABASE" in name else "value")
     (tmp_path / "strandline.yaml").write_text(text)
+    monkeypatch.setenv("ALERT_URL", "json://127.0.0.1:9")
     assert strandline.load_project(tmp_path).store
     jsonschema.validate(
         yaml.load(text, yaml.BaseLoader) if "<<" not in text else yaml.safe_load(text),

@@ -1,5 +1,7 @@
 """Cubes as their readers see them: through xarray and zarr, with no code of ours."""
 
+import os
+
 import numpy as np
 import xarray
 import zarr
@@ -24,6 +26,25 @@ def zarr_store(location):
 
 def open_cube(location, **options):
     return xarray.open_zarr(zarr_store(location), chunks=None, **options)
+
+
+def repository(location, name="series"):
+    import icechunk
+
+    href = f"{location}/zarrs/{name}/{name}.icechunk"
+    if not href.startswith("s3://"):
+        return icechunk.Repository.open(icechunk.local_filesystem_storage(href))
+    bucket, _, prefix = href.removeprefix("s3://").partition("/")
+    place = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"], "region": "us-east-1"}
+    options = {"allow_http": True, "force_path_style": True, "from_env": True}
+    return icechunk.Repository.open(
+        icechunk.s3_storage(bucket=bucket, prefix=prefix, **place, **options)
+    )
+
+
+def open_icechunk(location, name="series", **snapshot):
+    session = repository(location, name).readonly_session(**snapshot or {"branch": "main"})
+    return xarray.open_zarr(session.store, chunks=None, consolidated=False)
 
 
 def days_of(cube):

@@ -12,6 +12,7 @@ _LIBRARIES = [
     "psycopg",
     "obstore",
     "filelock",
+    "icechunk",
     "tests.support.victim",
 ]
 _UNUSED = ("__main__", "cli", "deployment", "remote", "web")

@@ -17,7 +17,7 @@ import strandline
 from strandline.store import open_store
 from strandline.store.database import open_database
 from tests.standins.sensorthings import SensorThings
-from tests.support.cubes import days_of, open_cube
+from tests.support.cubes import days_of, open_cube, open_icechunk
 from tests.support.points import write_points
 from tests.support.postgres import running_cluster, server_programs
 from tests.support.projects import Workspace
@@ -26,6 +26,7 @@ from tests.support.victim import start_run
 
 KILLS = int(os.environ.get("STRANDLINE_KILLS", "4"))
 FIRST = datetime(2024, 1, 1, tzinfo=UTC)
+ICECHUNK = {"format": "icechunk", "variable": "height", "keep_snapshots": 0}
 QUERIES = {
     "towers": "SELECT name, height FROM towers",
     "levels": "SELECT id, nrecords, mean FROM levels",
@@ -80,6 +81,8 @@ class World:
             products={
                 "daily": {"type": "mosaic", "source": scenes, "grid": grid, "keep": 3},
                 "series": {"type": "cube", "mosaic": "daily"},
+                # Each sync also expires snapshots, so that kills land in that too.
+                "iced": {"type": "cube", "mosaic": "daily"} | ICECHUNK,
                 "by-zone": {"type": "zonal", "mosaic": "daily"} | zones,
                 "towers": {"type": "layer", "source": towers},
                 "levels": {"type": "summary", "sources": ["wells"], "parameter": "waterlevel"},
@@ -100,6 +103,10 @@ def seen(workspace):
             f"cube {day}": v.tobytes()
             for day, v in zip(days_of(cube), cube.data.values, strict=True)
         }
+    if store.stat("zarrs/iced/iced.icechunk/refs/branch.main/ref.json"):
+        with suppress(zarr.errors.GroupNotFoundError):  # Nothing is committed yet.
+            cube = open_icechunk(project.store, "iced")
+            found["icechunk"] = days_of(cube), cube.height.values.tobytes()
     with open_database(project.database) as database:
         for table, query in QUERIES.items():
             if database.exists(table):

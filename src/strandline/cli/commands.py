@@ -13,7 +13,7 @@ import typer
 
 import strandline
 from strandline.cli import options as opt
-from strandline.cli.health import adopt, prune, status, verify
+from strandline.cli.health import adopt, notify, prune, status, verify
 from strandline.cli.load import WithFlags, load
 from strandline.cli.options import DEFAULT_PROJECT, explained, given, option, print_json
 from strandline.cli.rejected import rejected
@@ -340,6 +340,7 @@ def mosaic(
 app.command(cls=WithFlags)(load)
 app.command()(rejected)
 app.command()(status)
+app.command()(notify)
 app.command()(verify)
 app.command()(prune)
 app.command()(adopt)

@@ -1,4 +1,4 @@
-"""`status`, `verify`, `prune` and `adopt`."""
+"""`status`, `notify`, `verify`, `prune` and `adopt`."""
 
 from __future__ import annotations
 
@@ -41,6 +41,23 @@ def status(
             _show_failures(line)
         _show_undeclared(found.undeclared)
     raise typer.Exit(0 if found.ok else 1)
+
+
+def notify(
+    test: Annotated[
+        bool, typer.Option("--test", help="Send each address a trial message.")
+    ] = False,
+    on: Lender = None,
+    project: opt.ProjectFile = DEFAULT_PROJECT,
+) -> None:
+    """Send word of what has failed, gone stale or recovered, without running anything."""
+    with explained(False), platform_access(strandline.load_project(project), on) as loaded:
+        result = strandline.notify(loaded, test=test)
+    for line in [*(f"sent: {title}" for title in result.sent), *result.errors]:
+        typer.echo(printable(line))
+    if result.ok and not result.sent:
+        typer.echo("There is nothing new to tell.")
+    raise typer.Exit(0 if result.ok else 1)
 
 
 def _row(line: StatusLine) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def report(result: Report, as_json: bool, advice: str = "") -> None:
         for outcome in result.outcomes:
             counts[outcome.product][outcome.status] += 1
         for error in result.planning_errors:
-            counts[error.product]["failed"] += 1
+            counts.setdefault(error.product, Counter())["failed"] += 1
         table(
             [
                 (name, ", ".join(f"{n} {status}" for status, n in each.items()) or "up to date")

@@ -27,9 +27,14 @@ def run_plan(
         begin_run(plan)
         context.observer.planned(plan)
         sweep_scratch(context)
-        if not plan.tasks:
-            return Report(plan, [])
-        context.close()  # The first task that needs the database may be hours away.
-        results = run_tasks(plan)
-        claim_planned(plan)
-        return Report(plan, results)
+        results = []
+        if plan.tasks:
+            context.close()  # The first task that needs the database may be hours away.
+            results = run_tasks(plan)
+            claim_planned(plan)
+    report = Report(plan, results)
+    if context.project.notify:
+        from strandline.core.alerts import after_run
+
+        after_run(report)
+    return report

@@ -20,10 +20,12 @@ def status_lines(context: Context, names: Sequence[str] = ()) -> list[StatusLine
     refs = [*(Ref("sources", name) for name in context.project.sources), *context.graph.nodes]
     require_known(names, (ref.name for ref in refs))
     chosen = [ref for ref in dict.fromkeys(refs) if ref.name in names or not names]
-    return [_line(ref, context) for ref in chosen]
+    return [line_of(ref, context) for ref in chosen]
 
 
-def _line(ref: Ref, context: Context) -> StatusLine:
+def line_of(ref: Ref, context: Context) -> StatusLine:
+    """The `status` line of one source, product or publication."""
+
     def make() -> StatusLine:
         is_node = ref in context.graph.nodes
         line = _of_node(ref, context) if is_node else _of_listed_source(ref.name, context)
@@ -32,6 +34,7 @@ def _line(ref: Ref, context: Context) -> StatusLine:
         if block and block.stale_after is not None:
             age = line.age_seconds
             line.is_late = age is None or age > block.stale_after.total_seconds()
+        line.is_late |= bool(line.stale_sites)
         if line.state == "ok":
             line.state = "empty" if line.newest is None else "stale" if line.is_late else "ok"
         line.message = masked(line.message)
@@ -58,7 +61,7 @@ def _of_node(ref: Ref, context: Context) -> StatusLine:
     if not ref.part:
         # A source that has recovered is still missing from what was built without it.
         for above in (each for each in reads if each.role == "products"):
-            line.add_missing_sources(_line(above, context).missing_sources)
+            line.add_missing_sources(line_of(above, context).missing_sources)
     if line.missing_sources and (line.count or line.tables) and line.state in ("ok", "behind"):
         line.state, line.message = "partial", ""
     for failure in failures_of(ref, context):
@@ -78,7 +81,7 @@ def _of_listed_source(name: str, context: Context) -> StatusLine:
         context.project.products,
     )
     readers = [
-        _line(Ref("products", reader), context)
+        line_of(Ref("products", reader), context)
         for reader, product in products.items()
         if name in product.upstream()
     ]

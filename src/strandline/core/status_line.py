@@ -49,6 +49,8 @@ class StatusLine:
     message: str = ""
     is_late: bool = False
     """Older than its `stale_after`, or with no data at all though it declares one."""
+    stale_sites: dict[str, str | None] = field(default_factory=dict)
+    """The watched sites that are older than `stale_after`, each with its newest reading's time."""
 
     @property
     def holds(self) -> str:

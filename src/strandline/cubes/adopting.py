@@ -10,11 +10,11 @@ from strandline.core.context import Context
 from strandline.core.outputs import FolderOutput
 from strandline.cubes import metadata
 from strandline.cubes.cogs import list_cogs
+from strandline.cubes.formats import open_as, open_declared, stored_format, writer_of
 from strandline.cubes.item import write_item
 from strandline.cubes.selection import format_days, origin_of
-from strandline.cubes.state import ROOT, product_folder
+from strandline.cubes.state import ROOT, branch_key, product_folder
 from strandline.cubes.stored import StoredCube
-from strandline.cubes.writer import CubeWriter
 from strandline.errors import ProjectError
 from strandline.mosaics import identity
 from strandline.tasks import counted
@@ -29,20 +29,26 @@ def rename(name: str, former: str, cube: Cube, context: Context) -> str:
     first, second = sorted((name, former))
     with store.lock(f"cube-{first}") as one, store.lock(f"cube-{second}") as other:
         claims.require_unclaimed(name, folder, context)
-        old, new = StoredCube(former, context), StoredCube(name, context)
+        old = open_as(stored_format(former, store) or "zarr", former, cube.variable, context)
+        new = open_declared(name, cube, context)
         if old.state:
             _require_nothing_lost(old, new, cube, context)
             days = [old.days[day] for day in sorted(old.days)]
             generation = new.state.generation + 1 if new.state else 0
             state = replace(old.state, slots=[None] * len(days), sizes={}, generation=generation)
-            writer = CubeWriter(new, state, one if first == name else other)
+            former_variables = (
+                (*new.state.former_variables, new.state.variable) if new.state else ()
+            )
+            state.variable = cube.variable
+            state.former_variables = tuple(sorted(set(former_variables) - {cube.variable}))
+            writer = writer_of(new, state, one if first == name else other)
             writer.begin([], resume=False)
             writer.carry_over(old, dict(enumerate(each.slot for each in days)))
             writer.commit()
             write_item(store, name, cube, state)
             # Without these it is no cube, so what a kill leaves of it is never moved again.
-            for key in (f"time/{ROOT}", ROOT):
-                store.delete([f"{old.folder}/{key}"])
+            for key in (f"{old.folder}/time/{ROOT}", f"{old.folder}/{ROOT}", branch_key(former)):
+                store.delete([key])
         elif old.days_without_root or not (new.state and folder.exists(context)):
             raise ProjectError(f"No cube is stored as '{former}', at {store.href(old.folder)}.")
         folder.delete(context)
@@ -64,10 +70,16 @@ def accept(name: str, cube: Cube, context: Context) -> str | None:
     """Take the user's word that the stored days are the quantity that is declared."""
     mosaic = cube.mirrored(context.project)
     quantity = identity.declared(mosaic, context.project) if mosaic else None
-    with context.store.lock(f"cube-{name}"):
-        stored, origin = StoredCube(name, context), origin_of(cube, context)
+    with context.store.lock(f"cube-{name}") as lock:
+        stored, origin = open_declared(name, cube, context), origin_of(cube, context)
         if not (old := stored.state) or (old.origin, old.quantity) == (origin, quantity):
             return None
         state = replace(old, origin=origin, quantity=quantity)
-        context.store.put_json(f"{stored.folder}/{ROOT}", metadata.root(state))
+        if stored.format == "zarr":
+            context.store.put_json(f"{stored.folder}/{ROOT}", metadata.root(state))
+        else:
+            writer = writer_of(stored, state, lock)
+            writer.begin([], resume=False)
+            writer.carry_over(stored, {slot: slot for slot in range(state.listed)})
+            writer.commit()
     return f"{counted(len(stored.days), 'day')} now count as the declared quantity"

@@ -20,6 +20,7 @@ from strandline.core.findings import (
 )
 from strandline.cubes import keys, metadata
 from strandline.cubes.cogs import list_cogs
+from strandline.cubes.formats import open_declared
 from strandline.cubes.mismatches import MismatchError, rebuildable_days
 from strandline.cubes.planning import require_fit, why_sync
 from strandline.cubes.reading import StoredSlice
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
     """Check a cube against its COGs and itself, and add the findings to `inspection`."""
     context, found = inspection.context, inspection.findings
-    stored, cogs = StoredCube(name, context), list_cogs(cube, context)
+    stored, cogs = open_declared(name, cube, context), list_cogs(cube, context)
     check_root(name, inspection)
     inspection.checked[name] = NOTHING
     try:
@@ -60,7 +61,8 @@ def check_cube(name: str, cube: Cube, inspection: Inspection) -> None:
     found += _without_cogs(only_here, cube, stored, context)
     found += _damaged(only_here, stored, state, inspection)
     found += _wrong_coordinates(stored, state)
-    found += strays(name, stored.store, _foreign_keys(stored, state))
+    if stored.format == "zarr":  # In a repository, what others commit is no stray file.
+        found += strays(name, stored.store, _foreign_keys(stored, state))
     alone = f", {len(only_here):,} with no COG" if only_here else ""
     inspection.checked[name] = f"{counted(state.listed, 'day')}, {len(chosen):,} compared{alone}"
 
@@ -202,5 +204,5 @@ def _foreign_keys(stored: StoredCube, state: CubeState) -> list[str]:
         for key in stored.entries
         if key not in (item_key(stored.name), checkpoint_key(stored.name))
         and (inner := key.removeprefix(f"{stored.folder}/")) not in ours
-        and not keys.parse_shard(inner)
+        and not ((shard := keys.parse_shard(inner)) and stored.is_own_array(*shard[:2]))
     ]

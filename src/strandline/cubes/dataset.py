@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from strandline.core.node import days_within
+from strandline.cubes.formats import open_declared, open_files
 from strandline.cubes.reading import StoredSlice
 from strandline.cubes.state import ROOT, CubeState, read_state
 from strandline.cubes.stored import StoredCube
@@ -15,25 +16,30 @@ from strandline.raster.crs import Array
 from strandline.raster.dataset import as_dataset
 from strandline.raster.grid import Window
 from strandline.raster.stack import DayReader
+from strandline.store import open_store
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from strandline.core.context import Context
+    from strandline.cubes.product import Cube
     from strandline.sources.granule import Period
     from strandline.store import Entry, Store
 
 
-def open_cube(name: str, context: Context, period: Period) -> xr.Dataset:
+def open_cube(name: str, declared: Cube, context: Context, period: Period) -> xr.Dataset:
     """Only the cube's root is read, and its files are listed."""
-    cube = StoredCube(name, context)
+    cube = open_declared(name, declared, context)
     days = days_within(period, [each.day for each in cube.state.shown] if cube.state else [], name)
     for day in days:
         # Zarr takes a shard that is lost for one that is empty.
         if not cube.days[day].is_whole:
             raise StoreError(f"{day} of '{name}' has lost data. Run: strandline verify {name}")
     latest = _LatestState()
-    return as_dataset(name, [_SliceReader(day, cube, latest, context) for day in days])
+    assert cube.state
+    reader = _SliceReader if cube.format == "zarr" else _SnapshotReader
+    dataset = as_dataset(name, [reader(day, cube, latest, context) for day in days])
+    return dataset.rename_vars(data=cube.state.variable)
 
 
 class _LatestState:
@@ -50,7 +56,7 @@ class _LatestState:
 
 class _SliceReader(DayReader):
     def __init__(self, day: date, cube: StoredCube, latest: _LatestState, context: Context) -> None:
-        super().__init__(day, context.project.store, context.store)
+        super().__init__(day, context.project.store, cube.store)
         assert cube.state
         self._state, self._folder, self._slot = cube.state, cube.folder, cube.days[day].slot
         self._latest = latest
@@ -69,3 +75,18 @@ class _SliceReader(DayReader):
         if now is None or now.generation != then.generation:
             return True
         return now.slots[self._slot : self._slot + 1] != [then.slots[self._slot]]
+
+
+class _SnapshotReader(_SliceReader):
+    """Reads a day from the Icechunk snapshot that was the latest when the cube was opened."""
+
+    def __init__(self, day: date, cube: StoredCube, latest: _LatestState, context: Context) -> None:
+        super().__init__(day, cube, latest, context)
+        self._name, self._snapshot = cube.name, cube.entries[f"{cube.folder}/{ROOT}"].version
+
+    @cached_property
+    def store(self) -> Store:
+        return open_files(self._name, "icechunk", open_store(self._location), self._snapshot)
+
+    def has_changed(self) -> bool:
+        return False

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from strandline.cubes.product import Cube
 
 _OUTLINE_CELLS = 64
+_MEDIA_TYPES = {
+    "zarr": "application/vnd.zarr; version=3",
+    "icechunk": "application/vnd.zarr+icechunk",
+}
 
 
 def write_item(store: Store, name: str, cube: Cube, state: CubeState) -> None:
@@ -54,13 +58,15 @@ def write_item(store: Store, name: str, cube: Cube, state: CubeState) -> None:
             "end_datetime": end,
             **projection,
             "cube:dimensions": dimensions,
-            "cube:variables": {"data": {"type": "data", "dimensions": list(dimensions), **unit}},
+            "cube:variables": {
+                state.variable: {"type": "data", "dimensions": list(dimensions), **unit}
+            },
             stac.STAMP: item_stamp(cube, state),
         },
         "assets": {
             "data": {
-                "href": f"./{name}.zarr",
-                "type": "application/vnd.zarr; version=3",
+                "href": f"./{name}.{cube.format}",
+                "type": _MEDIA_TYPES[cube.format],
                 "roles": ["data"],
                 "bands": stac_fields.bands(layout),
             }

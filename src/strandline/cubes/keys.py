@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 ENCODINGS = (("default", "/"), ("v2", "/"), ("default", "."), ("v2", "."))
-_SHARD = re.compile(r"data/(c[./])?(\d+)([./])(\d+(?:\3\d+)+)")
+_SHARD = re.compile(r"(\w+)/(c[./])?(\d+)([./])(\d+(?:\4\d+)+)")
 
 
 def encoding(generation: int) -> dict[str, Any]:
@@ -24,13 +24,13 @@ def chunk_key(generation: int, array: str, *index: int) -> str:
     return f"{array}/{separator.join(['c'] * (name == 'default') + list(map(str, index)))}"
 
 
-def parse_shard(key: str) -> tuple[int, tuple[int, ...]] | None:
-    """Return a `data` shard's place in ENCODINGS and its index; None for any other key."""
+def parse_shard(key: str) -> tuple[str, int, tuple[int, ...]] | None:
+    """Return a shard's array, its place in ENCODINGS and its index; None for any other key."""
     if not (found := _SHARD.fullmatch(key)):
         return None
-    prefix, slot, separator, rest = found.groups()
+    array, prefix, slot, separator, rest = found.groups()
     turn = ENCODINGS.index(("default" if prefix else "v2", separator))
-    return turn, (int(slot), *map(int, rest.split(separator)))
+    return array, turn, (int(slot), *map(int, rest.split(separator)))
 
 
 def coordinate_keys(generation: int) -> set[str]:

@@ -44,16 +44,19 @@ def shard_shape(state: CubeState) -> tuple[int, int]:
 
 def shard_key(state: CubeState, slot: int, row: int, col: int) -> str:
     band = [0] if len(state.values.bands) > 1 else []
-    return keys.chunk_key(state.generation, "data", slot, *band, row, col)
+    return keys.chunk_key(state.generation, state.variable, slot, *band, row, col)
+
+
+def group(state: CubeState) -> Document:
+    """Return the root group's own metadata, which hold the cube's state."""
+    attributes = {"Conventions": "CF-1.10", "strandline": state.to_json()}
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
 def root(state: CubeState) -> Document:
     """Return the root zarr.json. It holds each array's metadata, so one write changes all."""
     nodes = arrays(state)
-    return {
-        "zarr_format": 3,
-        "node_type": "group",
-        "attributes": {"Conventions": "CF-1.10", "strandline": state.to_json()},
+    return group(state) | {
         "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes},
     }
 
@@ -65,7 +68,7 @@ def arrays(state: CubeState, with_crs: bool = True) -> dict[str, Document]:
     geotransform = (grid.west, grid.cell_width, 0.0, grid.north, 0.0, -grid.cell_height)
     calendar = {"units": f"days since {_EPOCH}", "calendar": "proleptic_gregorian"}
     nodes = {
-        "data": _data(state),
+        state.variable: _data(state),
         "time": _array({"time": state.listed}, [DAYS_A_CHUNK], "int32", 0, [_LITTLE, _ZSTD])
         | {"attributes": {"standard_name": "time", "axis": "T", **calendar}},
         "spatial_ref": _array({}, [], "int32", 0, [_LITTLE])

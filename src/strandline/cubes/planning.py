@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -10,8 +9,9 @@ from strandline.core import stac
 from strandline.core.context import Context
 from strandline.core.plan import Plan
 from strandline.cubes.cogs import list_cogs
+from strandline.cubes.formats import open_declared
 from strandline.cubes.selection import DaySelection, select
-from strandline.cubes.state import ROOT, CubeState, Slice, item_key, read_state, zarr_folder
+from strandline.cubes.state import ROOT, USUAL_VARIABLE, CubeState, difference, item_key
 from strandline.cubes.stored import StoredCube
 from strandline.errors import SourceError
 from strandline.mosaics.periods import Periods
@@ -33,29 +33,20 @@ def item_stamp(cube: Cube, state: CubeState) -> str:
         "format": 1,
         "values": {k: values[k] for k in ("dtype", "nodata", "scale", "offset", "bands", "units")},
     }
+    if (state.variable, cube.format) != (USUAL_VARIABLE, "zarr"):
+        described["array"] = [state.variable, cube.format]
     return fingerprint([described, cube.description])
 
 
 def is_item_current(cube: Cube, state: CubeState, stored: StoredCube) -> bool:
-    store, key = stored.store, item_key(stored.name)
+    store, key = stored.home, item_key(stored.name)
     stamp = (store.get_json(key) or {}).get("properties", {}).get(stac.STAMP)
     return stamp == item_stamp(cube, state) and stac.is_in_root(store, key)
 
 
-def difference(before: Sequence[Slice], after: Sequence[Slice]) -> str:
-    """Say how many days are added, replaced and dropped between two lists of slices."""
-    old, new = dict(before), dict(after)
-    counts = {
-        "add": len(new.keys() - old),
-        "replace": sum(old.get(day, version) != version for day, version in new.items()),
-        "drop": len(old.keys() - new),
-    }
-    return ", ".join(f"{verb} {counted(count, 'day')}" for verb, count in counts.items() if count)
-
-
 def plan_cube(name: str, cube: Cube, plan: Plan) -> None:
     """Add a sync to the plan if the cube is behind, or its mosaic is about to change."""
-    context, stored = plan.context, StoredCube(name, plan.context)
+    context, stored = plan.context, open_declared(name, cube, plan.context)
     upstream = [
         task
         for task in plan.tasks
@@ -99,6 +90,8 @@ def why_sync(
         return difference([], selection.slices) or None
     if (cube.declared_grid(context.project) or state.grid) != state.grid:
         return "its grid changed"
+    if state.variable != cube.variable:
+        return f"its variable is now '{cube.variable}'"
     if stored.unfinished or len(state.shown) != len(state.slots):
         return "the last sync was interrupted"
     if nodes := [n for n in stored.misdescribed if f"{stored.folder}/{n}/{ROOT}" in stored.entries]:
@@ -116,7 +109,8 @@ def why_sync(
 
 
 def fill_status(name: str, cube: Cube, line: StatusLine, context: Context) -> None:
-    state = read_state(context.store, zarr_folder(name))
+    stored = open_declared(name, cube, context)
+    state = stored.state
     files = stored_files(context.store, cube.mosaic) if cube.mosaic else {}
     empty = [day for day in files if DayKeys(cube.mosaic or "", day).receipt in files[day]]
     mosaic = cube.mirrored(context.project)
@@ -126,7 +120,7 @@ def fill_status(name: str, cube: Cube, line: StatusLine, context: Context) -> No
     if state is None or (cube.source and is_url(context.project.source(cube.source, Files).path)):
         return
     try:
-        selection = select(cube, StoredCube(name, context), list_cogs(cube, context), context)
+        selection = select(cube, stored, list_cogs(cube, context), context)
     except SourceError as error:
         line.message = f"its files cannot be listed: {error}"
         return

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from strandline.errors import StoreError
 from strandline.formats.band_kinds import Kind, Label
 from strandline.raster.grid import Grid
 from strandline.store import Store
+from strandline.tasks import counted
 
 if TYPE_CHECKING:
     from strandline.raster.scene import Layout
 
 FORMAT = 2
 ROOT = "zarr.json"
+USUAL_VARIABLE = "data"
+
+CubeFormat = Literal["zarr", "icechunk"]
 
 
 class Slice(NamedTuple):
@@ -99,6 +104,9 @@ class CubeState:
     origin: CubeOrigin | None = None
     quantity: dict[str, Any] | None = None
     """The identity of the mosaic's days; see `mosaics.identity`."""
+    variable: str = USUAL_VARIABLE
+    former_variables: tuple[str, ...] = ()
+    """The names that the array has had, under which older generations' chunks may still lie."""
 
     @property
     def shown(self) -> list[Slice]:
@@ -117,6 +125,8 @@ class CubeState:
             "generation": self.generation,
             "origin": self.origin and asdict(self.origin),
             "quantity": self.quantity,
+            "variable": self.variable,
+            "former_variables": self.former_variables,
         }
 
     @classmethod
@@ -132,15 +142,33 @@ class CubeState:
             stored.get("generation", 0),
             CubeOrigin(**stored["origin"]) if stored.get("origin") else None,
             stored.get("quantity"),
+            stored.get("variable", USUAL_VARIABLE),
+            tuple(stored.get("former_variables", ())),
         )
+
+
+def difference(before: Sequence[Slice], after: Sequence[Slice]) -> str:
+    """Say how many days are added, replaced and dropped between two lists of slices."""
+    old, new = dict(before), dict(after)
+    counts = {
+        "add": len(new.keys() - old),
+        "replace": sum(old.get(day, version) != version for day, version in new.items()),
+        "drop": len(old.keys() - new),
+    }
+    return ", ".join(f"{verb} {counted(count, 'day')}" for verb, count in counts.items() if count)
 
 
 def product_folder(name: str) -> str:
     return f"zarrs/{name}"
 
 
-def zarr_folder(name: str) -> str:
-    return f"{product_folder(name)}/{name}.zarr"
+def cube_folder(name: str, format_: CubeFormat) -> str:
+    return f"{product_folder(name)}/{name}.{format_}"
+
+
+def branch_key(name: str) -> str:
+    """The file that names the latest snapshot of an Icechunk cube."""
+    return f"{cube_folder(name, 'icechunk')}/refs/branch.main/ref.json"
 
 
 def item_key(name: str) -> str:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from strandline.core.context import Context
 from strandline.cubes import keys, metadata
 from strandline.cubes.state import (
     ROOT,
+    CubeFormat,
     Slice,
     checkpoint_key,
+    cube_folder,
     product_folder,
     read_state,
-    zarr_folder,
 )
 from strandline.errors import StoreError
-from strandline.store import Entry
+from strandline.store import Entry, Store
 
 Shards = dict[int, dict[tuple[int, ...], Entry]]
 """A generation's shards by slot, and then by the rest of the index."""
@@ -34,24 +35,47 @@ class StoredSlot(NamedTuple):
 class StoredCube:
     """A snapshot of a cube's state and files. Refuses a Zarr that Strandline did not write."""
 
-    def __init__(self, name: str, context: Context) -> None:
-        self._context = context
-        self.name, self.store, self.folder = name, context.store, zarr_folder(name)
+    format: ClassVar[CubeFormat] = "zarr"
+
+    def __init__(self, name: str, context: Context, variable: str) -> None:
+        """`variable` is the declared name of the array, which a killed sync may have used."""
+        self._context, self._variable = context, variable
+        self.name, self.home, self.folder = name, context.store, cube_folder(name, self.format)
+        self.store = self._open(context)
+        """Where its Zarr keys are read. Its STAC item is in `home`."""
         self.state = read_state(self.store, self.folder)
-        self.entries = {entry.key: entry for entry in self.store.list(product_folder(name))}
+        self.entries = {entry.key: entry for entry in self._list()}
         self._shards: list[Shards] = [{} for _ in keys.ENCODINGS]
         for key, entry in self.entries.items():
             if parsed := keys.parse_shard(key.removeprefix(f"{self.folder}/")):
-                turn, index = parsed
-                self._shards[turn].setdefault(index[0], {})[index[1:]] = entry
-        roots = (f"{self.folder}/{key}" for key in (ROOT, ".zgroup", ".zarray"))
-        self.is_foreign = self.state is None and any(map(self.store.get_json, roots))
+                array, turn, index = parsed
+                if self.is_own_array(array, turn):
+                    self._shards[turn].setdefault(index[0], {})[index[1:]] = entry
+        self.is_foreign = self.state is None and self._has_root()
         if self.is_foreign and not context.options.replace_foreign:
             href, advice = self.store.href(self.folder), "Move it, or use --replace-foreign."
             raise StoreError(f"Strandline did not write {href}. {advice}")
 
+    def _open(self, context: Context) -> Store:
+        return context.store
+
+    def _list(self) -> list[Entry]:
+        return self.store.list(product_folder(self.name))
+
+    def _has_root(self) -> bool:
+        roots = (f"{self.folder}/{key}" for key in (ROOT, ".zgroup", ".zarray"))
+        return any(map(self.store.get_json, roots))
+
+    def is_own_array(self, array: str, turn: int) -> bool:
+        """Whether a shard is the cube's, and not of an array that someone has put beside it."""
+        if (state := self.state) is None:
+            return array == self._variable
+        if turn == state.generation % len(keys.ENCODINGS):
+            return array == state.variable
+        return array in (self._variable, state.variable, *state.former_variables)
+
     def refreshed(self) -> StoredCube:
-        return StoredCube(self.name, self._context)
+        return type(self)(self.name, self._context, self._variable)
 
     def shards(self, generation: int) -> Shards:
         return self._shards[generation % len(keys.ENCODINGS)]
@@ -73,7 +97,7 @@ class StoredCube:
     @cached_property
     def days_without_root(self) -> list[date]:
         """The days on the time axis of a cube that has lost its root metadata."""
-        if self.state or self.is_foreign:
+        if self.state or self.is_foreign or not self.entries:
             return []
         time = self.store.get_json(f"{self.folder}/time/{ROOT}") or {}
         for turn in range(len(keys.ENCODINGS)):
@@ -107,7 +131,7 @@ class StoredCube:
         """Whether the coordinates and the arrays' own metadata are there, and as the root says."""
         assert self.state
         state = self.state
-        axes = self.documents.keys() - {"data", "spatial_ref"}
+        axes = self.documents.keys() - {state.variable, "spatial_ref"}
         if self.misdescribed or not all(self.coordinate_key(axis) in self.entries for axis in axes):
             return False
         return self._time_axis(state.generation, state.listed) == [s.day for s in state.shown]

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 
 from strandline.core.context import Context
 from strandline.cubes.cogs import DayCog, list_cogs
+from strandline.cubes.formats import open_declared, writer_of
 from strandline.cubes.item import write_item
 from strandline.cubes.mismatches import MismatchError
-from strandline.cubes.planning import difference, is_item_current
+from strandline.cubes.planning import is_item_current
 from strandline.cubes.reading import StoredSlice
 from strandline.cubes.schema import CubeSchema, resolve_schema
 from strandline.cubes.selection import DaySelection, SelectedDay, select
 from strandline.cubes.shards import CogSlicer, CubeSlicer
-from strandline.cubes.state import CubeState
+from strandline.cubes.state import CubeState, difference
 from strandline.cubes.stored import StoredCube
 from strandline.cubes.writer import CubeWriter, discard_unfinished
 from strandline.errors import GranuleError
@@ -36,7 +37,7 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
     """Bring a cube in step under its lock. If a COG fails, other days are only added."""
     store = context.store
     with store.lock(f"cube-{name}") as lock, scratch_folder(context.scratch_root) as scratch:
-        stored = StoredCube(name, context)
+        stored = open_declared(name, cube, context)
         before = stored.state.shown if stored.state else []
         selection = select(cube, stored, list_cogs(cube, context), context)
         if not selection.days:
@@ -45,7 +46,7 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
         while True:
             schema = resolve_schema(cube, stored, selection, context)
             if not (failed := schema.unreadable):
-                writer = _writer_for(stored, selection, schema, lock)
+                writer = _writer_for(stored, selection, schema, cube.variable, lock)
                 writer.begin(selection.slices, resume=bool(failures) or not context.options.force)
                 failed = _fill(writer, stored, selection, schema, cube, scratch, context)
             if not failed:
@@ -58,11 +59,12 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
         writer.commit()
         if writer.state != stored.state or not is_item_current(cube, writer.state, stored):
             write_item(store, name, cube, writer.state)
+        expired = writer.expire(cube.keep_snapshots)
     change = difference(before, writer.state.shown) or "none added or dropped"
     if failures:
         return _failure(name, cube, failures, f"No day was replaced or dropped ({change}).")
     message = f"{counted(writer.state.listed, 'day')}: {change}"
-    notes = (*filter(None, [selection.note]), *schema.notes)
+    notes = (*filter(None, [selection.note, expired]), *schema.notes)
     return Outcome(name, "done", message, notes, store.href(stored.folder))
 
 
@@ -95,20 +97,23 @@ def _can_go_on(cube: Cube, stored: StoredCube, selection: DaySelection, context:
 
 
 def _writer_for(
-    stored: StoredCube, selection: DaySelection, schema: CubeSchema, lock: Lock
+    stored: StoredCube, selection: DaySelection, schema: CubeSchema, variable: str, lock: Lock
 ) -> CubeWriter:
     """Return a writer that appends if the stored days stay in place, or starts a generation."""
     assert schema.grid
     assert schema.values
     state = CubeState(schema.grid, schema.values, [None] * len(selection.days))
     state.origin, state.quantity = selection.origin, schema.quantity
+    state.variable = variable
     if old := stored.state:
+        state.former_variables = tuple(sorted({*old.former_variables, old.variable} - {variable}))
         reused = [day.held and day.held.slice for day in selection.days[: len(old.slots)]]
         is_append = schema.has_chunks_of(old) and reused == old.slots and None not in reused
+        is_append &= old.variable == variable
         state.generation = old.generation + (not is_append)
         if is_append:
             state.slots[: len(old.slots)], state.sizes = old.slots, dict(old.sizes)
-    return CubeWriter(stored, state, lock)
+    return writer_of(stored, state, lock)
 
 
 def _fill(

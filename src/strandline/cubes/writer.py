@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from strandline.cubes import keys, metadata
@@ -17,6 +18,7 @@ from strandline.cubes.reading import Position
 from strandline.cubes.shards import Slicer
 from strandline.cubes.state import ROOT, CubeState, Slice, checkpoint_key
 from strandline.cubes.stored import StoredCube
+from strandline.errors import StoreError
 from strandline.raster.compression import zstd_encode
 from strandline.store import Extent, Lock
 from strandline.tasks.interrupts import Pool
@@ -98,18 +100,30 @@ class CubeWriter:
 
         def copy(pair: tuple[str, str]) -> None:
             self._lock.check()
-            self._store.copy(pair[0], f"{self._folder}/{pair[1]}")
+            key, target = pair[0], f"{self._folder}/{pair[1]}"
+            if source.store is self._store:
+                self._store.copy(key, target)
+            elif (content := source.store.get(key)) is not None:
+                self._store.put(target, content)
+            else:
+                raise StoreError(
+                    f"{source.store.href(key)} is lost. Run: strandline verify {source.name}"
+                )
 
         pairs = [
-            (entry.key, keys.chunk_key(self.state.generation, "data", slot, *rest))
+            (entry.key, keys.chunk_key(self.state.generation, self.state.variable, slot, *rest))
             for slot, origin in origins.items()
             for rest, entry in shards.get(origin, {}).items()
         ]
-        self._store.each(copy, pairs)
+        # Between formats a shard passes through memory, and a session copies few at once.
+        min(source.store, self._store, key=lambda store: store.requests_at_once).each(copy, pairs)
         for slot, origin in origins.items():
-            what = self.state.slots[slot] = old.slots[origin]
-            assert what
-            self.state.sizes[what] = old.sizes[what]
+            self._take(slot, old, origin)
+
+    def _take(self, slot: int, old: CubeState, origin: int) -> None:
+        what = self.state.slots[slot] = old.slots[origin]
+        assert what
+        self.state.sizes[what] = old.sizes[what]
 
     def checkpoint(self) -> None:
         """Record the slots written so far, so that an interrupted sync can resume."""
@@ -127,14 +141,19 @@ class CubeWriter:
         if self._has_checkpoint:
             self._delete([checkpoint_key(self._stored.name)])
 
+    def expire(self, age: timedelta) -> str | None:
+        """Delete old snapshots, and say so. Plain Zarr has none."""
+        return None
+
     def _resume(self, wanted: Sequence[Slice]) -> None:
         state = self.state
         with suppress(KeyError):  # A damaged one only costs time.
             noted = CubeState.from_json(
                 self._store.get_json(checkpoint_key(self._stored.name)) or {}
             )
-            if (noted.generation, noted.grid, noted.values) != (
+            if (noted.generation, noted.variable, noted.grid, noted.values) != (
                 state.generation,
+                state.variable,
                 state.grid,
                 state.values,
             ):
@@ -171,11 +190,13 @@ class CubeWriter:
             [key for each in unused if (key := f"{self._folder}/{each}") in stored.entries]
         )
 
-    def _write_coordinates(self, state: CubeState) -> None:
+    def _write_coordinates(self, state: CubeState, every: bool = False) -> None:
         chunks = {"time": metadata.time_chunk(state)}
         is_shown = self._stored.state and self._stored.state.generation == state.generation
         for axis, values in metadata.fixed_coordinates(state.grid, state.values).items():
-            if not (is_shown and self._stored.coordinate_key(axis) in self._stored.entries):
+            if every or not (
+                is_shown and self._stored.coordinate_key(axis) in self._stored.entries
+            ):
                 chunks[axis] = zstd_encode(values, level=3)
         for axis, chunk in chunks.items():
             self._lock.check()
@@ -201,6 +222,8 @@ class CubeWriter:
         )
         if is_another and (state is old or not _is_aligned(old, state)):
             put("time", time_axis | {"shape": [0]})
+        former = (f"{self._folder}/{node}/{ROOT}" for node in state.former_variables)
+        self._delete([key for key in former if key in self._stored.entries])
         for node, document in nodes.items():
             put(node, document)
         if "band" not in nodes and f"{self._folder}/band/{ROOT}" in self._stored.entries:
@@ -220,7 +243,7 @@ class CubeWriter:
 def discard_unfinished(stored: StoredCube, lock: Lock) -> None:
     """Delete the checkpoint and the shards of a sync that was never committed."""
     lock.check()
-    stored.store.delete(stored.unfinished)
+    stored.home.delete(stored.unfinished)
 
 
 def _is_aligned(old: CubeState | None, new: CubeState) -> bool:

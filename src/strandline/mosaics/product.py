@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from strandline.core.outputs import FolderOutput, Output
 from strandline.core.product import Workload
 from strandline.mosaics import collection, edits, footprints
+from strandline.mosaics.collection import key_of
 from strandline.mosaics.days import Days
 from strandline.mosaics.identity import history_of
 from strandline.mosaics.listing import available_days, drop_downloads, record_steps
@@ -19,7 +20,8 @@ from strandline.mosaics.planning import oldest_to_keep, plan_mosaics
 from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.stored import DayKeys, product_folder, stored_days, stored_files
 from strandline.product import Product
-from strandline.publishing.settings import Formats
+from strandline.publishing.settings import Formats, StacApi
+from strandline.publishing.stac_api import StacApiPublisher
 from strandline.settings import invalid
 from strandline.sources.base import SourceReference
 from strandline.sources.granule import Period
@@ -49,6 +51,7 @@ class Mosaic(Recipe, Product):
         "keep",
         "export",
         "license",
+        "stac_api",
         "on_bad_granule",
     }
 
@@ -65,6 +68,7 @@ class Mosaic(Recipe, Product):
     export: Formats = Field(
         (), description="`geoparquet` keeps a STAC GeoParquet file of the granules' footprints."
     )
+    stac_api: StacApi | None = Field(None, description="A STAC API to keep its items in.")
 
     @field_validator("export")
     @classmethod
@@ -100,7 +104,10 @@ class Mosaic(Recipe, Product):
         return (FolderOutput(product_folder(name), "cogs"),)
 
     def publications(self, name: str, project: Project) -> dict[str, Node]:
-        return {format_: footprints.FootprintExport() for format_ in self.export}
+        found: dict[str, Node] = {each: footprints.FootprintExport() for each in self.export}
+        if self.stac_api:
+            found[StacApiPublisher.type] = StacApiPublisher(self.stac_api, key_of(name), self.keep)
+        return found
 
     def workload(self) -> Workload:
         days, grid, today = self.days, self.grid.fixed(), datetime.now(UTC).date()

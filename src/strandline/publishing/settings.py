@@ -1,4 +1,4 @@
-"""The keys that publish a product's tables."""
+"""The keys that publish a product's tables or STAC items."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from strandline.net.addresses import ServiceUrl
+from strandline.net.addresses import ServiceUrl, shown
 from strandline.settings import Settings, invalid
 from strandline.settings.secrets import SecretName
 
@@ -68,3 +68,28 @@ class GeoServer(Settings):
         if self.username and self.secret:
             raise invalid("takes 'secret', or 'username' and 'password', not both.", "secret")
         return self
+
+
+def _is_public(url: str) -> str:
+    if not re.match(r"[a-z][a-z0-9]*://\S+$", url) or shown(url) != url:
+        raise invalid("should be a URL with no login, ? or #, such as https://example.org/data.")
+    return url.rstrip("/")
+
+
+class StacApi(Settings):
+    """A STAC API with the transaction extensions, in which the product's items are kept."""
+
+    url: ServiceUrl = Field(description="The API's root, such as https://example.org/stac.")
+    public_url: Annotated[str, AfterValidator(_is_public)] | None = Field(
+        None, description="Where readers find the store's root. Default: the store's own address."
+    )
+    collection: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$",
+        description="The collection's id. Default: the product's name.",
+    )
+    secret: SecretName | None = Field(
+        None,
+        description="A secret with a token, or a user and a password on two lines. "
+        "Default: STAC_API_TOKEN, or netrc.",
+    )

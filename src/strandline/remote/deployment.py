@@ -42,6 +42,12 @@ def repository_root(path: Path) -> Path:
     return next((each for each in path.parents if (each / ".git").exists()), path.parent)
 
 
+def extras_of(project: Project) -> list[str]:
+    """The extras that a project's products and its `notify` need."""
+    needed = [extra for product in project.products.values() for extra in product.extras]
+    return needed + ["notify"] * bool(project.notify)
+
+
 def requirement(project: Project, *extras: str) -> str:
     """What pip is given to install Strandline, which is not on PyPI."""
     if project.origin is None or not project.deploy.package:

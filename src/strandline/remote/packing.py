@@ -91,7 +91,7 @@ def _store_digest(project: Project) -> str:
 
 def _needed(content: dict[str, Any], task: Task, project: Project) -> dict[str, Any]:
     """The part of a project file that a task uses, so that a worker needs no other secrets."""
-    kept, unwanted = declared_for(project, task.products), {"deploy"}
+    kept, unwanted = declared_for(project, task.products), {"deploy", "notify"}
     if not uses_database(project, task.products):
         unwanted |= {"database", "cloudfront", "geoserver"}
     return {

@@ -27,7 +27,8 @@ def refuse_secrets(content: dict[str, Any], file: str, fate: str) -> None:
     `content` has each `${NAME}` unexpanded. `fate` ends the sentence "which would ...".
     """
     for keys, text in _texts(content, ()):
-        suspects = [text] if _SECRET_KEY.fullmatch(str(keys[-1])) else []
+        is_secret = _SECRET_KEY.fullmatch(str(keys[-1])) or keys[0] == "notify"
+        suspects = [text] if is_secret else []
         suspects += map("".join, _SECRET_IN_TEXT.findall(text))
         if any(each and "${" not in each for each in suspects):
             raise ProjectError(

@@ -13,7 +13,9 @@ from strandline.series.ingest import registration
 from strandline.series.ingest.identity import bindings
 from strandline.series.ingest.planning import plan_sources
 from strandline.series.selection import select
+from strandline.series.stale_sites import stale_sites
 from strandline.series.storage.tables import VIEW, Tables
+from strandline.tasks import some_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +32,7 @@ class ReadingsSourceNode(Node):
     """A named source, or all the sources of one type that are written inside products."""
 
     def __init__(self, source: ReadingsSource) -> None:
-        self.type = source.type
+        self.type, self.source = source.type, source
 
     @classmethod
     def plan(cls, nodes: Mapping[str, Self], plan: Plan) -> None:
@@ -99,6 +101,9 @@ class ReadingsSourceNode(Node):
                 line.message = "loaded, and empty" if each.state == "empty" else each.state
         if line.state != "failed" and (due := selection.unflagged()):
             line.state, line.message = "behind", _unflagged(due)
+        line.stale_sites = stale_sites(self.source, selection)
+        if line.stale_sites and not line.message:
+            line.message = f"stale at {some_of(list(line.stale_sites))}"
 
     def verify(self, name: str, inspection: Inspection) -> None:
         database = inspection.context.database

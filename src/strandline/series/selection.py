@@ -137,6 +137,12 @@ class Selection:
     def _newest(self) -> dict[int, datetime]:
         return watermarks(self._database, [each.id for each in self.series])
 
+    def newest_by_site(self) -> dict[str, datetime]:
+        """The time of the newest reading of each site that has any."""
+        dated = [each for each in self.series if each.id in self._newest]
+        dated.sort(key=lambda each: self._newest[each.id])
+        return {each.site.site: self._newest[each.id] for each in dated}
+
     def states(self) -> list[SourceState]:
         """The state of each source that has any of the parameters."""
         receipts, others = self._database.receipts("readings/"), stored_queries(self._context)

@@ -261,6 +261,13 @@ class ReadingsSource(Source):
     vocabulary: ClassVar[Literal["wqx", "usgs"] | None] = None
     """The agency whose flag codes it uses. None: WQX's for concentrations, else plain words."""
 
+    incidental_keys = Source.incidental_keys | {"stale_sites"}
+
+    stale_sites: Literal["all"] | Texts = Field(
+        (),
+        exclude=True,
+        description="The sites that `stale_after` watches one by one: `all`, or ids.",
+    )
     id: str | None = Field(
         None, description="Identifies the stored series in place of the address and the account."
     )
@@ -300,6 +307,12 @@ class ReadingsSource(Source):
         pattern=r"^\S+( +\S+){4}$",
         description="A cron line, for schedulers. Default: ahead of the products that read it.",
     )
+
+    @model_validator(mode="after")
+    def _has_an_age_for_sites(self) -> Self:
+        if self.stale_sites and self.stale_after is None:
+            raise invalid("needs 'stale_after', such as 3d.", "stale_sites")
+        return self
 
     @model_validator(mode="after")
     def _checks_its_parameters(self) -> Self:

@@ -41,6 +41,10 @@ class Bucket(Store):
         """The store one level up, with the same credentials. A bucket is its own parent."""
         return Bucket(self._connection, posixpath.dirname(self._lead.rstrip("/")))
 
+    def s3_place(self) -> tuple[str, str]:
+        """The endpoint and the region, for a library that makes requests of its own."""
+        return self._connection.s3_place()
+
     def href(self, key: str) -> str:
         return f"{self._connection.root}/{self._lead}{key}"
 

@@ -130,6 +130,13 @@ class BucketConnection:
                     raise self._explain(verb, path, error) from None
                 recoveries -= 1
 
+    def s3_place(self) -> tuple[str, str]:
+        """The endpoint, if not AWS's, and the region, as the requests so far have found them."""
+        with self._mutex:
+            options = self._options = self._options or self._configure()
+        usual = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        return self._endpoint, options.get("region") or usual or "us-east-1"
+
     def _tally(self, status: int | None) -> None:
         if limits := trial.current():
             limits.count(trial.Contact(status, not self.anonymous))

@@ -149,7 +149,9 @@ class Document:
             pieces += [text[end : found.start()], self._variable(found, keys)]
             end = found.end()
         pieces.append(text[end:])
-        self._expansions.append((str(keys[-1]) if keys else "", pieces))
+        # An entry of a list goes by the list's key.
+        setting = next((key for key in reversed(keys) if isinstance(key, str)), "")
+        self._expansions.append((setting, pieces))
         return "".join(each if isinstance(each, str) else each.value for each in pieces)
 
     def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self, TypeVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from strandline.core.outputs import Output
@@ -46,6 +46,12 @@ class Project(Settings):
     cloudfront: Distribution | None = Field(
         None, description="The CloudFront distribution to purge after a table has changed."
     )
+    notify: tuple[SecretStr, ...] = Field(
+        (),
+        exclude=True,
+        description="Apprise URLs, told when something fails, goes stale or recovers. "
+        "Write each as ${NAME}.",
+    )
     deploy: Deploy = Field(default_factory=Deploy, description="For running it elsewhere.")
     sources: dict[str, AnySource] = Field({}, description="Sources by name.")
     products: dict[str, AnyProduct] = Field({}, description="Products by name.")
@@ -84,6 +90,15 @@ class Project(Settings):
     def origin(self) -> Origin | None:
         """The file that the project was read from, if it was."""
         return self._origin
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _are_urls(cls, urls: Any) -> Any:
+        urls = [urls] if isinstance(urls, str) else urls or []
+        for number, url in enumerate(urls if isinstance(urls, list) else ()):
+            if not (isinstance(url, str) and re.match(r"\w+://", url)):
+                raise invalid("should be an Apprise URL, such as ntfys://HOST/TOPIC.", number)
+        return urls
 
     @field_validator("scratch")
     @classmethod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from strandline.errors import masking
 
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|(?:^|_)(?:sig|sas|pw)", re.I)
-_SECRET_SETTING = re.compile(r"password|token|api_key|client_secret")
+_SECRET_SETTING = re.compile(r"password|token|api_key|client_secret|notify")
 _STORAGE_URL = re.compile(r"(?:s3|gs|az|file|postgres|postgresql)://", re.I)
 _URL = re.compile(masking.URL)
 _IN_HOST = re.compile(r"\w+://[^/]*")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from strandline.core.project import Project
 from strandline.remote.deployment import (
     DeployResult,
+    extras_of,
     project_file,
     rendered,
     requirement,
@@ -16,7 +17,7 @@ from strandline.remote.jobs import Job, identifier, jobs_of, staggered
 def deploy(project: Project, force: bool) -> DeployResult:
     file = project_file(project)
     stem = identifier(file.stem)
-    install = requirement(project, "s3")
+    install = requirement(project, "s3", *extras_of(project))
     scheduled = [job for job in staggered(jobs_of(project)) if job.crons]
     text = rendered(
         "airflow",

@@ -112,7 +112,8 @@ def _workflow(project: Project, place: Path, job: Job, on: str) -> str:
     products = [] if job.loads_sources else list(job.names)
     nodes = nodes_of(project, products).values()
     takes_days = any(project.products[name].takes_days for name in products)
-    package = requirement(project, *sorted({extra for node in nodes for extra in node.extras}))
+    extras = [extra for node in nodes for extra in node.extras]
+    package = requirement(project, *extras, *["notify"] * bool(project.notify))
 
     words = ["strandline", "run", *job.selection(project)]
     words += ["--sources" if job.loads_sources else "--only"]

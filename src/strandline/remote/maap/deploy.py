@@ -15,6 +15,7 @@ from strandline.errors import ProjectError
 from strandline.remote.access import require_reachable
 from strandline.remote.deployment import (
     DeployResult,
+    extras_of,
     project_file,
     rendered,
     repository_root,
@@ -36,7 +37,7 @@ def deploy(project: Project, force: bool, register: bool = False) -> DeployResul
         raise ProjectError(f"Add {' and '.join(map(repr, missing))} under deploy.maap.")
     values = settings.model_dump() | {
         "image": settings.image or f"{settings.name}:{settings.version}",
-        "requirement": " ".join(requirement(project, "s3").split()),
+        "requirement": " ".join(requirement(project, "s3", *extras_of(project)).split()),
         "software": VERSION,
         "description": _DESCRIPTION,
         "input": _INPUT,

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from strandline.core.context import Context
-from strandline.cubes.state import item_key, zarr_folder
+from strandline.cubes.state import cube_folder, item_key
 from strandline.mosaics.stored import DayKeys
 from strandline.raster.crs import LONLAT, transformer
 from strandline.raster.grid import MAX_SIDE, Window
@@ -57,7 +57,8 @@ def raster_routes(context: Context) -> APIRouter:
         bands, palette = raster.layout.bands, raster.layout.palette
         classes = np.unique(raster.sample[0]).tolist() if palette else []
         if format_of(name) == "zarr":
-            code = snippets.for_cube(href(zarr_folder(name)))
+            format_ = rasters.cube(name).format
+            code = snippets.for_cube(href(cube_folder(name, format_)), format_)
         else:
             code = snippets.for_cog(href(DayKeys(name, day).cog), DayKeys(name, day).id)
         return as_json(

@@ -17,9 +17,10 @@ from strandline.core.context import Context
 from strandline.core.outputs import FolderOutput
 from strandline.core.project import Project
 from strandline.cubes.cogs import list_cogs
+from strandline.cubes.formats import head_key, open_files
 from strandline.cubes.product import Cube
 from strandline.cubes.reading import StoredSlice
-from strandline.cubes.state import ROOT, CubeState, Slice, read_state, zarr_folder
+from strandline.cubes.state import CubeState, Slice, cube_folder, read_state
 from strandline.errors import GranuleError
 from strandline.mosaics.cog_metadata import read_inputs
 from strandline.mosaics.stored import DayKeys, stored_files
@@ -184,12 +185,12 @@ class RasterCache:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._cog = lru_cache(16)(lambda entry: CogDay(context.store, entry))
-        self._state = lru_cache(16)(lambda folder, _: read_state(context.store, folder))
+        self._state = lru_cache(16)(self._open_cube)
         self._slice = lru_cache(16)(self._open_slice)
 
     def days(self, name: str) -> list[date]:
         if self._is_cube(name):
-            state, _ = self._cube(name)
+            *_, state = self._state(name, self._head(name))
             return [each.day for each in state.shown] if state else []
         held = stored_files(self._context.store, name)
         return [day for day, files in held.items() if DayKeys(name, day).cog in files]
@@ -201,19 +202,21 @@ class RasterCache:
         project = self._context.project
         mosaics = project.products[name].products_read(project)
         mirrored = self._context.store.stat(DayKeys(mosaics[0], day).cog) if mosaics else None
-        return self._slice(name, day, self._cube(name)[1], mirrored)
+        return self._slice(name, day, self._head(name), mirrored)
 
     def through_time(
         self, name: str, crs: str, x: float, y: float
     ) -> tuple[dict[date, list[float]], list[date]]:
         """A point's values on each day that has any, and the days that cannot be read."""
         store = self._context.store
-        state = self._cube(name)[0] if self._is_cube(name) else None
+        files, folder, state = (
+            self._state(name, self._head(name)) if self._is_cube(name) else (store, "", None)
+        )
 
         def at(slot: int) -> list[float] | None:
             try:
                 if state:
-                    return CubeDay(store, zarr_folder(name), state, slot, None).at(crs, x, y)
+                    return CubeDay(files, folder, state, slot, None).at(crs, x, y)
                 raster = self.day(name, days[slot])
                 return raster.at(crs, x, y) if raster else []
             except GranuleError:
@@ -227,19 +230,27 @@ class RasterCache:
     def _is_cube(self, name: str) -> bool:
         return raster_format(self._context.project, name) == "zarr"
 
-    def _cube(self, name: str) -> tuple[CubeState | None, Entry | None]:
-        root = self._context.store.stat(f"{zarr_folder(name)}/{ROOT}")
-        return self._state(zarr_folder(name), root), root
+    def cube(self, name: str) -> Cube:
+        cube = self._context.project.products[name]
+        assert isinstance(cube, Cube)
+        return cube
+
+    def _head(self, name: str) -> Entry | None:
+        return self._context.store.stat(head_key(name, self.cube(name).format))
+
+    def _open_cube(self, name: str, _head: Entry | None) -> tuple[Store, str, CubeState | None]:
+        format_ = self.cube(name).format
+        files, folder = open_files(name, format_, self._context.store), cube_folder(name, format_)
+        return files, folder, read_state(files, folder)
 
     def _open_slice(
         self, name: str, day: date, root: Entry | None, mirrored: Entry | None
     ) -> Raster | None:
-        state, cube = self._state(zarr_folder(name), root), self._context.project.products[name]
-        assert isinstance(cube, Cube)
+        (files, folder, state), cube = self._state(name, root), self.cube(name)
         slices: dict[date, Slice] = {each.day: each for each in state.shown} if state else {}
         if state is None or day not in slices:
             return None
         copied = {each.slice for each in list_cogs(cube, self._context)} if mirrored else set()
         cog_day = self._cog(mirrored) if slices[day] in copied else None
         slot = state.shown.index(slices[day])
-        return CubeDay(self._context.store, zarr_folder(name), state, slot, cog_day)
+        return CubeDay(files, folder, state, slot, cog_day)

@@ -26,7 +26,17 @@ def for_cog(href: str, name: str) -> list[Snippet]:
     ]
 
 
-def for_cube(href: str) -> list[Snippet]:
+def for_cube(href: str, format_: str) -> list[Snippet]:
+    if format_ == "icechunk":
+        bucket, _, prefix = href.removeprefix("s3://").partition("/")
+        in_bucket = f"s3_storage(bucket={bucket!r}, prefix={prefix!r}, from_env=True)"
+        storage = in_bucket if "://" in href else f"local_filesystem_storage({href!r})"
+        code = (
+            f"import icechunk\nimport xarray\n\nstorage = icechunk.{storage}\n"
+            "session = icechunk.Repository.open(storage).readonly_session('main')\n"
+            "cube = xarray.open_zarr(session.store, consolidated=False)"
+        )
+        return [_snippet("xarray", code, "")]
     note = "A bucket needs s3fs, gcsfs or adlfs." if "://" in href else ""
     return [_snippet("xarray", f"import xarray\n\ncube = xarray.open_zarr({href!r})", note)]
 
