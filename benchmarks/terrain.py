@@ -26,16 +26,16 @@ UTM = "EPSG:32631"
 VV = {"type": "sentinel1", "polarization": "VV"}
 GAMMA0 = 0.1
 SQUARE_M = 40_000
-# As it comes, sarsen reads the image again for each chunk of the DEM, and whole rows for each chunk
-# of the image. One chunk and direct reads spare it that.
+# As it comes, sarsen takes over ten times as long on an image stored as ESA stores it, a row to a
+# strip. These are the quickest chunks that we found.
 SARSEN = """
 import os, sys
 os.environ["GTIFF_DIRECT_IO"] = "YES"
 import sarsen
-product = sarsen.Sentinel1SarProduct(sys.argv[1], "IW/VV")
-sarsen.terrain_correction(
-    product, sys.argv[2], sys.argv[3], correct_radiometry="gamma_bilinear", chunks=2048
-)
+granule, dem, output, radiometry = sys.argv[1:]
+reading = {"rasterio_chunks": {"y": 2048, "x": 2048}}
+product = sarsen.Sentinel1SarProduct(granule, "IW/VV", measurement_chunks=None, kwargs=reading)
+sarsen.terrain_correction(product, dem, output, correct_radiometry=radiometry or None, chunks=2048)
 """
 
 
@@ -48,7 +48,7 @@ def terrain_dem(folder):
 
 
 def terrain_iw_targets(folder):
-    IW.write(folder, terrain.with_targets(IW.shape, 601)[0])
+    IW.write(folder, terrain.with_targets(IW.shape, 601)[0], layout="safe")
 
 
 def terrain_ew_targets(folder):
@@ -104,13 +104,35 @@ def dem(args):
     return str(generated(terrain_dem, args.cache, "*.tif")[0])
 
 
+def square_dem(args, name, crs):
+    """sarsen's output has its DEM's grid, so both sides are given the DEM on that grid."""
+    west, south, east, north = square()
+    x, y = np.meshgrid(np.arange(west + 10, east, 20), np.arange(north - 10, south, -20))
+    path = args.cache / "inputs" / f"terrain_{name}.tif"
+    return write_tif(path, mountains(x, y).astype("float32"), crs, (west, north), 20, tiled=True)
+
+
+def sarsen(args, granule, radiometry=""):
+    """Run sarsen on the square. It takes any DEM's heights as above the ellipsoid."""
+    heights, output = square_dem(args, "plain", UTM), args.cache / "terrain-sarsen.tif"
+    command = [args.sarsen_python, "-c", SARSEN, granule, heights, output, radiometry]
+    return measure(command), output
+
+
 def iw(args):
-    [granule] = generated(terrain_iw_targets, args.cache, "*.zip")
+    [granule] = generated(terrain_iw_targets, args.cache, "*.SAFE")
     how = VV | {"scale": "power", "dem": dem(args)}
     run, cog = build(args, "iw", granule, how, crs=UTM, resolution=20)
     _, lines, pixels = terrain.with_targets(IW.shape, 601)
     truth = terrain.on_terrain(IW.xml(), lines, pixels, mountains, UTM)
-    return [cost(run) | {"result": placed(terrain.target_errors(cog, *truth))}]
+    rows = [cost(run) | {"result": placed(terrain.target_errors(cog, *truth))}]
+    if args.sarsen_python:
+        rival, output = sarsen(args, granule)
+        places, corners = np.array(truth), np.reshape(square(), (2, 2, 1))
+        within = ((places > corners[0] + 200) & (places < corners[1] - 200)).all(axis=0)
+        result = placed(terrain.target_errors(output, *places[:, within]))
+        rows.append({"case": "iw, the square by sarsen"} | cost(rival) | {"result": result})
+    return rows
 
 
 def ew(args):
@@ -124,29 +146,20 @@ def ew(args):
 
 def flattened_square(args):
     [granule] = generated(terrain_flat_field, args.cache, "*.SAFE")
-    west, south, east, north = bounds = square()
-    # sarsen's output has its DEM's grid, so both sides are given the DEM on that grid.
-    heights = args.cache / "inputs" / "terrain_square.tif"
-    x, y = np.meshgrid(np.arange(west + 10, east, 20), np.arange(north - 10, south, -20))
-    crs = CRS(UTM).to_3d().to_wkt()
-    write_tif(heights, mountains(x, y).astype("float32"), crs, (west, north), 20, tiled=True)
+    heights = square_dem(args, "square", CRS(UTM).to_3d().to_wkt())
     how = VV | {"flatten": True, "dem": str(heights)}
-    run, cog = build(args, "square", granule, how, crs=UTM, resolution=20, bounds=bounds)
+    run, cog = build(args, "square", granule, how, crs=UTM, resolution=20, bounds=square())
     ours, truth = read(cog)[0, 5:-5, 5:-5], 10 * np.log10(GAMMA0)
     result = f"{rms(ours - truth):.3f} dB RMS from the truth, {np.isnan(ours).mean():.1%} nodata"
     rows = [cost(run) | {"result": result}]
     if args.sarsen_python:
-        plain = write_tif(
-            cog.with_name("dem.tif"), read(heights).astype("float32"), UTM, (west, north), 20
-        )
-        output = args.cache / "terrain-square" / "sarsen.tif"
-        rival = measure([args.sarsen_python, "-c", SARSEN, granule, plain, output])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            theirs = 10 * np.log10(read(output)[0, 5:-5, 5:-5])
-        theirs[~np.isfinite(theirs)] = np.nan
+        rival, output = sarsen(args, granule, "gamma_bilinear")
+        power = read(output)[0, 5:-5, 5:-5]
+        power[~(np.isfinite(power) & (power > 0))] = np.nan
+        apart = 10 * np.log10(np.nanmean(power) / np.nanmean(10 ** (ours / 10)))
         result = (
-            f"{rms(theirs - truth):.3f} dB RMS from the truth, "
-            f"median {np.nanmedian(theirs - ours):+.3f} dB from ours; "
+            f"{rms(10 * np.log10(power) - truth):.3f} dB RMS from the truth, "
+            f"mean {apart:+.3f} dB from ours; "
             f"{rival.seconds / run.seconds:.1f} times our time, "
             f"{rival.cpu_seconds / run.cpu_seconds:.1f} times our CPU"
         )
