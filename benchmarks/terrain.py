@@ -176,7 +176,8 @@ def whole_scene(args):
         middle = raster.read(1, window=raster.window(*square()))
     result = (
         f"{rms(middle - 10 * np.log10(GAMMA0)):.3f} dB RMS from the truth; "
-        f"{run.seconds / level.seconds:.1f} times the time with dem: 0"
+        f"{run.seconds / level.seconds:.1f} times the time with dem: 0, "
+        f"{run.cpu_seconds / level.cpu_seconds:.1f} times the CPU"
     )
     return [cost(run) | {"result": result}, {"case": "whole, with dem: 0"} | cost(level)]
 

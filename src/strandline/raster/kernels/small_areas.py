@@ -4,6 +4,8 @@ The weights are those of `areas`. Over terrain no two pixels have one shape, so 
 stencil. A run of pixels takes each neighbour in turn instead, which the compiler vectorises.
 """
 
+from typing import Any
+
 import numpy as np
 
 from strandline.raster.crs import Array
@@ -16,7 +18,7 @@ _RUN = 64
 _WIDEST = 32
 """In source pixels. Only a cliff stretches a pixel further, and its middle then stands for it."""
 
-_F = np.float32
+_F: Any = np.float32
 
 
 def sample_small_areas(
@@ -32,7 +34,7 @@ def _step(before: float, here: float, after: float) -> float:
     """How far a position moves in one pixel, even if one neighbour has none."""
     both = (after - before) / 2
     one = after - here if after == after else here - before
-    return _F(both if both == both else one)  # type: ignore[return-value]
+    return _F(both if both == both else one)  # type: ignore[no-any-return]
 
 
 @step
@@ -73,7 +75,7 @@ def _overlap(centre: float, half: float) -> float:
     shared, whole = half + _F(0.5) - abs(centre), half + half
     shared = shared if shared < whole else whole
     shared = shared if shared < _F(1) else _F(1)
-    return shared if shared > _F(1e-5) else _F(0)  # type: ignore[return-value]
+    return shared if shared > _F(1e-5) else _F(0)
 
 
 @kernel
