@@ -141,5 +141,59 @@ def test_the_index_needs_four_analytes_four_times(local):
     assert fields(made["a"], "n_tests f1 f2 f3") == approx((16, 25, 6.25, 100 / 9))
     assert fields(made["a"], "wqi exceeded_analytes") == (approx(83.8, abs=0.01), "arsenic")
     assert fields(made["b"], "wqi wqi_class n_unusable") == (None, "not enough data", 1)
-    assert fields(made["c"], "wqi wqi_class") == (100, "excellent")
+    assert fields(made["c"], "wqi wqi_class") == (None, "indeterminate")
     assert made["c"]["set_aside"].startswith("arsenic: ")
+
+
+def test_what_the_index_cannot_test_is_no_all_clear(local):
+    clean = {"tds": 200, "fluoride": 1, "chloride": 20, "sulfate": 30}
+    sites = "basis", "flag", "settled", "solids", "muddy"
+    rows = [row for n in range(4) for s in sites for row in sample(s, f"202{n}-01-01", clean)]
+    rows += sample("basis", "2020-01-01", {"nitrate": 90})
+    rows += sample("flag", "2020-01-01", {"arsenic": 0.5}, qualifier="H")
+    rows += sample("settled", "2020-01-01", {"arsenic": "<0.05"})
+    rows += [row for s in ("flag", "settled") for row in sample(s, "2021-01-01", {"arsenic": 1e-3})]
+    for site, value in ("solids", 0.001), ("muddy", 0.5):
+        rows += sample(site, "2020-01-01", {"arsenic": value}, fraction="Suspended")
+    local.readings(rows)
+    local.declare(made="wqi", mcl="exceedance")
+    local.run()
+    made, mcl = by_id(local.table("made")), by_id(local.table("mcl"))
+    verdict = "wqi wqi_class indeterminate_analytes"
+    assert fields(made["basis"], verdict) == (None, "indeterminate", "nitrate")
+    assert fields(made["flag"], verdict) == (None, "indeterminate", "arsenic")
+    assert fields(made["settled"], verdict) == (100, "excellent", None)
+    assert "arsenic" not in made["solids"]["analytes"]
+    assert made["muddy"]["exceeded_analytes"] == "arsenic"
+    assert (mcl["solids"]["arsenic_exceeds"], mcl["muddy"]["arsenic_exceeds"]) == (None, True)
+
+
+def test_each_figure_has_its_latest_sample_and_doubts_show(local):
+    rows = [
+        *sample("a", "1975-01-01", WHOLE),
+        *sample("a", "2000-01-01", WHOLE | {"chloride": 400}),
+        *sample("a", "2010-01-01", {"calcium": 69.7, "magnesium": 15.3, "sodium": 57.6}),
+        *sample("a", "2020-01-01", {"calcium": 10, "magnesium": 1}),
+        *sample("solids", "2020-01-01", {"calcium": 2, "magnesium": 1}, fraction="Suspended"),
+        *sample("flag", "2020-01-01", without("carbonate") | {"nitrate": 40}),
+        *sample("flag", "2020-01-01", {"carbonate": 30}, qualifier="H"),
+        *sample("rejected", "2020-01-01", {"calcium": 30}, qualifier="R"),
+        *sample("twice", "2020-01-01", {"calcium": 30, "magnesium": 9}),
+        *sample("twice", "2020-01-01", {"calcium": 40, "magnesium": 5}),
+        *sample("depth", "2020-01-01", {"calcium": 10}, sample="x", depth=0.5, depth_unit="m"),
+        *sample("depth", "2020-01-01", {"magnesium": 1}, sample="x"),
+    ]
+    made = by_id(local.make(rows, "chemistry"))
+    a = made["a"]
+    assert (a["date"].year, a["balance_class"], a["water_type"]) == (2000, "suspect", None)
+    assert fields(a, "latest_hardness latest_sar latest_water_type") == (
+        *(approx(29.088), approx(1.63, abs=0.005), "Ca-HCO3"),
+    )
+    years = [a[f"latest_{name}_date"].year for name in ("hardness", "sar", "water_type")]
+    assert years == [2020, 2010, 1975]
+    assert "solids" not in made and made["depth"]["hardness"] == approx(29.088)
+    assert fields(made["flag"], "ion_balance set_aside") == (
+        *(None, "carbonate: suspect; nitrate: its unit or basis is not known"),
+    )
+    assert made["rejected"]["set_aside"] == "calcium: rejected by its provider"
+    assert made["twice"]["set_aside"].startswith("calcium: another row")

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy.stats import theilslopes
 
 from strandline.series.products import kendall, recency
-from tests.support.water import by_id, fields, reading
+from tests.support.water import Water, by_id, fields, reading
 
 TOO_LITTLE = "not enough data"
 VERDICTS = "direction status amplitude_status depletion_status"
@@ -84,6 +84,27 @@ def test_levels(water, monkeypatch):
     )
 
 
+def test_a_dry_well_or_a_doubtful_level_gives_no_false_verdict(workspace, monkeypatch):
+    monkeypatch.setattr(recency, "today", lambda: date(2025, 1, 1))
+    water = Water(workspace, str(workspace.folder / "water.gpkg"))
+    last = {"word": ("Dry", ""), "flag": ("", "Dry"), "bound": (">100", "")}
+    last |= {"lost": ("obstructed", ""), "spike": (400, "Questionable")}
+    rows = [reading(site, f"{year}-03-01", 50) for site in last for year in range(2010, 2025)]
+    rows += [reading(s, "2024-09-01", value, qualifier=flag) for s, (value, flag) in last.items()]
+    rows += [reading("never", "2024-09-01", "dry")]
+    water.readings(rows)
+    depths = {site: {"well_depth": 100} for site in last}
+    water.sources["lab"] = water.sources["lab"] | {"site_list": depths}
+    water.declare(made="levels")
+    water.run()
+    made = by_id(water.table("made"))
+    assert {fields(made[site], "latest_ft status") for site in last} == {(50, "stale")}
+    dry = {site for site, row in made.items() if row["depletion_status"] == "dry"}
+    assert dry == {"word", "flag", "bound", "never"}
+    assert made["lost"]["set_aside"] == "waterlevel: not a number"
+    assert fields(made["spike"], "direction suspect_count") == ("stable", 1)
+
+
 def test_amplitudes_are_of_the_years_with_every_quarter():
     from strandline.series.products.hydrograph import Hydrograph
 
@@ -97,7 +118,7 @@ def test_amplitudes_are_of_the_years_with_every_quarter():
 
 
 class Record:
-    is_depth, is_censored = True, False
+    is_depth, is_censored, details = True, False, ()
 
     def __init__(self, times):
         self.times, self.values = times, np.ones(len(times))

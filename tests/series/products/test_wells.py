@@ -43,6 +43,10 @@ def wells(*sites, same=(), different=()):
             ["USGS-350102106030401 b"],
             "",
         ),
+        ([site("x:a", 0, 20, "MW-1"), site("y:b", 90, 60, "MW-2")], [], "the names 'mw 1' and"),
+        ([site("x:a", 0, 20, "P3 deep"), site("y:b", 1, 60, "P3 shallow")], [], "the names"),
+        ([site("x:a", 0, 20, "RG-1"), site("y:b", 1, 20, "BC-2")], ["a b"], ""),
+        ([site("x:350102106030401", 0, 9), site("y:350102106030402", 0, 9)], [], "USGS numbers"),
         # A nest is told apart by depth, and a well field is not told apart at all.
         ([site("x:a", 0, 99), site("x:b", 0, 400), site("y:c", 3, 395)], ["b c"], "depths of 99"),
         ([site("x:a", 0, 99), site("y:b", 9, 99), site("y:c", 30, 99)], [], "another site fits"),
@@ -88,6 +92,7 @@ def test_pooling_counts_a_shared_reading_once(water):
     agencies(water)
     pooled = {name: {"type": name, "pool": "all"} for name in ("chemistry", "exceedance")}
     pooled["made"] = {"type": "summary", "pool": "all", "parameter": "waterlevel"}
+    pooled["series"] = {"type": "timeseries", "pool": "all"}
     water.declare(**pooled, all="wells")
     water.run()
     sites = by_id(water.table("all"))
@@ -98,6 +103,13 @@ def test_pooling_counts_a_shared_reading_once(water):
     well = by_id(water.table("made"))["A"]
     assert fields(well, "well well_sites nrecords max") == ("lab:A", "lab:A, city:7", 6, 15)
     assert fields(well, "latest_date latest_value") == (date(2023, 1, 1), 13)
+    series = [row for row in water.table("series") if row["well"] == "lab:A"]
+    assert [
+        fields(row, "id parameter_value") for row in series if row["parameter"] == "waterlevel"
+    ] == [
+        *(("A", 10), ("A", 11), ("A", 12), ("7", 10.01), ("7", 15), ("7", 13)),
+    ]
+    assert [row["id"] for row in series if row["parameter"] == "calcium"] == ["A"]
     assert [row["hardness"] for row in water.table("chemistry")] == [approx(141.06)]
     assert [row["arsenic_exceeds"] for row in water.table("exceedance")] == [True]
     assert not water.done()
@@ -178,6 +190,7 @@ def test_counts_and_ages_by_polygon(water, monkeypatch):
         "none": 0,
         None: 1,
     }
+    assert [counts[name]["monitored_count"] for name in ("west", "east", None)] == [1, 0, 1]
     assert counts["none"]["area_sq_km"] == approx(12_308.46, abs=0.02)
     assert counts["none"]["geom"].startswith("MULTIPOLYGON") and counts[None]["geom"] is None
     west = water.table("ages")[0]

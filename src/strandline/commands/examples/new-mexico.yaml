@@ -102,6 +102,7 @@ sources:
       <<: *ions
       bicarbonate: Bicarbonate
       carbonate: Carbonate
+      alkalinity: Alkalinity      # stands in for those two in an ion balance
       arsenic: Arsenic
       nitrate: Nitrate
       tds: Total dissolved solids

@@ -28,6 +28,7 @@ _LIMIT_IN_WORDS = re.compile(
 _BOUNDS = {"non_detect", "greater_than"}
 _TRACE = re.compile(r"(?i)between|present below|not quantified|^trace$")
 _LABORATORY_UNIT = re.compile(r"(?i)cfu|mpn|/ ?100 ?ml|bq ?/")
+_DRY = re.compile(r"(?i)\bdry\b")
 _LOAD = re.compile(r"(?i)/ ?(?:day|d|yr|year)\b")
 _WATER = re.compile(r"water|aqueous|liquid|effluent|^(?:[gsdw]w|w[gspw]?|aq)$")
 _CONTROL_CODES = ("FB", "TB", "EB", "RB", "LB", "MB", "MS", "MSD", "LCS", "LCSD")
@@ -100,6 +101,8 @@ class ResultRule:
     """Why the rows are set aside, whatever their numbers."""
     unconvertible: str | None = None
     """Why a row that has a number is set aside: its unit cannot be converted."""
+    says_dry: bool = False
+    """Whether a level with no value is that of a dry well."""
     is_result: bool = True
     """Whether the rows describe the site's water, as a blank or a soil sample does not."""
     is_replicate: bool = False
@@ -211,6 +214,8 @@ def meaning(
         parameter,
         reason=next(filter(reasons.get, reasons), None),
         unconvertible=unconvertible,
+        says_dry=parameter in (units.DEPTH, units.ELEVATION)
+        and any(_DRY.search(cells.get(name, "")) for name in ("value_words", "qualifier")),
         is_result=not (is_apart or (unconvertible and _LOAD.search(unit or ""))),
         is_replicate=is_replicate and not is_rejected and "problem" not in cells,
         is_withdrawal=(is_rejected or is_other or is_dry) and not is_control,

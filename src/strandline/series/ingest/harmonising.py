@@ -159,6 +159,7 @@ class HarmonisedRows:
             [None, *(each.unconvertible for each in meanings)], (kind + 1) * has_amount
         )
         is_empty = np.isnan(value) & ~non_detect
+        reasons.add(is_empty & each("says_dry"), results.DRY_WELL)
         reasons.add(is_empty & each("is_text"), "not a number")
         reasons.add(is_empty, NO_VALUE)
         reasons.add((value < 0) & each("is_concentration"), "a negative concentration")

@@ -128,26 +128,12 @@ class WholeProduct(Derived):
         """Give the staged table its columns and rows."""
 
 
-class SiteProduct(Derived):
-    """A product whose rows each come from one site. Those on the same readings share a pass."""
-
-    per_sample: ClassVar[bool] = False
-    """Whether `Reading.sample` is needed, which makes the pass slower."""
-    needs_set_aside: ClassVar[bool] = False
-    """Whether `SiteSeries.set_aside` is needed."""
-    merges_sites: ClassVar[bool] = True
-    """Whether, with `pool`, a well's records are joined and their shared readings count once."""
-
-    fraction: Annotated[Texts, AfterValidator(lambda all_: tuple(map(str.lower, all_)))] = Field(
-        (), description="Only these fractions, such as dissolved. Default: each by itself."
-    )
+class Poolable(Derived):
+    """A product that can be of wells in place of sites."""
 
     pool: str | None = Field(
         None, description="A `wells` product. The sites that it finds to be one well count as one."
     )
-
-    def as_site_product(self) -> Self:
-        return self
 
     def inputs(self) -> tuple[str | Source, ...]:
         return (*super().inputs(), *filter(None, [self.pool]))
@@ -164,6 +150,24 @@ class SiteProduct(Derived):
         for label in self.need.labels:
             if label not in covered:
                 raise invalid(f"'{self.pool}' lacks the source '{label}'. Add it there.", "pool")
+
+
+class SiteProduct(Poolable):
+    """A product whose rows each come from one site. Those on the same readings share a pass."""
+
+    per_sample: ClassVar[bool] = False
+    """Whether `Reading.sample` is needed, which makes the pass slower."""
+    needs_set_aside: ClassVar[bool] = False
+    """Whether `SiteSeries.set_aside` is needed."""
+    merges_sites: ClassVar[bool] = True
+    """Whether, with `pool`, a well's records are joined and their shared readings count once."""
+
+    fraction: Annotated[Texts, AfterValidator(lambda all_: tuple(map(str.lower, all_)))] = Field(
+        (), description="Only these fractions, such as dissolved. Default: each by itself."
+    )
+
+    def as_site_product(self) -> Self:
+        return self
 
     def needs_samples(self, parameter: str) -> bool:
         """`per_sample`, for a product that needs the samples of only some parameters."""

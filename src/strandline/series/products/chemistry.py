@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import date
 from typing import TYPE_CHECKING, Literal
 
 from strandline.series.harmonise.analytes import usual_name
@@ -14,6 +15,13 @@ from strandline.tasks import some_of
 if TYPE_CHECKING:
     from strandline.series.products.site_series import SiteSeries
     from strandline.series.products.staged import StagedTable
+
+_LATEST: dict[str, Columns] = {
+    "hardness": {"hardness": "float", "hardness_class": "text"},
+    "sar": {"sar": "float", "sar_class": "text"},
+    "water_type": {"water_type": "text"},
+}
+"""The figures that the latest whole analysis may not be the latest sample to give."""
 
 
 class Chemistry(SiteProduct):
@@ -50,6 +58,11 @@ class Chemistry(SiteProduct):
             "non_detects": "text",
             "missing_ions": "text",
             "last_sampled": "date",
+            **{
+                f"latest_{name}": kind
+                for figure, columns in _LATEST.items()
+                for name, kind in (columns | {f"{figure}_date": "date"}).items()
+            },
             "set_aside": "text",
         }
 
@@ -59,22 +72,25 @@ class Chemistry(SiteProduct):
         return [note] if absent and parameters else []
 
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
-        from strandline.series.products.samples import newest_first
+        from strandline.series.products.samples import newest_first, unusable
 
         best: Row = {}
-        last = None
+        latest: Row = {}
         for sample in newest_first(records):
-            last = last or sample.date
-            row = ions.analysis(sample.measured, sample.limits)
+            row = ions.analysis(sample.measured, sample.limits, sample.doubted_carbonate)
+            latest.setdefault("last_sampled", sample.date)
             if not best or _completeness(row) > _completeness(best):
                 best = row | sample.describe()
-            if "ion_balance" in best:
+            for figure, columns in _LATEST.items():
+                if row.get(figure) is not None and f"latest_{figure}" not in latest:
+                    latest |= {f"latest_{name}": row[name] for name in columns}
+                    latest[f"latest_{figure}_date"] = sample.date
+            if "ion_balance" in best and all(f"latest_{each}" in latest for each in _LATEST):
                 break
-        if best:
-            own = [
-                each for each in records if each.set_aside and self.needs_samples(each.parameter)
-            ]
-            yield best | {"last_sampled": last, "set_aside": listed_aside(own, best["date"])}
+        own = [each for each in records if self.needs_samples(each.parameter)]
+        aside = listed_aside(own, best.get("date", date.min), unusable)
+        if best or aside:
+            yield best | latest | {"set_aside": aside}
 
 
 def _completeness(row: Row) -> tuple[bool, ...]:

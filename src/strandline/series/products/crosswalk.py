@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _USGS_NUMBER = re.compile(r"(?<!\d)(\d{6}) ?(\d{7}) ?(\d{1,2})(?!\d)")
 _PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
+_IN_A_NEST = {"shallow", "middle", "intermediate", "deep", "upper", "lower"}
 _METHODS = ("declared", "usgs number", "name", "position")
 """The kinds of evidence, the strongest first."""
 _METRES_A_DEGREE = 110_000
@@ -147,7 +148,28 @@ def _conflict(first: WellSite, second: WellSite, within: Tolerances) -> str | No
     ):
         if ours and theirs and abs(ours - theirs) > most:  # Agencies write 0 for unknown.
             return f"{what} of {ours:g} and {theirs:g} ft"
+    numbers = _usgs_numbers(first), _usgs_numbers(second)
+    if all(numbers) and set.isdisjoint(*numbers):
+        return f"the USGS numbers {min(numbers[0])} and {min(numbers[1])}"
+    names = _names(first), _names(second)
+    for our_name, their_name in product(*map(sorted, names)) if set.isdisjoint(*names) else ():
+        if _are_siblings(our_name.split(), their_name.split()):
+            return f"the names '{our_name}' and '{their_name}'"
     return None
+
+
+def _are_siblings(ours: list[str], theirs: list[str]) -> bool:
+    """Whether names differ only as those in one field or nest do: MW-1 and MW-2, or 3A and 3B."""
+    if len(ours) != len(theirs) or ours[0] != theirs[0]:
+        return False
+    differing = [
+        word for pair in zip(ours, theirs, strict=True) if len({*pair}) > 1 for word in pair
+    ]
+    return all(each.isdigit() or len(each) == 1 or each in _IN_A_NEST for each in differing)
+
+
+def _usgs_numbers(site: WellSite) -> set[str]:
+    return set(map("".join, _USGS_NUMBER.findall(f"{site.id}|{site.name}")))
 
 
 def _names(site: WellSite) -> set[str]:
@@ -161,7 +183,7 @@ def _names(site: WellSite) -> set[str]:
 def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[Link]:
     holders = defaultdict(list)
     for place, site in enumerate(sites):
-        for number in set(map("".join, _USGS_NUMBER.findall(f"{site.id}|{site.name}"))):
+        for number in _usgs_numbers(site):
             holders[number].append(place)
     for number, places in holders.items():
         for first, second in combinations(places, 2):

@@ -91,7 +91,7 @@ class Exceedance(Screening):
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
         if not any(len(each) or each.has_left_out for each in records):
             return
-        screened, others = self._parted(records)
+        screened, others = self._parted(self.of_water(records))
         unscreened = [each for each in others if each.parameter not in self.ignore]
         has_doubts = unscreened or any(each.set_aside for each in records)
         doubts = doubts_from(unscreened, records) if has_doubts else []

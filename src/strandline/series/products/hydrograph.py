@@ -34,6 +34,7 @@ class Hydrograph:
 
     def __init__(self, record: SiteSeries) -> None:
         self.sign = 1 if record.is_depth else -1
+        record = _less_bare_years(record)
         clocks, values = record.clocks(), record.values
         if record.is_censored:
             clocks, values = clocks[record.marks == MEASURED], record.measured
@@ -83,6 +84,15 @@ class Hydrograph:
             return Decline(test.slope, np.nan, np.nan, False)
         z = NormalDist().inv_cdf(1 - alpha / 2)
         return Decline(test.slope, *kendall.slope_interval(x, y, test, z), True)
+
+
+def _less_bare_years(record: SiteSeries) -> SiteSeries:
+    """Leave out levels known only by their year, which would pass for January's, if others stay."""
+    flags = [each.precision != "year" for each in record.details]
+    if all(flags):
+        return record
+    dated = record.only(np.array(flags)[record.codes])
+    return dated if len(dated.measured) else record
 
 
 @kernel

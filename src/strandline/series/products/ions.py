@@ -32,8 +32,11 @@ def missing(names: Collection[str]) -> list[str]:
     return [name for name in MAJOR if name not in names and name != spared]
 
 
-def analysis(measured: Amounts, limits: Amounts) -> dict[str, Any]:
-    """What follows from concentrations and non-detects' limits, in mg/L. The rest is left out."""
+def analysis(measured: Amounts, limits: Amounts, doubted_carbonate: float = 0) -> dict[str, Any]:
+    """What follows from concentrations and non-detects' limits, in mg/L. The rest is left out.
+
+    `doubted_carbonate` is how much carbonate there may be, by a result that cannot be used.
+    """
     meq = dict.fromkeys(limits, 0.0) | {name: mg / WEIGHTS[name] for name, mg in measured.items()}
     lacking = missing(meq)
     row: dict[str, Any] = {**measured, "missing_ions": ", ".join(lacking) or None}
@@ -60,7 +63,9 @@ def analysis(measured: Amounts, limits: Amounts) -> dict[str, Any]:
         cations = {"Ca": meq["calcium"], "Mg": meq["magnesium"]}
         cations["Na"] = meq["sodium"] + meq["potassium"]
         anions = {"HCO3": carbonates, "Cl": meq["chloride"], "SO4": meq["sulfate"]}
-        row |= _balance(cations, anions, meq.get("nitrate", 0))
+        doubt = max(0, doubted_carbonate, limits.get("carbonate", 0)) / WEIGHTS["carbonate"]
+        if base == "alkalinity" or doubt <= _NEGLIGIBLE * sum(anions.values()):
+            row |= _balance(cations, anions, meq.get("nitrate", 0))
     return row
 
 

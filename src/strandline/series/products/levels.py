@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from strandline.series.harmonise.results import DRY_WELL
 from strandline.series.products import recency
 from strandline.series.products.base import Columns, Row, SiteProduct
+from strandline.series.products.verdicts import listed_aside, unused
 
 if TYPE_CHECKING:
     from strandline.core.context import Context
@@ -24,11 +27,15 @@ _YEAR = 365.25
 _EPOCH = date(1970, 1, 1)
 _FEWEST_YEARS = 5
 """The fewest yearly medians to test. Four values can never be significant."""
+_NEXT_VISIT_DAYS = 30
+"""How long after the latest level an unusable reading puts its status in doubt."""
 _STATUS = ("much above normal", "above normal", "normal", "below normal", "much below normal")
 
 
 class Levels(SiteProduct):
     """One point for each site and kind of water level. Other parameters are passed over."""
+
+    needs_set_aside = True
 
     type: Literal["levels"]
     change_years: int = Field(5, ge=1, description="How far back the change is measured from.")
@@ -84,6 +91,8 @@ class Levels(SiteProduct):
             "longest_gap_days": "int",
             "unmeasured_count": "int",
             "last_unmeasured_date": "date",
+            "suspect_count": "int",
+            "set_aside": "text",
         }
 
     def notes(self, staged: StagedTable, parameters: list[str]) -> list[str]:
@@ -91,29 +100,42 @@ class Levels(SiteProduct):
         return ["it has no readings of waterlevel or waterlevel_elevation."] if is_empty else []
 
     def rows(self, records: list[SiteSeries]) -> Iterator[Row]:
-        for record in records:
-            if record.is_level and len(record):
-                row: Row = {"parameter": record.parameter, "datum": record.of.datum or "unknown"}
-                row["direction"] = row["status"] = _TOO_LITTLE
-                row["amplitude_status"] = row["depletion_status"] = _TOO_LITTLE
-                yield row | _unmeasured(record) | self._measures(record)
+        levels = [each for each in records if each.is_level]
+        # A visit that found no level bears on every datum, and with `pool` on every agency's.
+        aside = [result for each in levels for result in each.set_aside]
+        for record in list(filter(len, levels)) or levels[: bool(aside)]:
+            row: Row = {"parameter": record.parameter, "datum": record.of.datum or "unknown"}
+            row["direction"] = row["status"] = _TOO_LITTLE
+            row["amplitude_status"] = row["depletion_status"] = _TOO_LITTLE
+            measures = self._measures(replace(record, set_aside=aside) if aside else record)
+            yield row | _unmeasured(record) | measures
 
     def _measures(self, record: SiteSeries) -> Row:
         from strandline.series.products.hydrograph import Hydrograph
 
-        if not (count := len(record.measured)):
-            return {"observation_count": 0, "day_count": 0}
-        graph = Hydrograph(record)
-        latest = _EPOCH + timedelta(graph.last_day)
-        return {
+        doubted, aside = record.doubted(), unused(record)
+        sound = record if doubted is None else record.only(~doubted)
+        row: Row = {"suspect_count": len(record) - len(sound)}
+        if not (count := len(sound.measured)):
+            row |= {"observation_count": 0, "day_count": 0, "set_aside": listed_aside([record])}
+            return row | ({"depletion_status": "dry"} if _is_dry(aside, date.min) else {})
+        graph = Hydrograph(sound)
+        latest, bottom = _EPOCH + timedelta(graph.last_day), _bottom(record)
+        is_missed = any(day and (day - latest).days > _NEXT_VISIT_DAYS for day, _ in aside)
+        row |= {
             "latest_date": latest,
             "latest_ft": graph.sign * graph.last_depth,
+            "set_aside": listed_aside([record], latest) if aside else None,
             **_change(graph, self.change_years),
-            **self._status(graph, latest, is_superseded=bool(record.marks[-1])),
+            **self._status(graph, latest, is_superseded=is_missed or bool(sound.marks[-1])),
             **_amplitude(graph),
-            **self._depletion(graph, latest, _bottom(record)),
             **_density(graph, count),
         }
+        # A bound such as `>100` says that the water is deeper than that.
+        is_beyond = bottom is not None and sound.marks[-1] == graph.sign
+        if _is_dry(aside, latest) or (is_beyond and graph.sign * sound.values[-1] >= bottom):
+            return row | {"depletion_status": "dry"}
+        return row | self._depletion(graph, latest, bottom)
 
     def _status(self, graph: Hydrograph, latest: date, is_superseded: bool) -> Row:
         years, percentile = graph.rank_in_month()
@@ -154,6 +176,11 @@ def _unmeasured(record: SiteSeries) -> Row:
         return {"unmeasured_count": 0}
     [places] = record.marks.nonzero()
     return {"unmeasured_count": len(places), "last_unmeasured_date": record[places.item(-1)].date}
+
+
+def _is_dry(aside: list[tuple[date | None, str]], latest: date) -> bool:
+    """Whether the well was found dry after its latest level."""
+    return any(reason == DRY_WELL and day and day > latest for day, reason in aside)
 
 
 def _bottom(record: SiteSeries) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,10 @@ def wells_of(product: str, database: Database) -> Wells:
     return {(source, site): well for source, site, well in database.query(sql)}
 
 
+def well_of(series: StoredSeries, wells: Wells) -> str:
+    return wells.get((series.source, series.site.site), f"{series.source}:{series.site.site}")
+
+
 def by_site(
     series: Sequence[StoredSeries], wells: Wells, sources: Sequence[str]
 ) -> list[list[StoredSeries]]:
@@ -68,18 +72,30 @@ def described(records: list[SiteSeries], wells: Wells | None) -> SiteRecords:
         return site_values(records[0].series), records, records
     lead = _leading(records)
     labels = list(dict.fromkeys(f"{e.series.source}:{e.series.site.site}" for e in records))
-    well = wells.get((lead.source, lead.site.site), labels[0])
     merged = _merged(records, lead) if len(labels) > 1 else records
-    return (*site_values(lead), well, ", ".join(labels)), records, merged
+    return (*site_values(lead), well_of(lead, wells), ", ".join(labels)), records, merged
+
+
+def _alike(records: list[SiteSeries]) -> Iterable[list[SiteSeries]]:
+    groups: dict[tuple[str, Kind], list[SiteSeries]] = defaultdict(list)
+    for record in records:
+        groups[record.parameter, record.of].append(record)
+    return groups.values()
+
+
+def copies(records: list[SiteSeries]) -> Iterator[SiteSeries]:
+    """The readings of a well that are copies of an earlier site's, as records."""
+    for first, *others in _alike(list(filter(len, records))):
+        for other in others:
+            if (is_copy := _repeats(first, other)).any():
+                yield other.only(is_copy)
+            first = _joined(first, other)
 
 
 def _merged(records: list[SiteSeries], lead: StoredSeries) -> list[SiteSeries]:
     """A well's records, as if they were of one site: one for each parameter and kind."""
-    groups: dict[tuple[str, Kind], list[SiteSeries]] = defaultdict(list)
-    for record in records:
-        groups[record.parameter, record.of].append(record)
     found = []
-    for first, *others in groups.values():
+    for first, *others in _alike(records):
         for other in others:
             first = _joined(first, other)
         found.append(replace(first, series=replace(first.series, site=lead.site)))

@@ -14,7 +14,8 @@ from strandline.series.harmonise.analytes import ANALYTES, usual_name
 from strandline.series.harmonise.times import DAY_MICROS
 from strandline.series.products.ions import WEIGHTS
 from strandline.series.products.limits import Limit, scale_for
-from strandline.series.products.site_series import BELOW, MEASURED, Kind, SiteSeries
+from strandline.series.products.site_series import ABOVE, BELOW, MEASURED, Kind, SiteSeries
+from strandline.series.products.verdicts import unused
 
 _FRACTIONS = {"dissolved": 0, None: 1}
 """The order of preference. Any other fraction comes last."""
@@ -32,17 +33,23 @@ class Sample:
         self.measured: dict[str, float] = {}
         self.limits: dict[str, float] = {}
         """The detection limits of the non-detects. One that is not stated is NaN."""
+        self.doubted_carbonate = 0.0
+        """What a carbonate result says, if the sample has none that can be used."""
         self._fractions: dict[str, str | None] = {}
         for ion, factor, record, place in results:  # The preferred fractions come first.
             value, mark = record.values.item(place) * factor, record.marks.item(place)
             is_usable = mark == BELOW or (mark == MEASURED and value >= 0)
             if not is_usable or record.details[record.codes.item(place)].quality:
+                if ion == "carbonate":
+                    self.doubted_carbonate = np.inf if mark == ABOVE else value
                 continue
             # Of two methods for one fraction, the one that detects the ion counts.
             fraction = self._fractions.setdefault(ion, record.of.fraction)
             if fraction == record.of.fraction and ion not in self.measured:
                 self.limits.pop(ion, None)
                 (self.limits if mark else self.measured)[ion] = value
+        if "carbonate" in self._fractions:
+            self.doubted_carbonate = 0.0
 
     @property
     def date(self) -> date:
@@ -92,14 +99,35 @@ def _of_one_day(samples: dict[tuple[Any, ...], list[_Result]]) -> Iterator[Sampl
         *_, record, place = samples[key][0]
         return record.times.item(place), str(key[1:])
 
+    for key in [key for key in samples if isinstance(key[1], str) and key[2:] == (None, None)]:
+        # An ion's depth may be unstated, or merged with the surface, while another's is not.
+        others = [each for each in samples if each[:2] == key[:2] and each != key]
+        if len(others) == 1 and _ions(samples[key]).isdisjoint(_ions(samples[others[0]])):
+            samples[others[0]] += samples.pop(key)
     return (Sample(samples[key]) for key in sorted(samples, key=lateness, reverse=True))
+
+
+def _ions(results: list[_Result]) -> set[str]:
+    return {ion for ion, *_ in results}
+
+
+def unusable(record: SiteSeries) -> list[tuple[date | None, str]]:
+    """The dates and reasons of an ion's results that no sample takes, at least the latest."""
+    found = unused(record)
+    if not any(record.samples):  # With no ids, each ion's higher duplicate is the one stored.
+        found += [(each.date, each.reason) for each in record.set_aside if each.mark is not None]
+    if len(record) and not record.of.is_of_solids and not _ion(record.parameter, record.of):
+        found.append((record[-1].date, "its unit or basis is not known"))
+    elif record.is_censored and len(places := np.flatnonzero(record.marks == ABOVE)):
+        found.append((record[places.item(-1)].date, "only a lower bound"))
+    return found
 
 
 @cache
 def _ion(parameter: str, kind: Kind) -> tuple[str, float] | None:
     """The ion of such readings and their factor to mg/L, or None if they are no usable ion."""
     ion = usual_name(parameter, kind.unit)
-    if ion not in WEIGHTS:
+    if ion not in WEIGHTS or kind.is_of_solids:
         return None
     if not kind.unit:  # Of use only as a non-detect with no limit.
         return ion, np.nan

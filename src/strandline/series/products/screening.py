@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -11,11 +12,14 @@ from strandline.errors import ProjectError
 from strandline.series.harmonise.analytes import usual_name
 from strandline.series.harmonise.units import comparable
 from strandline.series.products.base import SiteProduct
-from strandline.series.products.limits import EPA, Limit, with_built_in
+from strandline.series.products.limits import EPA, Limit, scale_for, with_built_in
 from strandline.settings import invalid, suggest
 from strandline.sources.readings import parameter_name
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from strandline.series.products.site_series import SiteSeries
 
 LONGEST_NAME = 48
@@ -62,6 +66,17 @@ class Screening(SiteProduct):
         is_other = usual_name(name, record.of.unit) != usual_name(name)
         return None if is_other and name not in self.limits else self.limit_for(name)
 
+    def of_water(self, records: list[SiteSeries]) -> list[SiteSeries]:
+        """The records less the passes of solids alone, which can fail a water but not clear it."""
+        return [
+            each.only(_excesses(each, limit))
+            if each.of.is_of_solids
+            and each.of.fraction not in self.fraction
+            and (limit := self.limit_of(each))
+            else each
+            for each in records
+        ]
+
     def idle_limits(self, parameters: list[str]) -> list[str]:
         """A note for each declared limit that applies to none of the stored parameters."""
         held = set(map(usual_name, parameters))
@@ -70,6 +85,14 @@ class Screening(SiteProduct):
             for name in self.limits
             if held and usual_name(name) not in held
         ]
+
+
+def _excesses(record: SiteSeries, limit: Limit) -> NDArray[np.bool_]:
+    """Which readings are measured, and above a limit."""
+    scale = scale_for(record.parameter, record.of, limit)
+    most = limit.max / scale.factor if scale and limit.max is not None else math.inf
+    is_above: NDArray[np.bool_] = (record.values > most) & (record.marks >= 0)
+    return is_above
 
 
 def require_one_unit(analyte: str, units: set[str]) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DATES = ("year", "month", "day")
 _MICROSECOND = timedelta(microseconds=1)
 _TWO_DAYS = 2 * DAY_MICROS
+_SOLIDS = re.compile(r"suspended|particulate|sediment|settleable|non-?filt|\bbed")
 
 
 class Kind(NamedTuple):
@@ -33,6 +36,11 @@ class Kind(NamedTuple):
     datum: str | None = None
     depth: float | None = None
     depth_unit: str | None = None
+
+    @property
+    def is_of_solids(self) -> bool:
+        """Whether the fraction is what a filter holds back, or the bed, and so not the water."""
+        return bool(self.fraction and _SOLIDS.search(self.fraction))
 
 
 class ReadingDetail(NamedTuple):
@@ -185,6 +193,17 @@ class SiteSeries:
             offsets += offsets_at(self.zone, self.times) * np.array(is_usual)[self.codes]
         clocks: NDArray[np.int64] = self.times + offsets * MINUTE_MICROS
         return clocks
+
+    def doubted(self) -> NDArray[np.bool_] | None:
+        """Which readings are suspect or have failed, or None if none can be."""
+        flags = [bool(each.quality) for each in self.details]
+        return np.array(flags)[self.codes] if any(flags) else None
+
+    def only(self, is_kept: NDArray[np.bool_]) -> SiteSeries:
+        """The record with only some of its readings."""
+        columns = {n: getattr(self, n)[is_kept] for n in ("times", "values", "marks", "codes")}
+        samples = list(compress(self.samples, is_kept))
+        return replace(self, **columns, is_censored=bool(columns["marks"].any()), samples=samples)
 
     @property
     def has_left_out(self) -> bool:

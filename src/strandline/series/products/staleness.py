@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from strandline.errors import DatabaseError
 from strandline.publishing.published import Published
+from strandline.series.products.base import Poolable
 from strandline.series.products.layer_input import revisions
 from strandline.settings import fingerprint
 from strandline.store.database.schema import stored_name
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from strandline.series.selection import Selection
     from strandline.store.database.base import Database
 
-METHODS = 4
+METHODS = 5
 """The version of the calculations. Raise it when one changes, so that tables are rebuilt."""
 _CRITERIA = ("days", "approval", "quality", "pool")
 _NO_BEARING = {*Published.model_fields, "sources", "area", *_CRITERIA} - {"type"}
@@ -86,8 +87,8 @@ def metadata_for(
         "settings": fingerprint([METHODS, settings, product.need.labels]),
         **product.other_inputs(context),
     }
-    if (by_site := product.as_site_product()) and by_site.pool:
-        inputs["wells"] = revisions([by_site.pool], context)
+    if isinstance(product, Poolable) and product.pool:
+        inputs["wells"] = revisions([product.pool], context)
     return {
         MARK: name,
         "type": product.type,

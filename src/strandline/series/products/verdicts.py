@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,13 +59,26 @@ def doubts_from(
     ]
 
 
-def listed_aside(records: Sequence[SiteSeries], since: date = date.min) -> str | None:
+def unused(record: SiteSeries) -> list[tuple[date | None, str]]:
+    """The dates and reasons of a record's results that were set aside, and of its last suspect."""
+    found = [(e.date, e.reason) for e in record.set_aside if e.parameter and e.mark is None]
+    if (doubted := record.doubted()) is not None and doubted.any():
+        last = record[doubted.nonzero()[0].item(-1)]
+        found.append((last.date, str(last.quality)))
+    return found
+
+
+def listed_aside(
+    records: Sequence[SiteSeries],
+    since: date = date.min,
+    why: Callable[[SiteSeries], list[tuple[date | None, str]]] = unused,
+) -> str | None:
     """For a table, the parameters with an unusable result on or after a day, and why."""
     found = {
-        f"{record.parameter}: {each.reason}"
+        f"{record.parameter}: {reason}"
         for record in records
-        for each in record.set_aside
-        if each.parameter and each.mark is None and (each.date or since) >= since
+        for day, reason in why(record)
+        if (day or since) >= since
     }
     return "; ".join(sorted(found)) or None
 
@@ -91,7 +104,7 @@ def verdict(
         if record.set_aside:
             aside |= {(name, each) for each in record.set_aside if each.parameter}
     if aside or doubts:
-        results += _unused(aside, doubts, day, limit)
+        results += _of_unused(aside, doubts, day, limit)
     result: Row = {"why": "never measured"}
     if results:
         result = results[0] if len(results) == 1 else max(results, key=_gravity)
@@ -108,7 +121,7 @@ def verdict(
     }, reason
 
 
-def _unused(
+def _of_unused(
     aside: set[tuple[str, SetAside]], doubts: Sequence[UnidentifiedResult], day: date, limit: Limit
 ) -> list[Row]:
     """The results of that day or later that were set aside or could not be identified."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
+from itertools import compress
 from statistics import linear_regression, median
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -30,8 +31,18 @@ if TYPE_CHECKING:
 
 _OF_READINGS = WholeProduct.model_fields.keys() - Published.model_fields.keys()
 _COUNTS: Columns = {"area_sq_km": "float", "well_count": "int", "wells_per_sq_km": "float"}
+_MONITORED: Columns = {"monitored_count": "int", "monitored_per_sq_km": "float"}
 _AGES: Columns = {"median_age_years": "float", "undated_count": "int", "recent_count": "int"}
 _AGES |= {"this_year_count": "int", "peak_year": "int", "trend_wells_per_year": "float"}
+
+
+class _Wells(NamedTuple):
+    x: NDArray[Any]
+    y: NDArray[Any]
+    years: list[int | None]
+    """Of completion, if it is declared."""
+    has_readings: list[bool] | None
+    """None for a layer, which does not say."""
 
 
 class WellDensity(WholeProduct):
@@ -51,7 +62,7 @@ class WellDensity(WholeProduct):
     def _has_its_own_keys(self) -> Self:
         for key in sorted(self.model_fields_set & _OF_READINGS):
             raise invalid("does not apply here. Give it to the product under 'wells'.", key)
-        if column_name(self.key) in {*_COUNTS, *_AGES, "ogc_fid", "geom"}:
+        if column_name(self.key) in {*_COUNTS, *_MONITORED, *_AGES, "ogc_fid", "geom"}:
             raise invalid("is the name of one of the product's own columns. Use another.", "key")
         return self
 
@@ -81,7 +92,7 @@ class WellDensity(WholeProduct):
         import shapely
 
         zones = self._zones(context)
-        x, y, completions = self._wells(context)
+        x, y, completions, has_readings = self._wells(context)
         owners = _owners(list(zones.values()), x, y).tolist()
         counts, dates = Counter(owners), defaultdict(list)
         for owner, completion in zip(owners, completions, strict=False):
@@ -92,6 +103,9 @@ class WellDensity(WholeProduct):
         is_whole = all(isinstance(name, int) for name in zones)
         staged.geometry = Geometry(type="MultiPolygon")
         staged.columns = {key: "int" if is_whole else "text", **_COUNTS}
+        monitored = Counter(compress(owners, has_readings or ()))
+        if has_readings is not None:
+            staged.columns |= _MONITORED
         if self.completed:
             staged.columns |= _AGES | {f"year_{year}": "int" for year in recent}
         ellipsoid = pyproj.Geod(ellps="WGS84")
@@ -99,12 +113,13 @@ class WellDensity(WholeProduct):
         rows = []
         for place, (name, shape) in (*enumerate(zones.items()), *outside):
             row: Row = {key: name if is_whole or name is None else str(name)}
-            row["well_count"] = counts[place]
+            row |= {"well_count": counts[place], "monitored_count": monitored[place]}
             if shape:
                 # An edge is straight in degrees, and the ellipsoid would take it for a geodesic.
                 outline = shapely.orient_polygons(shapely.segmentize(shape, 0.05))
                 area = ellipsoid.geometry_area_perimeter(outline)[0] / 1e6
                 row |= {"area_sq_km": area, "wells_per_sq_km": counts[place] / area}
+                row["monitored_per_sq_km"] = monitored[place] / area
             row |= _ages(dates[place], recent) if self.completed else {}
             rows.append((shape and shapely.to_wkb(shape), *map(row.get, staged.columns)))
         staged.add_rows(rows)
@@ -131,22 +146,25 @@ class WellDensity(WholeProduct):
             for name, each in parts.items()
         }
 
-    def _wells(self, context: Context) -> tuple[NDArray[Any], NDArray[Any], list[int | None]]:
-        """The longitude, the latitude and, if it is declared, the year of each well."""
+    def _wells(self, context: Context) -> _Wells:
         import numpy as np
 
         if context.project.products[self.wells].type == "wells":
             table = quote(stored_name(self.wells))
-            sql = f"SELECT well, longitude, latitude FROM {table} ORDER BY ogc_fid"
+            sql = f"SELECT well, record_count, longitude, latitude FROM {table} ORDER BY ogc_fid"
             located: dict[str, list[Any]] = {}
-            for well, *place in context.database.query(sql):
+            read = set()
+            for well, count, *place in context.database.query(sql):
+                if count:
+                    read.add(well)
                 if located.get(well, [None])[0] is None:
                     located[well] = place
             x, y = np.array(list(located.values()), float).reshape(-1, 2).T
-            return x, y, []
+            return _Wells(x, y, [], [well in read for well in located])
         columns = {"completed": self.completed} if self.completed else {}
         shapes, values = read_layer(self.wells, columns, context)
-        return *places(shapes), [self._year(each) for each in values.get("completed", ())]
+        years = [self._year(each) for each in values.get("completed", ())]
+        return _Wells(*places(shapes), years, None)
 
     def _year(self, value: object) -> int | None:
         if isinstance(value, date):
