@@ -13,7 +13,7 @@ from strandline.formats.tabular.arrays import from_numpy
 from strandline.layers import keys, row_ids
 from strandline.layers.row_ids import Ids
 from strandline.store.database.batches import conformed, numbered, numbers
-from strandline.store.database.schema import Table, quote
+from strandline.store.database.schema import Table, quote, quote_all
 
 if TYPE_CHECKING:
     from strandline.formats.tabular.types import ColumnType
@@ -63,6 +63,9 @@ class Merger:
         kinds: dict[str, ColumnType] = {self.id: "int", **self.columns}
         kinds |= dict.fromkeys(self.shape, "binary")
         with self.database.staged(Table("incoming", kinds), self._batches()) as staging:
+            if self.database.dialect == "postgis":
+                # Otherwise the planner expects thousands of matches for each key.
+                self.database.execute(f"ANALYZE {staging} ({quote_all(self.key)})")
             matches = self._matches(staging)
             if former:
                 self._returning = _one_to_one(self._former_matches(staging, former))
