@@ -47,8 +47,11 @@ def test_each_fire_layer_has_a_table_and_a_file_replaces_its_region(
     indexed = {index.columns for index in database.indexes(PERIMETERS)}
     assert {("t",), ("primarykey",), ("region",)} <= indexed
 
+    id_of_x = f"SELECT ogc_fid FROM {PERIMETERS} WHERE primarykey = 'x'"
+    before = database.query(id_of_x)
     put_fires(s3, "perimeter", "conus", "ghijjx")
     assert load_fires(s3, database_address).ok
+    assert database.query(id_of_x) == before
     assert keys_by_region(database) == {"conus": "ghijx", "borealna": "y"}
     assert not load_fires(s3, database_address).results
 

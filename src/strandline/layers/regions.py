@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
+from strandline.layers import row_ids
 from strandline.store.database.batches import conformed
 from strandline.store.database.schema import Table, quote
 
@@ -38,14 +40,18 @@ def count_keys(rows: FileRows, column: str, region: str, key: Sequence[str]) -> 
 
 def stored_region(database: Database, table: Table, column: str, record: FileRecord) -> str | None:
     """The region of the first row that a loaded file still has in the table."""
-    id_ = quote(str(table.id))
-    found = database.query(
-        f"SELECT CAST({quote(column)} AS text) FROM {database.quoted(table.name)} "
-        f"WHERE {id_} BETWEEN :first AND :last ORDER BY {id_} LIMIT 1",
-        first=record.first_id,
-        last=record.last_id,
-    )
-    return found[0][0] if found else None
+    sql = f"SELECT CAST({quote(column)} AS text) FROM {database.quoted(table.name)} WHERE"
+    for where in row_ids.conditions(str(table.id), record):
+        if found := database.query(f"{sql} {where} ORDER BY {quote(str(table.id))} LIMIT 1"):
+            region: str | None = found[0][0]
+            return region
+    return None
+
+
+def ids_in(database: Database, table: Table, column: str, region: str) -> row_ids.Ids:
+    sql = f"SELECT {quote(str(table.id))} FROM {database.quoted(table.name)}"
+    found = database.query(f"{sql} WHERE {_is_in_region(column)}", region=region)
+    return np.array([id_ for (id_,) in found], np.int64)
 
 
 def count_rows(database: Database, table: str, column: str, region: str) -> int:

@@ -216,7 +216,9 @@ class TableWriter:
         is_emptied = takes_over or (is_mirror and not self.records)
         incoming = [rows for _, rows in batch]
         is_reread = not self.records and any(r.settings != self.settings for r in leaving)
-        if self.key and exists and not (is_emptied or self.layer.region_column):
+        # Of two files of one region, the later replaces the earlier, so they go in turn.
+        named = self._regions(incoming)
+        if self.key and exists and not is_emptied and len(named) == len(set(named)):
             self._merge(batch, leaving, is_reread)
             return
         if exists and is_emptied:
@@ -233,6 +235,10 @@ class TableWriter:
             )
         self.has_foreign_rows &= not takes_over
 
+    def _regions(self, incoming: list[FileRows]) -> list[str]:
+        found = (regions.region_of(rows, self.layer.region_column) for rows in incoming)
+        return [region for region in found if region is not None]
+
     def _delete(self, leaving: list[FileRecord]) -> None:
         for record in (each for each in leaving if each.row_count):
             for where in row_ids.conditions(self.id, record):
@@ -245,14 +251,23 @@ class TableWriter:
         earlier, first = list(self.records), self.next_id
         dropped = np.concatenate([row_ids.NONE, *map(row_ids.of, leaving)])
         merger = self._match(batch, leaving, is_reread) if batch else None
-        doubles = merger.doubles if merger else row_ids.NONE
+        ousted = merger.doubles if merger else row_ids.NONE
         if merger:
-            taken = np.concatenate([merger.ids[merger.ids != 0], doubles])
+            kept = merger.ids[merger.ids != 0]
+            for region in self._regions([rows for _, rows in batch]):
+                column = str(self.layer.region_column)
+                ids = regions.ids_in(self.database, self.table, column, region)
+                ousted = np.union1d(ousted, ids[~np.isin(ids, kept)])
+            taken = np.concatenate([kept, ousted])
+            filled = [self.records[href] for href in earlier if self.records[href].row_count]
             self._disown(earlier, np.sort(taken[~np.isin(taken, dropped)]))
+            self._note_displaced(filled)
             dropped = dropped[~np.isin(dropped, taken)]
-        dropped = self._restore_keys(earlier, dropped[dropped != 0])
+        # The rows that a region's later file has displaced are stale, and must not come back.
+        if not self.layer.region_column:
+            dropped = self._restore_keys(earlier, dropped[dropped != 0])
         # These go first, since a new row may have their value in a unique column.
-        for where in row_ids.in_pieces(self.id, np.concatenate([dropped, doubles])):
+        for where in row_ids.in_pieces(self.id, np.concatenate([dropped, ousted])):
             self.summary.deleted += self.database.delete(self.name, where)
         self.summary.is_merged = True
         loaded = [self._record(each, rows) for each, rows in batch]
@@ -385,10 +400,7 @@ class TableWriter:
             for fetched, rows in batch:
                 self._upsert_region(self.layer.region_column, self.records[fetched.file.href], rows)
             self._recount()
-            if displaced := [r.name for r in filled if not self.records[r.href].row_count]:
-                self.summary.notes.append(
-                    f"the rows of {some_of(displaced)} gave way to another file of their region."
-                )
+            self._note_displaced(filled)
         else:
             for _, alike in groupby(streams, lambda stream: stream[0]):
                 batches = chain.from_iterable(stream for _, stream in alike)
@@ -403,6 +415,13 @@ class TableWriter:
                 self.summary.deleted += superseded - repeats  # Those were never in the table.
                 self.summary.notes.append(f"{counted(superseded, 'row')} gave way to a later one.")
                 self._recount()
+
+    def _note_displaced(self, filled: list[FileRecord]) -> None:
+        displaced = [each.name for each in filled if not self.records[each.href].row_count]
+        if displaced and self.layer.region_column:
+            self.summary.notes.append(
+                f"the rows of {some_of(displaced)} gave way to another file of their region."
+            )
 
     def _upsert_region(self, column: str, record: FileRecord, rows: FileRows) -> None:
         """Put a file's rows in place of its region's, and of any others with its keys.
