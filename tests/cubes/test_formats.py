@@ -1,5 +1,6 @@
 """Icechunk cubes, and the name of a cube's variable."""
 
+import itertools
 import json
 import pickle
 import shutil
@@ -10,6 +11,7 @@ import zarr
 
 import strandline
 from strandline.store import Credentials, supply_credentials
+from strandline.store.repository import SessionStore
 from tests.support.cubes import days_of, open_cube, open_icechunk, patchy, repository, write_cog
 
 SHAPE = (520, 600)
@@ -169,6 +171,39 @@ def test_lost_chunks_are_found_and_mended_and_a_lost_branch_deletes_nothing(days
     before = days.workspace.files()
     assert "ref.json is missing" in days.workspace.run().plan.errors[0].message
     assert days.workspace.files() == before
+
+
+def test_a_sync_that_is_stopped_at_any_write_shows_nothing_and_is_done_again(days, monkeypatch):
+    days.add(1, 2)
+    days.sync()
+    days.add(3)
+    project, write, allowed = days.declare(keep=2), SessionStore.write, []
+
+    def failing(*arguments):
+        allowed.pop()
+        write(*arguments)
+
+    monkeypatch.setattr(SessionStore, "write", failing)
+    for count in itertools.count():
+        allowed[:] = range(count)
+        if strandline.run(project).ok:
+            break
+        assert len(days.commits()) == 1
+    assert count > 10
+    days.check(open_icechunk(days.store), 2, 3)
+
+
+def test_adopting_an_edit_is_one_more_commit(days):
+    days.add(1, 2)
+    days.sync()
+    shutil.rmtree(days.file(1).parent)
+    write_cog(days.workspace.folder / "other/2024-01-03.tif", patchy(3, SHAPE))
+    project = days.declare(source={"type": "files", "path": "other"})
+    assert "strandline adopt series" in strandline.plan(project).errors[0].message
+    strandline.adopt(project, "series")
+    days.check(open_icechunk(days.store), 1, 2)
+    assert len(days.commits()) == 2
+    assert strandline.plan(project).ok
 
 
 def test_a_bad_cog_replaces_nothing_and_other_days_arrive(days):

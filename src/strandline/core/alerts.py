@@ -17,7 +17,7 @@ from strandline.core.project import Project
 from strandline.core.receipts import Receipt, Receipts, receipts, where_possible
 from strandline.core.status import line_of
 from strandline.core.status_line import StatusLine
-from strandline.errors import StrandlineError
+from strandline.errors import StrandlineError, explain
 from strandline.errors.extras import require
 from strandline.errors.masking import masked
 from strandline.tasks import Ref, Remark, some_of
@@ -75,7 +75,7 @@ def tell(project: Project, refs: Sequence[Ref], causes: dict[Ref, str]) -> Notif
     except StrandlineError as error:
         return Notifications(errors=[str(error)])
     with closing(Context(project)) as context, ExitStack() as locks:
-        lines = {ref: line_of(ref, context) for ref in refs}
+        lines = {ref: _line(ref, context) for ref in refs}
         ledger = _Ledger(context)
 
         def news(address: int) -> list[_News]:
@@ -95,6 +95,14 @@ def tell(project: Project, refs: Sequence[Ref], causes: dict[Ref, str]) -> Notif
                     for each in changed:
                         ledger.record(each.ref, address, each.now)
     return result
+
+
+def _line(ref: Ref, context: Context) -> StatusLine:
+    """A line of `status`. What keeps it from being read is news too, and must not stop the rest."""
+    try:
+        return line_of(ref, context)
+    except Exception as error:
+        return StatusLine(str(ref), "product", "", state="unknown", message=explain(error))
 
 
 def send(
@@ -180,8 +188,8 @@ class _Ledger:
             with where_possible():
                 for name, receipt in place.all(afresh=True).items():
                     ref = Ref(*receipt["node"])
-                    owner = self._owner(ref)
-                    if owner is None or owner.is_same_project(Owner(**receipt["owner"])):
+                    owner, told = self._owner(ref), receipt["owner"]
+                    if not (owner and told) or owner.is_same_project(Owner(**told)):
                         key = ref, receipt["address"]
                         self._found.setdefault(key, []).append((place, name, receipt))
 

@@ -17,7 +17,6 @@ from strandline.mosaics.product import Mosaic
 from strandline.mosaics.recipe import GridSettings
 from strandline.product import Product
 from strandline.publishing.settings import StacApi
-from strandline.publishing.stac_api import StacApiPublisher
 from strandline.raster.grid import Grid
 from strandline.settings import Duration, invalid, is_url, suggest
 from strandline.sources.base import Source, SourceReference
@@ -100,6 +99,8 @@ class Cube(Product):
     def publications(self, name: str, project: Project) -> dict[str, Node]:
         if self.stac_api is None:
             return {}
+        from strandline.publishing.stac_api import StacApiPublisher
+
         return {StacApiPublisher.type: StacApiPublisher(self.stac_api, item_key(name))}
 
     def check(self, name: str, project: Project) -> None:

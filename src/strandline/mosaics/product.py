@@ -21,7 +21,6 @@ from strandline.mosaics.recipe import Recipe
 from strandline.mosaics.stored import DayKeys, product_folder, stored_days, stored_files
 from strandline.product import Product
 from strandline.publishing.settings import Formats, StacApi
-from strandline.publishing.stac_api import StacApiPublisher
 from strandline.settings import invalid
 from strandline.sources.base import SourceReference
 from strandline.sources.granule import Period
@@ -106,6 +105,8 @@ class Mosaic(Recipe, Product):
     def publications(self, name: str, project: Project) -> dict[str, Node]:
         found: dict[str, Node] = {each: footprints.FootprintExport() for each in self.export}
         if self.stac_api:
+            from strandline.publishing.stac_api import StacApiPublisher
+
             found[StacApiPublisher.type] = StacApiPublisher(self.stac_api, key_of(name), self.keep)
         return found
 
