@@ -11,6 +11,8 @@ from strandline.errors.masking import masked
 def main() -> None:
     # Our own threads use the cores; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would look through every installed package for plugins of its own.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Importing makes many objects and no garbage, so collecting by default only slows the start.
     gc.set_threshold(200_000)
     # A worker back from compiled code should not wait 5 ms for the interpreter.
