@@ -5,6 +5,8 @@ import pytest
 
 import strandline
 from strandline.errors import ProjectError
+from strandline.series.storage.writing import ReadingsWriter
+from strandline.series.unvented import levels as computing
 from strandline.series.unvented.hydrostatics import feet_of_water
 from strandline.store.database.base import as_time
 from tests.series.gauges import day
@@ -207,3 +209,44 @@ def test_a_mistaken_input_is_refused(field, keys, message):
     field.declare(**keys)
     with pytest.raises(ProjectError, match=message):
         strandline.load_project(field.loader.workspace.file)
+
+
+@ON_GEOPACKAGE
+def test_a_logger_that_is_lifted_for_a_tape_down_starts_afresh(field):
+    hung = np.where(HOURS < 300, 70.0, 68.0)
+    hung[300] = 0
+    field.log(hung)
+    field.tapes([0, 300, 719])
+    field.loader.run()
+    levels = field.rows("value")
+    assert list(levels) == [*range(300), *range(301, 720)]
+    # The water moves 0.05 ft in the hour between the tape-down and the nearest reading.
+    assert list(levels.values()) == pytest.approx(depth(np.array([*levels])), abs=0.06)
+
+
+@ON_GEOPACKAGE
+def test_excluding_a_lift_does_not_hide_it(field):
+    hung = np.where(HOURS < 320, 70.0, 68.0)
+    hung[320] = 0
+    field.log(hung)
+    field.tapes([0, 300])
+    lifted = day(320 / 24).isoformat()
+    field.declare(loggers={"exclude": [{"from": lifted, "to": lifted}]})
+    assert field.run() == list(range(320))
+
+
+def test_only_the_slices_that_differ_are_stored_again(field, loader, monkeypatch):
+    monkeypatch.setattr(computing, "SLICE", 100)
+    field.barometer("all", -1, 650)
+    field.tapes([0, 300.4, 640])
+    field.log(np.full(720, 70.0))
+    field.declare(tapedowns={"source": "tapes", "extend": "9d"})
+    assert field.run() == list(range(650))
+    field.barometer("late", 650, 721)
+    loader.run("air")
+    sizes, put = [], ReadingsWriter.put
+    monkeypatch.setattr(ReadingsWriter, "put", lambda w, t: sizes.append(len(t)) or put(w, t))
+    assert field.run() == list(HOURS)
+    assert sizes == [100, 20]
+    field.declare(tapedowns={"source": "tapes", "extend": "1h"})
+    assert field.run() == list(range(642))

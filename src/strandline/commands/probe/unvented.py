@@ -34,6 +34,6 @@ class UnventedCheck(Check[Unvented]):
             raise NotTried("no logger's site has both air pressures and tape-downs.")
         compensator = Compensator(self.context.database, self.source, self._inputs.timezone)
         levels = compensator.levels(wells[0])
-        parts = [counted(sum(map(len, levels.parts)), "level")]
+        parts = [counted(len(levels), "level")]
         parts += [f"{count:,} without one: {why}" for why, count in (+levels.lacking).items()]
         return f"{wells[0].site.id}: {'; '.join(parts)}"

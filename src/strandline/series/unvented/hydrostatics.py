@@ -50,6 +50,16 @@ def interpolated(times: Times, known: Times, values: Values, max_gap: int) -> Va
     return np.where(is_inside | (known[after] == times), found, np.nan)
 
 
+def visits(times: Times, lifts: NDArray[np.int64], taped: Times, within: int) -> NDArray[np.intp]:
+    """Where a logger is back in the water, after a lift with a tape-down near both of its ends.
+
+    `times` are of readings in the water, and `lifts` counts those in the air before each.
+    """
+    backs = np.flatnonzero(np.diff(lifts)) + 1
+    first = np.searchsorted(taped, times[backs] - within)
+    return backs[first < np.searchsorted(taped, times[backs - 1] + within, "right")]
+
+
 @dataclass(frozen=True, slots=True)
 class SensorDepths:
     """How far a sensor hangs below the tape's measuring point, at each of its readings."""

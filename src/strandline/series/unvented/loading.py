@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +11,16 @@ import pyarrow as pa
 
 from strandline.core import guard
 from strandline.errors import OwnershipError, StrandlineError, explain
+from strandline.series.harmonise.times import from_micros
 from strandline.series.ingest import registration
 from strandline.series.ingest.flagging import flag_after
 from strandline.series.ingest.inventory import WritableInventory
+from strandline.series.storage.periods import literal
 from strandline.series.storage.tables import LOADED, READING_KEY, SAME_KEY, Tables
 from strandline.series.storage.writing import KEYS, ReadingsWriter
 from strandline.series.unvented.levels import Compensator, Levels
 from strandline.series.unvented.source import LEVEL, Unvented
-from strandline.series.unvented.wells import Inputs, Well
+from strandline.series.unvented.wells import Inputs, Well, stored_digests
 from strandline.tasks import Outcome, counted, some_of
 
 if TYPE_CHECKING:
@@ -73,7 +76,7 @@ class _Load:
         for well in (each for each in wells if (each.site.id, LEVEL) in ids):
             try:
                 levels = compensator.levels(well)
-                self._store(well, ids[well.site.id, LEVEL], levels)
+                self._store(well, ids[well.site.id, LEVEL], levels, is_forced)
             except StrandlineError as error:
                 errors.append(f"{well.site.id}: {explain(error)}")
                 continue
@@ -101,28 +104,50 @@ class _Load:
         message = ", ".join(parts) if wells else "already current"
         return Outcome(query.label, "done", message, (*notes[:_MOST_NOTES],))
 
-    def _store(self, well: Well, series: int, levels: Levels) -> None:
-        """Make a series hold these levels and no others."""
-        database, sql = self._inventory.database, self._inventory.tables.sql
-        table = pa.concat_tables(levels.parts) if levels.parts else pa.table({})
+    def _store(self, well: Well, series: int, levels: Levels, is_forced: bool) -> None:
+        """Make a series hold these levels and no others. A slice that is as it was is left."""
+        database, own = self._inventory.database, f"series = {series}"
         with self._writer.holding([series]):
-            count = sql(f"SELECT count(*) FROM {{readings}} WHERE series = {series}")
-            if not (well.barometer and well.tapedowns) and (before := database.value(count)):
+            if not (well.barometer and well.tapedowns) and (before := self._count(own)):
                 lost = "tape-downs" if well.barometer else "air pressure"
                 why = f"it no longer has a series of {lost}, so its levels are kept as they are."
                 guard.require(guard.Removal("missing", before, 0, why), self._context.options)
-            keys = []
-            if len(table):
-                table = table.append_column("series", pa.array(np.full(len(table), series)))
-                table = table.sort_by([(name, "ascending") for name in READING_KEY])
-                self._counts["changed"] += self._writer.put(table).total()
-                keys = table.select(READING_KEY).to_batches()
-            if database.value(count) > len(table):
-                with database.staged(KEYS, keys) as given:
-                    database.execute(f"CREATE INDEX given_levels ON {given} (time)")
-                    is_gone = f"NOT EXISTS (SELECT 1 FROM {given} k WHERE {SAME_KEY})"
-                    gone = self._writer.delete_where(f"series = {series} AND {is_gone}")
-                self._counts["removed"] += gone.total()
-            update = f"UPDATE {{series}} SET inputs = :digest WHERE id = {series}"
-            database.execute(sql(update), digest=well.digest)
-        self._counts["levels"] += len(table)
+            stored = {} if is_forced else stored_digests(self._inventory, [series])
+            digests = [well.digest]
+            for start, end, tables in levels.slices():
+                bounds = ((sign, at) for sign, at in ((">=", start), ("<", end)) if at is not None)
+                where = own + "".join(f" AND time {s} {literal(from_micros(t))}" for s, t in bounds)
+                digests.append(_digest(where, tables))
+                is_same = digests[-1] in stored.get(series, ())
+                if not (is_same and self._count(where) == sum(map(len, tables))):
+                    self._replace(series, where, tables)
+            update = f"UPDATE {{series}} SET inputs = :digests WHERE id = {series}"
+            database.execute(self._inventory.tables.sql(update), digests=" ".join(digests))
+        self._counts["levels"] += len(levels)
+
+    def _count(self, where: str) -> int:
+        sql = self._inventory.tables.sql(f"SELECT count(*) FROM {{readings}} WHERE {where}")
+        return int(self._inventory.database.value(sql))
+
+    def _replace(self, series: int, where: str, tables: list[pa.Table]) -> None:
+        """Put these levels in place of the stored ones that meet a condition."""
+        database, keys = self._inventory.database, []
+        if tables:
+            table = pa.concat_tables(tables)
+            table = table.append_column("series", pa.array(np.full(len(table), series)))
+            table = table.sort_by([(name, "ascending") for name in READING_KEY])
+            self._counts["changed"] += self._writer.put(table).total()
+            keys = table.select(READING_KEY).to_batches()
+        if self._count(where) > sum(map(len, tables)):
+            with database.staged(KEYS, keys) as given:
+                database.execute(f"CREATE INDEX given_levels ON {given} (time)")
+                is_gone = f"NOT EXISTS (SELECT 1 FROM {given} k WHERE {SAME_KEY})"
+                gone = self._writer.delete_where(f"{where} AND {is_gone}")
+            self._counts["removed"] += gone.total()
+
+
+def _digest(where: str, tables: list[pa.Table]) -> str:
+    found = blake2b(where.encode(), digest_size=8)
+    for batch in (batch for table in tables for batch in table.to_batches()):
+        found.update(batch.serialize())
+    return found.hexdigest()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from strandline.series.queries import ReadingsQuery
     from strandline.series.unvented.source import Unvented
 
-_METHODS = 1
+_METHODS = 2
 """The version of the calculation. Raise it when that changes, so that levels are made again."""
 _BEARING = {"logger", "barometer", "tapedowns", "density", "min_submergence"}
 
@@ -32,6 +33,13 @@ class Well:
     barometer: list[StoredSeries]
     tapedowns: list[StoredSeries]
     digest: str
+
+
+def stored_digests(stored: StoredInventory, series: Collection[int]) -> dict[int, list[str]]:
+    """For each series of levels, its well's digest and then that of each slice of the levels."""
+    sql = f"SELECT id, inputs FROM {{series}} WHERE {among('id', series)} AND inputs IS NOT NULL"
+    rows = stored.database.query(stored.tables.sql(sql)) if series else []
+    return {id_: text.split() for id_, text in rows}
 
 
 class Inputs:
@@ -101,10 +109,8 @@ class Inputs:
 
     def behind(self, stored: StoredInventory, query: ReadingsQuery) -> list[Well]:
         """The wells whose stored levels were not made from today's inputs and settings."""
-        made: dict[str, str | None] = {}
-        if sites := {each.id: each.site.site for each in stored.matching(query)}:
-            sql = stored.tables.sql(f"SELECT id, inputs FROM {{series}} WHERE {among('id', sites)}")
-            made = {sites[id_]: digest for id_, digest in stored.database.query(sql)}
+        sites = {each.id: each.site.site for each in stored.matching(query)}
+        made = {sites[id_]: each[0] for id_, each in stored_digests(stored, sites).items()}
         unflagged = {id_ for each in self.selections.values() for id_ in each.unflagged()}
         return [
             well
