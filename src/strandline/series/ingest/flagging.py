@@ -149,7 +149,7 @@ class _Flagger:
     def _whole(self, ids: list[int]) -> None:
         """Flag series that have no flags."""
         self._exclude(among("series", ids))
-        for runs in self._runs(ids, self._kept, 16):
+        for runs in self._runs(ids, self._kept):
             self._write(runs, np.zeros(len(runs.times), bool))
 
     def _from(self, ids: list[int], since: datetime) -> None:
@@ -160,7 +160,7 @@ class _Flagger:
         unsure: set[int] = set()
         for start, some in self._context_starts(ids, since).items():
             where = f"{self._kept} AND time >= {literal(start)}" if start else self._kept
-            for runs in self._runs(some, where, len(some) if start else 16):
+            for runs in self._runs(some, where):
                 sizes = np.diff(runs.starts, append=len(runs.times))
                 before = np.add.reduceat(runs.times < micros(since), runs.starts, dtype=np.int64)
                 last = runs.starts + np.maximum(before - 1, 0)
@@ -193,20 +193,9 @@ class _Flagger:
             found[start].append(id_)
         return found
 
-    def _runs(self, ids: list[int], where: str, size: int) -> Iterator[Runs]:
-        """The runs of these series, about `MOST_READINGS` at a time. It tries `size` first."""
-        done = 0
-        while self._rules.tests and (some := ids[done : done + size]):
-            sql = f"SELECT 1 FROM {{readings}} WHERE {among('series', some)} AND {where}"
-            sql = self._tables.sql(f"{sql} LIMIT 1 OFFSET {MOST_READINGS}")
-            if len(some) > 1 and self._database.query(sql):
-                size = len(some) // 2
-                continue
-            count = 0
-            for runs in read_runs(self._database, some, where):
-                count += len(runs.times)
-                yield runs
-            done, size = done + len(some), len(some) * MOST_READINGS // (2 * count + 1) + 1
+    def _runs(self, ids: list[int], where: str) -> Iterator[Runs]:
+        if self._rules.tests:
+            yield from read_runs(self._database, ids, where, MOST_READINGS)
 
     def _write(
         self, runs: Runs, is_settled: qartod.Mask, may_be_flagged: qartod.Mask | None = None

@@ -44,14 +44,38 @@ class Runs:
     starts: NDArray[np.intp]
 
 
-def read_runs(database: Database, ids: Sequence[int], where: str) -> Iterator[Runs]:
-    """The readings of these series that meet a condition. Each series comes in one piece."""
+def read_runs(database: Database, ids: Sequence[int], where: str, most: int) -> Iterator[Runs]:
+    """The readings of these series that meet a condition, `most` or one longer series at a time.
+
+    Each series comes in one piece.
+    """
     sql = Tables(database).sql(f"FROM {{readings}} WHERE value IS NOT NULL AND {where}")
+
+    left, size = sorted(ids), len(ids)
+    while some := left[:size]:
+        rows, over = _packed(database, f"{sql} AND {among('series', some)}", most * (len(some) > 1))
+        done = len(some) if over is None else some.index(over)
+        yield from _as_runs(database, sql, rows)
+        left, size = left[done:], done * most // (2 * sum(row[1] for row in rows) + 1) + 1
+
+
+def _packed(database: Database, sql: str, most: int) -> tuple[list[tuple[Any, ...]], int | None]:
+    """A row for each series that fits in `most` readings, and the first that does not. 0 is all."""
+    select = f"SELECT series, count(*), min(variant), max(variant), {_PACKED[database.dialect]}"
+    if most and database.dialect == "postgis":
+        # To count first would cost PostgreSQL most of a second read. SQLite would sort a subquery.
+        first = f"SELECT series, time, variant, value {sql} ORDER BY series LIMIT {most + 1}"
+        rows = database.query(f"{select} FROM ({first}) r GROUP BY series ORDER BY series")
+        return (rows[:-1], rows[-1][0]) if sum(row[1] for row in rows) > most else (rows, None)
+    counting = f"SELECT series {sql} ORDER BY series LIMIT 1 OFFSET {most}"
+    over = database.value(counting) if most else None
+    fitting = "" if over is None else f"AND series < {over}"
+    return database.query(f"{select} {sql} {fitting} GROUP BY series"), over
+
+
+def _as_runs(database: Database, sql: str, rows: Sequence[tuple[Any, ...]]) -> Iterator[Runs]:
+    """The runs of packed series. Those that packing cannot tell apart are read again, by rows."""
     is_text = database.dialect == "geopackage"
-    rows = database.query(
-        f"SELECT series, count(*), min(variant), max(variant), {_PACKED[database.dialect]} "
-        f"{sql} AND {among('series', ids)} GROUP BY series"
-    )
     others = {row[0] for row in rows if row[2] != row[3]}
     if plain := [row for row in rows if row[0] not in others]:
         runs = _unpacked(plain, is_text)
