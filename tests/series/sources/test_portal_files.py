@@ -86,6 +86,19 @@ def test_a_zip_and_cells_that_a_spreadsheet_rewrote(portal, workspace):
     assert rows == [("A", "2020-01-13T17:00", 2.5, "mg/L")]
 
 
+@pytest.mark.parametrize("spell", [str.upper, lambda name: name.replace("/", ".").lower()])
+def test_headers_in_another_case_or_as_r_writes_them(portal, workspace, spell):
+    for name, rows in ("result.csv", portal.results), ("station.csv", portal.stations):
+        save(workspace, name, [{spell(key): row[key] for key in row} for row in rows])
+    assert both_ways(workspace, portal, {"nitrate": "Nitrate", "arsenic": "Arsenic"})
+
+
+def test_padded_cells(portal, workspace):
+    for name, rows in ("result.csv", portal.results), ("station.csv", portal.stations):
+        save(workspace, name, [{key: f" {row[key] or ''}" for key in row} for row in rows])
+    assert both_ways(workspace, portal, {"nitrate": "Nitrate", "arsenic": "Arsenic"})
+
+
 def test_a_download_that_was_cut_off_stores_nothing(portal, workspace):
     with save(workspace, "result.csv", portal.results).open("a") as file:
         file.write("ERROR: INCOMPLETE DATA - PLEASE RETRY\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -73,10 +74,18 @@ _RESULT_KEY = itemgetter("site", "time", "sample", "parameter", "fraction", "dep
 
 
 def header_names(columns: Mapping[str, str], header: Collection[str]) -> dict[str, str]:
-    """The header's name for each of RESULT's or STATION's columns that it has."""
-    return {
-        ours: name for ours in columns for name in reversed(columns[ours].split()) if name in header
-    }
+    """The header's name for each of RESULT's or STATION's columns that it has.
+
+    Case and punctuation do not count: R writes a dot for each slash, and databases change the case.
+    """
+    given = {_letters(name): name for name in reversed(list(header))}
+    spelt = ((ours, _letters(e)) for ours in columns for e in columns[ours].split()[::-1])
+    return {ours: given[name] for ours, name in spelt if name in given}
+
+
+@lru_cache(maxsize=1024)
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).lower()
 
 
 def lacking(columns: Mapping[str, str], header: Collection[str]) -> str | None:

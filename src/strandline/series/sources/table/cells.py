@@ -11,7 +11,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from strandline.formats.tabular.arrays import map_distinct
+from strandline.formats.tabular.arrays import flags, map_distinct, without
 from strandline.formats.tabular.dates import (
     EXCEL,
     UnsettledOrder,
@@ -19,7 +19,15 @@ from strandline.formats.tabular.dates import (
     from_serial,
     iso_time,
 )
-from strandline.formats.tabular.literals import EITHER_MARK, GROUPERS, MINUS, Spelling, number
+from strandline.formats.tabular.literals import (
+    EITHER_MARK,
+    GROUPERS,
+    MINUS,
+    PADDING,
+    Spelling,
+    number,
+)
+from strandline.series.sources.table.headers import as_typed
 
 _ISO = r"^\d{4}(-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?)?)?$"
 _SHORT_YEAR = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d\d\b")
@@ -96,6 +104,14 @@ class TimeParser:
     @cached_property
     def _orders(self) -> set[bool]:
         return {order for text in self._every() for order in day_orders(text)}
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Cells without their padding and in plain characters, with null for a blank."""
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = map_distinct(text, as_typed)
+    text = pc.utf8_trim(text, PADDING + "\0")
+    return without(text, flags(pc.equal(text, "")))
 
 
 def numbers(text: pa.Array, spelling: Spelling) -> pa.Array:

@@ -30,7 +30,8 @@ def open_table(source: TableFiles, path: Path, name: str) -> TableReader:
     known = [name for role in ("site", "time", "date") for name in HEADERS[role]]
     known += ["parameter", "value", "unit", *source.columns.values()]
     known += [name for theirs in source.parameters.values() for name in theirs]
-    known += [name for role in ("site", "time", "value") for name in RESULT[role].split()]
+    portals = [name for role in ("site", "time", "value") for name in RESULT[role].split()]
+    known += [*portals, *map(str.lower, portals)]  # In one case, a name is not parted into words.
     options = TableOptions(
         delimiter=source.delimiter,
         encoding=source.encoding,

@@ -17,7 +17,7 @@ from strandline.formats.tabular.table import RowBatch, TableReader
 from strandline.series.harmonise.parameters import Parameters
 from strandline.series.harmonise.units import source_datum
 from strandline.series.sources import wqp_rows
-from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers
+from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers, trimmed
 from strandline.series.sources.wqp_rows import RESULT, STATION, Row
 from strandline.sources.readings import Part, Site, raw_table
 
@@ -44,7 +44,10 @@ def _has_results(table: TableReader) -> bool:
 
 def _has_stations(table: TableReader) -> bool:
     is_dated = "time" in wqp_rows.header_names(RESULT, table.names)
-    return not is_dated and not wqp_rows.lacking(STATION, table.names)
+    names = wqp_rows.header_names(STATION, table.names)
+    # Anyone's table may have a location_identifier and a location_longitude.
+    is_portals = "crs" in names or names.get("id") in STATION["id"].split()
+    return is_portals and not is_dated and not wqp_rows.lacking(STATION, table.names)
 
 
 def parts(source: TableFiles, table: TableReader, scratch: Path) -> Iterator[Part]:
@@ -104,7 +107,7 @@ def _batches(table: TableReader) -> Iterator[RowBatch]:
 def _cells(table: TableReader, rows: RowBatch, columns: Mapping[str, str]) -> pa.Table:
     """A batch under our names for its columns, with nulls for those that it lacks."""
     names = wqp_rows.header_names(columns, table.names)
-    found = {ours: rows.columns[table.names.index(name)] for ours, name in names.items()}
+    found = {ours: trimmed(rows.columns[table.names.index(name)]) for ours, name in names.items()}
     with _explained(table):
         found |= {ours: numbers(found[ours], table.spelling) for ours in found.keys() & _NUMERIC}
     blank = pa.nulls(len(rows.ordinals), pa.string())

@@ -23,12 +23,12 @@ from strandline.formats.tabular.arrays import (
     strings,
     without,
 )
-from strandline.formats.tabular.literals import PADDING, tidy
+from strandline.formats.tabular.literals import tidy
 from strandline.formats.tabular.names import normalised_name
 from strandline.formats.tabular.table import RowBatch, TableReader
 from strandline.formats.vector.coordinates import Axis, ordinates
 from strandline.series.sources.table import other_rows
-from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers
+from strandline.series.sources.table.cells import AmbiguousCellError, TimeParser, numbers, trimmed
 from strandline.series.sources.table.headers import as_typed, is_unit, parse_header
 from strandline.series.sources.table.loggers import END_MARK, Preamble, SolinstFile
 from strandline.series.sources.table.qualifiers import (
@@ -196,7 +196,7 @@ class ReadingsTable:
         time, zone = self._respell(rows, given, is_data, self.times.read)
         found["time"] = pc.coalesce(time, given)
         is_data &= flags(pc.match_substring_regex(time, r"^\d{4}(-|$)"))
-        zones = [None if zone is None else _blank_as_null(zone), found.get("zone")]
+        zones = [None if zone is None else trimmed(zone), found.get("zone")]
         found["zone"] = pc.coalesce(*(z for z in zones if z is not None), _repeated(None, count))
         for role in found.keys() & {"limit", "depth"}:
             found[role] = self._numbers(rows, found[role], is_data)
@@ -286,10 +286,7 @@ class ReadingsTable:
         return [Site(id_, crs=self.source.crs, **known) for id_, known in sites.items()]
 
     def _cells(self, rows: RowBatch, column: str) -> pa.Array:
-        text = rows.columns[self.table.names.index(column)]
-        if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-            text = map_distinct(text, as_typed)
-        return _blank_as_null(pc.utf8_trim(text, PADDING + "\0"))
+        return trimmed(rows.columns[self.table.names.index(column)])
 
     def _time(self, rows: RowBatch) -> pa.Array:
         """Each row's time as text, joined from its date, clock and millisecond columns."""
@@ -332,10 +329,6 @@ class ReadingsTable:
     def _error(self, rows: RowBatch, at: int, problem: str) -> TableError:
         [place] = self.table.locate([int(rows.ordinals[at])])
         return TableError(f"{self.name}: {place}: {problem}")
-
-
-def _blank_as_null(text: pa.Array) -> pa.Array:
-    return without(text, flags(pc.equal(text, "")))
 
 
 def _repeated(text: str | None, count: int) -> pa.Array:
