@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import codecs
 import logging
 import re
 import ssl
@@ -186,7 +187,7 @@ def read_whole(reply: httpx.Response) -> bytes:
 def read_json(reply: httpx.Response) -> Any:
     content = read_whole(reply)
     try:
-        return from_json(content)
+        return from_json(content.removeprefix(codecs.BOM_UTF8))  # As ASP.NET may send.
     except ValueError:
         found = "a web page" if is_web_page(content) else "cut-off or invalid JSON"
         raise TransientError(f"{host(reply.url)} sent {found} in place of an answer.") from None

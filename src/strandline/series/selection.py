@@ -25,7 +25,7 @@ from strandline.series.storage.stored import (
     inside,
     watermarks,
 )
-from strandline.series.storage.tables import DOUBT, LOADED, OFFSET, READING, SITE, Tables
+from strandline.series.storage.tables import DOUBT, LOADED, OFFSET, OTHER_IDS, READING, SITE, Tables
 from strandline.settings import fingerprint, suggest
 from strandline.sources.readings import zone_named
 from strandline.store.database.schema import quote
@@ -175,7 +175,7 @@ class Selection:
         return fingerprint(
             [
                 [(e.id, e.source, e.revision, str(self.zones.get(e.id))) for e in self.series],
-                [[getattr(site, name) for name in SITE] for site in sites.values()],
+                [_described(site) for site in sites.values()],
                 sorted(map(repr, self._database.query(sql))) if sites else [],
                 *((id_, self._rules[id_].digest) for id_ in sorted(self._rules)),
             ]
@@ -281,3 +281,8 @@ def _one_of(column: str, words: Iterable[str], for_null: str) -> str:
 def select(context: Context, need: ReadingsNeed) -> Selection:
     """The stored readings that meet a need. It writes nothing, and works on an empty database."""
     return Selection(context, need)
+
+
+def _described(site: StoredSite) -> list[object]:
+    """A site's values, for a digest. Ids that it lacks are left out, so an upgrade changes none."""
+    return [getattr(site, name) for name in SITE if name not in OTHER_IDS or getattr(site, name)]

@@ -189,6 +189,10 @@ class Site:
     well_depth: float | str | None = None
     well_depth_unit: str | None = "ft"
     deployments: tuple[Deployment, ...] = ()
+    usgs_site_id: str | None = None
+    """The USGS's number for the same well."""
+    alternate_site_id: str | None = None
+    """Its ids at other agencies, as the source writes them."""
 
 
 class SeriesPart(NamedTuple):

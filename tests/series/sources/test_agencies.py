@@ -9,7 +9,16 @@ from strandline.series.sources.json_api.agencies import declaration
 from tests.standins.agencies import CLIENT, LEVELS, Ckan, HydroVu, Nmbgmr, Rise, SevenRivers
 from tests.standins.server import Reply
 from tests.support.projects import all_shown
-from tests.support.services import WATER, fetched, made, observed, run_twice, set_aside, window
+from tests.support.services import (
+    WATER,
+    fetched,
+    made,
+    observed,
+    query,
+    run_twice,
+    set_aside,
+    window,
+)
 from tests.support.shared import needs_shared
 
 WELL = 4745648669458432
@@ -41,6 +50,12 @@ def test_nmbgmr_levels(bureau, workspace):
         "no value",
         "not released to the public",
     ]
+
+
+def test_nmbgmr_sites_keep_their_usgs_numbers(bureau, workspace):
+    run_twice(workspace, bureau.source())
+    sql = "SELECT site, usgs_site_id, alternate_site_id FROM gpkgext_strandline_sites"
+    assert query(workspace, sql) == [("XX-001", "340600106540001", None)]
 
 
 def test_nmbgmr_asks_ten_wells_at_once_and_keeps_what_is_entered_late(bureau, workspace):

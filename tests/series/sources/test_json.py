@@ -4,10 +4,12 @@ import base64
 import json
 from urllib.parse import urlencode
 
+import httpx
 import pytest
 
 import strandline
 from strandline.errors import ProjectError, SourceError
+from strandline.net.session import read_json
 from tests.standins.server import LOGIN_PAGE, Reply, StandIn, Website, cut, redirect
 from tests.support.projects import all_shown
 from tests.support.services import fetched, made, observed, run_twice
@@ -99,6 +101,8 @@ def test_paging(service, way, paging, requests):
         (None, {"fields": FIELDS | {"value": "level"}}, r"value' is 'level'.*{\"feet\": 1}"),
         (None, {"fields": FIELDS | {"time": "well"}}, r"fields.time' is 'well'.*a/1"),
         (None, {"fields": FIELDS | {"site": "at"}}, r"fields.site' is 'at'.*2024-01.*'a/1'"),
+        (None, {"fields": FIELDS | {"value": "well"}}, r"value' is 'well'.*no number.*a/1"),
+        (None, {"path": "levels", "fields": FIELDS | {"site": "at"}}, r"site' is 'at'.*'well'"),
         (None, {"time_format": "unix"}, r"fields.time' is 'at'.*2024-01.*'time_format'"),
         ("link", {}, r"paging' is not declared.*links.next"),
         ("rel", {}, r"paging' is not declared.*links.next"),
@@ -118,6 +122,26 @@ def test_a_wrong_declaration_names_its_key_and_shows_what_was_found(service, way
     service.paging = way
     with pytest.raises(SourceError, match=rf"'reading_routes\.\S*{message}"):
         fetched(service.source(route))
+
+
+def test_words_in_place_of_values_are_no_wrong_path(service):
+    del service.rows[1:]
+    for text, flags in ("ND", {}), ("<0.5", {}), ("dry", {}), ("Frozen", {"frozen": "rejected"}):
+        service.rows[0]["level"]["feet"] = text
+        assert fetched(service.source(flags=flags), "value") == [(text,)]
+
+
+def test_a_page_of_other_parameters_is_passed_over_unless_the_path_is_wrong(service):
+    for row in service.rows:
+        row |= {"kind": "waterlevel", "remark": "taped"}
+    keys = service.source({"fields": FIELDS | {"parameter": "remark"}})
+    with pytest.raises(SourceError, match=r"parameter' is 'remark'.*taped.*key 'kind'"):
+        fetched(keys)
+    assert not fetched(keys | {"parameters": "tds"})
+
+
+def test_a_reply_may_begin_with_a_byte_order_mark():
+    assert read_json(httpx.Response(200, content=b'\xef\xbb\xbf{"a": 1}')) == {"a": 1}
 
 
 def test_a_wrong_path_of_a_site_is_refused(service):

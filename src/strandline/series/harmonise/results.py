@@ -74,6 +74,16 @@ def number_in(text: str | None) -> float | None:
     return float(digits) if digits else None
 
 
+def is_value(text: str, source: ReadingsSource) -> bool:
+    """Whether a text is what a column of values holds: a number, a blank or a known flag."""
+    mark, digits, words = _split(text)
+    if mark or digits or not words or re.fullmatch(r"[-+]?[\d., ]+", text) or _TRACE.search(text):
+        return True
+    if text.upper() in map(str.upper, source.flags) or text.lower() == "dry":
+        return True
+    return not flags.read((words,), source.vocabulary or "wqx", {}).doubts
+
+
 def _split(text: str) -> tuple[str, ...]:
     """A value's text as its sign of inequality, its digits and the words after them."""
     if text.isascii() and text.replace(".", "", 1).isdigit():

@@ -29,6 +29,8 @@ def site_values(site: Site) -> SiteValues:
         "elevation": _feet(site.elevation, site.elevation_unit),
         "elevation_datum": site.elevation_datum or None,
         "well_depth": _feet(site.well_depth, site.well_depth_unit),
+        "usgs_site_id": site.usgs_site_id or None,
+        "alternate_site_id": site.alternate_site_id or None,
     }
     known: SiteValues = {name: value for name, value in found.items() if value is not None}
     x, y = _number(site.longitude), _number(site.latitude)

@@ -37,7 +37,7 @@ def to_format_2(database: Database) -> None:
     tables = Tables(database)
     if not tables.exist():
         return
-    for table in (tables.readings, tables.rejections, tables.series, tables.files):
+    for table in (tables.readings, tables.rejections, tables.series, tables.files, tables.sites):
         database.alter(table)
     tables.define_view()
     newest = "SELECT max(r.time) FROM {readings} r WHERE r.series = {series}.id"

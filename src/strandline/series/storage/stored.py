@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from strandline.series.storage.tables import SITE, Tables
-from strandline.store.database.base import as_time
+from strandline.series.storage.tables import OTHER_IDS, SITE, Tables
+from strandline.store.database.base import FORMAT, as_time
 
 if TYPE_CHECKING:
     from strandline.series.queries import ReadingsQuery
@@ -31,6 +31,8 @@ class StoredSite:
     elevation_datum: str | None
     well_depth: float | None
     location_note: str | None
+    usgs_site_id: str | None = None
+    alternate_site_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,8 @@ class StoredInventory:
         self.listed: set[tuple[str, int]] = set()
         if not self.tables.exist():
             return
+        lacking = () if self.database.stored_format() == FORMAT else OTHER_IDS
+        columns = ", ".join(name for name in SITE if name not in lacking)
         ours = "JOIN {sites} w ON w.id = s.site WHERE w.service = :service"
         # Read in this order, each row finds those that it refers to, whatever is being written.
         listed, series, sites = (
@@ -98,7 +102,7 @@ class StoredInventory:
                 f"JOIN {{series}} s ON s.id = l.series {ours}",
                 "SELECT s.id, s.source, w.site, s.parameter, s.revision, s.codes, s.floor "
                 f"FROM {{series}} s {ours} ORDER BY s.id",
-                f"SELECT id, site, {', '.join(SITE)} FROM {{sites}} WHERE service = :service",
+                f"SELECT id, site, {columns} FROM {{sites}} WHERE service = :service",
             )
         )
         self.listed = set(listed)

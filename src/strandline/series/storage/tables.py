@@ -26,6 +26,9 @@ DUPLICATE = "another row gives the same sample or instant"
 
 VIEW = "strandline_observations"
 
+OTHER_IDS = ("usgs_site_id", "alternate_site_id")
+"""What other agencies call a site. Format 1 lacks these columns."""
+
 SITE: dict[str, ColumnType] = {
     "name": "text",
     "longitude": "float",  # WGS84
@@ -35,6 +38,7 @@ SITE: dict[str, ColumnType] = {
     "elevation_datum": "text",
     "well_depth": "float",  # feet
     "location_note": "text",  # how the coordinates were transformed, or why there are none
+    **dict.fromkeys(OTHER_IDS, "text"),
 }
 
 READING: dict[str, ColumnType] = {

@@ -16,7 +16,7 @@ from strandline.sources.readings import Texts
 
 SITE_FIELDS = (
     "name", "longitude", "latitude", "crs", "state", "elevation", "elevation_unit",
-    "elevation_datum", "well_depth", "well_depth_unit",
+    "elevation_datum", "well_depth", "well_depth_unit", "usgs_site_id", "alternate_site_id",
 )  # fmt: skip
 READING_FIELDS = (
     "site", "time", "date", "clock", "zone", "parameter", "value", "unit", "basis", "condition",

@@ -16,11 +16,12 @@ from pydantic import Field
 from strandline.errors import SourceError
 from strandline.net.addresses import ServiceUrl
 from strandline.net.limits import concurrently
+from strandline.series.harmonise.results import is_value
 from strandline.series.harmonise.units import source_datum
 from strandline.series.sources.json_api.client import JsonClient
 from strandline.series.sources.json_api.fields import Row, readings_of, rows_of
 from strandline.series.sources.json_api.login import Login
-from strandline.series.sources.json_api.paths import MismatchError, Record
+from strandline.series.sources.json_api.paths import MismatchError, Record, as_text
 from strandline.series.sources.json_api.routes import (
     SITE_FIELDS,
     Api,
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _DAY, _SECOND = timedelta(days=1), timedelta(seconds=1)
+_SEARCHED = 100
+"""How many records of a page are searched for the key that a field should have named."""
 
 
 class _Part(NamedTuple):
@@ -66,6 +69,8 @@ class _Question:
     route: ReadingRoute
     values: dict[str, Any]
     parts: list[tuple[_Part, str]] = field(default_factory=list)
+    has_values: bool = False
+    """Whether a page so far has shown that the path of `value` is right."""
 
 
 class JsonService(ServiceSource):
@@ -258,11 +263,15 @@ class JsonService(ServiceSource):
         else:
             rows = readings_of(route, key, records, names[0])
         if "site" in route.fields:
-            _check_sites(route, key, rows, listed)
+            _check_sites(route, key, rows, listed, records)
+        if not question.has_values:
+            self._check_values(question, key, rows)
         given = {row.get("parameter", names[0]) or "" for row in rows}
         if given and names[0] not in given and route.asks_by("parameter", "parameter_id"):
             problem = f"is '{route.fields.get('parameter')}', which never holds '{names[0]}'"
             raise MismatchError(f"{key}.fields.parameter", problem, sorted(given)[:5])
+        if "parameter" in route.fields and given.isdisjoint(self._names):
+            _refuse_other_key(route, key, "parameter", given, frozenset(self._names), records)
         targets: dict[tuple[str | None, str | None], dict[str, Row]] = {}
         for part, ours in question.parts:
             datum = source_datum(ours, self.datum, self.units.get(ours))
@@ -275,6 +284,16 @@ class JsonService(ServiceSource):
                 unstated = {key: usual[key] for key in usual if usual[key] and not row.get(key)}
                 found.append(row | unstated | {"parameter": ours, "analyte": name})
         return found
+
+    def _check_values(self, question: _Question, key: str, rows: list[Row]) -> None:
+        """Raise if a request's values are all prose, since each row would be set aside."""
+        told = ("problem", "condition")
+        given = {text for row in rows if (text := row["value"]) and not any(map(row.get, told))}
+        question.has_values = any(is_value(text, self) for text in given)
+        if given and not question.has_values:
+            problem = f"is '{question.route.fields['value']}', which holds no number"
+            advice = "Correct the path. If these stand in for values, declare them under 'flags'."
+            raise MismatchError(f"{key}.fields.value", problem, sorted(given)[:3], advice)
 
 
 def _rows(client: JsonClient, route: Route, **values: Any) -> list[Row]:
@@ -322,11 +341,34 @@ def _are_past(rows: list[Row], window: Window) -> bool:
     return not window.is_open and all(time and time >= window.end + _DAY for time in times)
 
 
-def _check_sites(route: ReadingRoute, key: str, rows: list[Row], listed: frozenset[str]) -> None:
+def _check_sites(
+    route: ReadingRoute, key: str, rows: list[Row], listed: frozenset[str], records: list[Record]
+) -> None:
     """Raise if no reading is of a listed site, since all would be dropped without a word."""
     given = {row["site"] or "" for row in rows}
     may_be_others = route.asks_by("start", "end") and not route.asks_by("site", "sites", "series")
-    if given and not may_be_others and given.isdisjoint(listed):
+    if not given or not given.isdisjoint(listed):
+        return
+    _refuse_other_key(route, key, "site", given, listed, records)
+    if not may_be_others or given == {""}:
         problem = f"is '{route.fields['site']}', which holds none of the listed sites"
         advice = f"Those have ids such as '{min(listed)}'."
         raise MismatchError(f"{key}.fields.site", problem, sorted(given)[:3], advice)
+
+
+def _refuse_other_key(
+    route: ReadingRoute,
+    key: str,
+    name: str,
+    given: set[str],
+    wanted: frozenset[str],
+    records: list[Record],
+) -> None:
+    """Raise if another key of the records holds the sites or parameters that a field lacks."""
+    for record in records[:_SEARCHED]:
+        for other, value in record.value.items():
+            # A small number may be an id by chance.
+            if (text := as_text(value)) in wanted and not (text.isdecimal() and len(text) < 6):
+                problem = f"is '{route.fields[name]}', which holds no {name} that is wanted"
+                advice = f"The key '{other}' holds '{text}'."
+                raise MismatchError(f"{key}.fields.{name}", problem, sorted(given)[:3], advice)

@@ -12,6 +12,8 @@ site_routes:
     elevation: geometry.coordinates.2?
     crs: properties.lonlat_datum?
     elevation_datum: properties.altitude_datum?
+    usgs_site_id: properties.site_id?
+    alternate_site_id: properties.alternate_site_id?
   constants: {elevation_unit: m}
 detail_route:
   path: wells
