@@ -180,7 +180,7 @@ class Compensator:
         found.lacking["the logger is out of the water, or is vented"] = int(
             (is_sound & is_dry).sum()
         )
-        lifts = np.cumsum(is_dry)
+        lifts = is_dry.astype(np.int64).cumsum()
         hangings = [rows[is_wet[rows]] for rows in self._hangings(well, logged, is_sound)]
         has_level, unused = np.zeros(len(times), bool), []
         for datum, tapes in self._tapes(well, found):
