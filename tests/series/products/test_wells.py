@@ -47,6 +47,7 @@ def wells(*sites, same=(), different=()):
         ([site("x:a", 0, 20, "P3 deep"), site("y:b", 1, 60, "P3 shallow")], [], "the names"),
         ([site("x:a", 0, 20, "RG-1"), site("y:b", 1, 20, "BC-2")], ["a b"], ""),
         ([site("x:350102106030401", 0, 9), site("y:350102106030402", 0, 9)], [], "USGS numbers"),
+        ([site("x:a", 0, 20, "Well 7"), site("y:b", 1, 20, "Well 1204")], ["a b"], ""),
         # A nest is told apart by depth, and a well field is not told apart at all.
         ([site("x:a", 0, 99), site("x:b", 0, 400), site("y:c", 3, 395)], ["b c"], "depths of 99"),
         ([site("x:a", 0, 99), site("y:b", 9, 99), site("y:c", 30, 99)], [], "another site fits"),
@@ -164,6 +165,18 @@ def layer(water, name, *features):
     file = water.workspace.folder / f"{name}.geojson"
     file.write_text(json.dumps({"type": "FeatureCollection", "features": found}))
     return {"type": "layer", "source": {"type": "files", "path": file.name}}
+
+
+def test_a_pooled_well_takes_its_depth_from_the_register(local):
+    local.sources = {"lab": LAB}
+    local.readings([reading("RG-2", "2020-01-15", 50), reading("RG-2", "2015", 10)])
+    permits = layer(local, "permits", (shapely.Point(-106.5, 35), {"pod": "RG-2", "deep": 205}))
+    all_ = {"type": "wells", "layers": {"permits": {"id": "pod", "well_depth": "deep"}}}
+    local.declare(permits=permits, all=all_, made={"type": "levels", "pool": "all"})
+    local.run()
+    [row] = local.table("made")
+    assert fields(row, "well_depth remaining_ft") == (205, 155)
+    assert row["change_ft"] is None  # The level of 2015 is of no known season.
 
 
 def test_counts_and_ages_by_polygon(water, monkeypatch):

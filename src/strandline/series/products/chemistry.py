@@ -58,11 +58,8 @@ class Chemistry(SiteProduct):
             "non_detects": "text",
             "missing_ions": "text",
             "last_sampled": "date",
-            **{
-                f"latest_{name}": kind
-                for figure, columns in _LATEST.items()
-                for name, kind in (columns | {f"{figure}_date": "date"}).items()
-            },
+            **{f"latest_{n}": kind for each in _LATEST.values() for n, kind in each.items()},
+            **{f"latest_{figure}_date": "date" for figure in _LATEST},
             "set_aside": "text",
         }
 

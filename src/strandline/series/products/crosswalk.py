@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _USGS_NUMBER = re.compile(r"(?<!\d)(\d{6}) ?(\d{7}) ?(\d{1,2})(?!\d)")
 _PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
+_GENERIC = {"well", "site", "station"}
 _IN_A_NEST = {"shallow", "middle", "intermediate", "deep", "upper", "lower"}
 _METHODS = ("declared", "usgs number", "name", "position")
 """The kinds of evidence, the strongest first."""
@@ -162,6 +163,8 @@ def _are_siblings(ours: list[str], theirs: list[str]) -> bool:
     """Whether names differ only as those in one field or nest do: MW-1 and MW-2, or 3A and 3B."""
     if len(ours) != len(theirs) or ours[0] != theirs[0]:
         return False
+    if ours[0] in _GENERIC and len(ours[1]) != len(theirs[1]):
+        return False  # `Well 7` and `Well 1204` are two agencies' own numbers.
     differing = [
         word for pair in zip(ours, theirs, strict=True) if len({*pair}) > 1 for word in pair
     ]

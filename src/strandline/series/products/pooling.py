@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,17 @@ if TYPE_CHECKING:
 _LEVEL_FT = 0.02
 _SHARE = 0.005
 """How far two agencies' copies of a level, or of another value, may differ through rounding."""
-_FILLED = ("name", "well_depth")
 
-Wells = Mapping[tuple[str, str], str]
+
+class Well(NamedTuple):
+    """A well of several sites."""
+
+    label: str
+    depth: float | None
+    """The first that any of its sites states, though that be in a register with no readings."""
+
+
+Wells = Mapping[tuple[str, str], Well]
 SiteRecords = tuple[tuple[Any, ...], list[SiteSeries], list[SiteSeries]]
 """The values that begin a site's rows, its records as they are stored, and those merged."""
 
@@ -35,12 +43,17 @@ def wells_of(product: str, database: Database) -> Wells:
     """The well of each source's site, from a `wells` product, where it has several sites."""
     if not database.exists(stored_name(product)):
         raise ProjectError(f"'pool': the product '{product}' has no table yet. Run it first.")
-    sql = f"SELECT source, id, well FROM {quote(stored_name(product))} WHERE well_site_count > 1"
-    return {(source, site): well for source, site, well in database.query(sql)}
+    rows = database.query(
+        f"SELECT source, id, well, well_depth FROM {quote(stored_name(product))} "
+        "WHERE well_site_count > 1 ORDER BY ogc_fid"
+    )
+    depths = {well: depth for *_, well, depth in reversed(rows) if depth and depth > 0}
+    return {(source, site): Well(well, depths.get(well)) for source, site, well, _ in rows}
 
 
-def well_of(series: StoredSeries, wells: Wells) -> str:
-    return wells.get((series.source, series.site.site), f"{series.source}:{series.site.site}")
+def well_of(series: StoredSeries, wells: Wells) -> Well:
+    key = series.source, series.site.site
+    return wells.get(key) or Well(":".join(key), None)
 
 
 def by_site(
@@ -55,11 +68,13 @@ def by_site(
     return list(found.values())
 
 
-def _leading(records: Sequence[SiteSeries]) -> StoredSeries:
+def _leading(records: Sequence[SiteSeries], well: Well) -> StoredSeries:
     """The first series, with what its site lacks taken from the well's other sites."""
     first, site = records[0].series, records[0].series.site
+    if well.depth and not site.well_depth:  # Agencies write 0 for unknown.
+        site = replace(site, well_depth=well.depth)
     for other in (each.series.site for each in records if each.series.site is not first.site):
-        names = [name for name in _FILLED if getattr(site, name) is None]
+        names = ["name"] if site.name is None else []
         names += ["longitude", "latitude", "location_note"] if site.longitude is None else []
         names += ["elevation", "elevation_datum"] if site.elevation is None else []
         site = replace(site, **{name: getattr(other, name) for name in names})
@@ -70,10 +85,11 @@ def described(records: list[SiteSeries], wells: Wells | None) -> SiteRecords:
     """A site's records with its description. With `wells`, they may be of several sites."""
     if wells is None:
         return site_values(records[0].series), records, records
-    lead = _leading(records)
+    well = well_of(records[0].series, wells)
+    lead = _leading(records, well)
     labels = list(dict.fromkeys(f"{e.series.source}:{e.series.site.site}" for e in records))
-    merged = _merged(records, lead) if len(labels) > 1 else records
-    return (*site_values(lead), well_of(lead, wells), ", ".join(labels)), records, merged
+    merged = _merged(records, lead) if len(labels) > 1 or well.depth else records
+    return (*site_values(lead), well.label, ", ".join(labels)), records, merged
 
 
 def _alike(records: list[SiteSeries]) -> Iterable[list[SiteSeries]]:

@@ -67,7 +67,7 @@ class Timeseries(Poolable, WholeProduct):
         wells = wells_of(self.pool, context.database) if self.pool else {}
         copied = _copied(wells, selection, context.database)
         rows = (
-            (each.id, *site_values(each), each.parameter, well_of(each, wells))
+            (each.id, *site_values(each), each.parameter, well_of(each, wells).label)
             for each in selection.series
         )
         kinds: Columns = {"series": "int", GEOMETRY: "binary", **SITE}
