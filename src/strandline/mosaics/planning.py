@@ -17,7 +17,7 @@ from strandline.mosaics.cog_metadata import metadata_for, read_inputs, versions_
 from strandline.mosaics.identity import changed_settings, history_of, of_metadata
 from strandline.mosaics.listing import AvailableDays, available_days
 from strandline.mosaics.stored import StoredDay, stored_days
-from strandline.raster.terrain.settings import dem_notes
+from strandline.raster.terrain.settings import DemFiles
 from strandline.settings import fingerprint
 from strandline.sources.granule import Granule
 from strandline.tasks import Remark, Task, counted, some_of
@@ -119,8 +119,10 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
             builds[day] = _Build(
                 name, reason.text + origin, wanted[day], fingerprint_of(product, wanted[day])
             )
-    if builds:
-        plan.notes += [Remark(name, note) for note in dem_notes(product.read.terrain)]
+    if builds and isinstance(dem := product.read.terrain, DemFiles):
+        from strandline.raster.terrain.dem import LocalDem
+
+        plan.notes += [Remark(name, note) for note in LocalDem(dem).assumptions()]
     _remark_on_store(name, {d: s for d, s in stored.items() if d not in builds}, plan)
 
     expired = [

@@ -22,6 +22,7 @@ from strandline.raster.pyramid import OutputOptions, Pyramid
 from strandline.raster.scene import Band, Layout, Scene
 from strandline.raster.tile_cache import TileCache
 from strandline.raster.warp import SOURCE_BLOCK, Patch, Warp
+from strandline.raster.warp_choice import warp_of
 from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
 
@@ -117,7 +118,7 @@ class Engine:
         return result
 
     def _paint(self, scene: Scene, mark: int, acquisition: int, result: PaintResult) -> None:
-        warp = scene.placement.warp(scene, self.grid)
+        warp = warp_of(scene, self.grid)
         resampling, blend = self._options.resampling, self._options.blend
         by_area = resampling in ("average", "mode") or (resampling != "nearest" and warp.is_coarser)
         if warp.is_aligned:
@@ -204,7 +205,7 @@ class Engine:
 
 def windows_to_read(scene: Scene, grid: Grid, clip: Clip | None) -> list[Window]:
     """The windows that painting a scene on an empty grid reads. They may wrap past its edges."""
-    warp = scene.placement.warp(scene, grid)
+    warp = warp_of(scene, grid)
     tiles = [tile for tile in warp.tiles() if not clip or clip.reaches(tile)]
     # By area, a patch takes the wider margin.
     return [span for span, _ in _batches(warp.patches(tiles, by_area=True), _budget(scene))]

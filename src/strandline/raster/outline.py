@@ -8,7 +8,8 @@ import shapely
 from strandline.raster.crs import full_turn, near_longitude
 from strandline.raster.grid import Grid
 from strandline.raster.scene import Scene
-from strandline.raster.swath import Swath, unit_vectors
+from strandline.raster.sphere import unit_vectors
+from strandline.raster.swath import Swath
 from strandline.raster.warp import lattice, project
 
 _LONGEST_SIDE = 0.2

@@ -9,17 +9,13 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array, Points, full_turn, is_geographic, near_longitude
-
-if TYPE_CHECKING:
-    from strandline.raster.grid import Grid
-    from strandline.raster.scene import Scene
-    from strandline.raster.warp import Warp
+from strandline.raster.sphere import degrees_of, unit_vectors
 
 MAX_CONTROL_POINTS = 5000
 
@@ -42,12 +38,6 @@ class Placement(ABC):
     def wraps(self, width: int) -> bool:
         """Whether the column after the last is the first, as on a global grid."""
         return False
-
-    def warp(self, scene: Scene, grid: Grid) -> Warp:
-        """Return the mapping from a grid's pixels to those of a scene with this placement."""
-        from strandline.raster.warp import Warp
-
-        return Warp(scene, grid)
 
 
 @dataclass(frozen=True)
@@ -121,25 +111,19 @@ class Stereographic:
     """A stereographic projection about some points. Only smoothness matters: a sphere will do."""
 
     def __init__(self, longitude: Array, latitude: Array) -> None:
-        up = _unit_vectors(longitude, latitude).mean(axis=1)
+        up = unit_vectors(longitude, latitude).mean(axis=1)
         up /= np.linalg.norm(up)
         across = np.cross(np.eye(3)[np.argmin(np.abs(up))], up)
         across /= np.linalg.norm(across)
         self._axes = np.array([across, np.cross(up, across), up])
 
     def forward(self, longitude: Array, latitude: Array) -> Points:
-        x, y, z = np.einsum("ij,j...->i...", self._axes, _unit_vectors(longitude, latitude))
+        x, y, z = np.einsum("ij,j...->i...", self._axes, unit_vectors(longitude, latitude))
         z = np.where(z > -0.99, z, np.nan)
         return x / (1 + z), y / (1 + z)
 
     def inverse(self, x: Array, y: Array) -> Points:
-        x, y, z = np.einsum("ji,j...->i...", self._axes, [2 * x, 2 * y, 1 - x * x - y * y])
-        return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
-
-
-def _unit_vectors(longitude: Array, latitude: Array) -> Array:
-    lon, lat = np.radians(longitude), np.radians(latitude)
-    return np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+        return degrees_of(np.einsum("ji,j...->i...", self._axes, [2 * x, 2 * y, 1 - x * x - y * y]))
 
 
 class _Spline:

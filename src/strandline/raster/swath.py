@@ -5,39 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import LONLAT, Array, Points
-from strandline.raster.grid import Grid, Window
+from strandline.raster.grid import Window
 from strandline.raster.placement import Placement
-
-if TYPE_CHECKING:
-    from strandline.raster.scene import Scene
-    from strandline.raster.warp import Warp
+from strandline.raster.sphere import degrees_of, unit_vectors
 
 MAX_SWATH_PIXELS = 1 << 26
 """A swath's positions are held whole while it is painted."""
-
-
-def unit_vectors(longitude: Array, latitude: Array) -> Array:
-    """Return points on the unit sphere, with x, y and z along a new first axis."""
-    radian = longitude.dtype.type(np.pi / 180)
-    out = np.empty((3, *longitude.shape), longitude.dtype)
-    lon, lat = longitude * radian, latitude * radian
-    np.cos(lon, out=out[0, ...])
-    np.sin(lon, out=out[1, ...])
-    np.sin(lat, out=out[2, ...])
-    out[:2] *= np.cos(lat)
-    return out
-
-
-def degrees_of(vectors: Array) -> Points:
-    """Return the longitudes and latitudes that vectors of any length point to."""
-    x, y, z = vectors
-    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,8 +260,3 @@ class Swath(Placement):
         vectors = unit_vectors(*np.array([np.ravel(x), np.ravel(y)], np.float64))
         cols, rows = self.cells(keep=False).find(vectors)
         return cols.reshape(np.shape(x)), rows.reshape(np.shape(x))
-
-    def warp(self, scene: Scene, grid: Grid) -> Warp:
-        from strandline.raster.swath_warp import SwathWarp
-
-        return SwathWarp(scene, grid, self.cells())

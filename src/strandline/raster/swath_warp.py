@@ -19,8 +19,9 @@ from strandline.raster.crs import (
 from strandline.raster.extent import scene_bounds
 from strandline.raster.grid import MAX_SIDE, TILE, Grid, Window
 from strandline.raster.scene import Scene, has_data
-from strandline.raster.swath import Blocks, Cells, Chart, degrees_of, unit_vectors
-from strandline.raster.warp import COARSER, PATCH_VALUES, Patch, Warp, lattice, split
+from strandline.raster.sphere import degrees_of, unit_vectors
+from strandline.raster.swath import Blocks, Cells, Chart
+from strandline.raster.warp import COARSER, PATCH_VALUES, Patch, Warp, halves, lattice, split
 
 _MARKS = 17
 """A window is measured at this many points a side."""
@@ -205,7 +206,6 @@ class SwathWarp(Warp):
                 source = self._cells.window(view.blocks)
                 found.append(SwathPatch(target, source, np.empty((2, 0, 0)), *where, samples))
             elif target.area > 1:
-                half = 1 << (max(target.width, target.height) - 1).bit_length() - 1
-                views = [(part, self._view(part, view.blocks)) for part in split(target, half)]
+                views = [(part, self._view(part, view.blocks)) for part in halves(target)]
                 pending += [each for each in views if each[1].blocks]
         return found

@@ -99,7 +99,7 @@ def project(scene: Scene, crs: str, cols: Array, rows: Array) -> Points:
 class Warp:
     """The mapping from a grid's pixels to one scene's, which it cuts into patches.
 
-    A placement that meshes of `to_pixel` cannot follow gives a subclass, from `Placement.warp`.
+    A placement that meshes of `to_pixel` cannot follow has a subclass, which `warp_of` picks.
     """
 
     def __init__(self, scene: Scene, grid: Grid, margin: float = 0.0) -> None:

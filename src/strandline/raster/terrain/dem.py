@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,7 +134,17 @@ class LocalDem(Dem):
                 "above the geoid. Keep one kind in the folder."
             )
         super().__init__(0.0 if "ellipsoid" in above else None)
+        self._name = Path(settings.path).name
         self._latitudes = np.array([_latitudes(file) for file in self.files]).T
+
+    def assumptions(self) -> list[str]:
+        """Return what has to be assumed about the files, for the plan to say."""
+        if all(file.header.datum for file in self.files):
+            return []
+        return [
+            f"{self._name} does not say what its heights are above, so they are taken to be above "
+            "the geoid. If they are above the ellipsoid, give it a 3-D CRS such as EPSG:4979."
+        ]
 
     def files_under(self, longitude: Array, latitude: Array) -> Sequence[DemFile]:
         south, north = self._latitudes

@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import tifffile
 
 from strandline.raster.crs import Array
 
@@ -28,4 +27,6 @@ def geoid_height(longitude: Array, latitude: Array) -> Array:
 @cache
 def _grid() -> Array:
     """The nodes from 90 N, 180 W. The last column is one step short of 180 E."""
+    import tifffile
+
     return tifffile.imread(Path(__file__).with_name("egm96.tif"))

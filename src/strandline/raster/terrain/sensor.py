@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import LONLAT, Array, Points
-from strandline.raster.grid import Grid, Window
+from strandline.raster.grid import Window
 from strandline.raster.placement import Placement, Stereographic
 from strandline.raster.terrain.geoid import geoid_height
 from strandline.raster.terrain.settings import DemChoice
-
-if TYPE_CHECKING:
-    from strandline.raster.scene import Scene
-    from strandline.raster.warp import Warp
 
 _UNSEEN_RELIEF = 1500.0
 """In metres: how far the ground may depart from the heights that a scene itself gives."""
@@ -37,11 +33,13 @@ class Sensor(Placement):
     """A sensor model, which gives the pixel of a point at any height.
 
     `to_pixel` and `to_map` are exact for `sea` or one height. With a DEM they are estimates, good
-    for extents, and `warp` gives the exact mapping.
+    for extents, and `TerrainWarp` gives the exact mapping.
     """
 
     crs = LONLAT
     tolerance = 0.05
+    needs_slopes = False
+    """Whether the ground's slopes decide the scene's values too, as in flattening."""
 
     def __init__(
         self, image: Window, ground: GroundPoints, reach: float, dem: DemChoice | None
@@ -130,10 +128,3 @@ class Sensor(Placement):
         nearest = ((known**2).sum(axis=0) - 2 * pixels.T @ known).argmin(axis=1)
         heights: Array = self.ground.height[nearest]
         return heights
-
-    def warp(self, scene: Scene, grid: Grid) -> Warp:
-        if self.is_level:
-            return super().warp(scene, grid)
-        from strandline.raster.terrain.warp import TerrainWarp
-
-        return TerrainWarp(scene, grid, self)

@@ -124,17 +124,3 @@ def dem_version(dem: DemChoice) -> str | float:
     if isinstance(dem, Copernicus):
         return dem.type
     return dem.version if isinstance(dem, DemFiles) else dem
-
-
-def dem_notes(dem: DemChoice | None) -> list[str]:
-    """Check that a DEM's files can be used, and return what has to be assumed about them."""
-    if not isinstance(dem, DemFiles):
-        return []
-    from strandline.raster.terrain.dem import LocalDem
-
-    if all(file.header.datum for file in LocalDem(dem).files):
-        return []
-    return [
-        f"{Path(dem.path).name} does not say what its heights are above, so they are taken to be "
-        "above the geoid. If they are above the ellipsoid, give it a 3-D CRS such as EPSG:4979."
-    ]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from strandline.errors import DatabaseError
 from strandline.publishing.published import Published
-from strandline.series.products.base import Poolable
 from strandline.series.products.layer_input import revisions
 from strandline.settings import fingerprint
 from strandline.store.database.schema import stored_name
@@ -87,8 +86,8 @@ def metadata_for(
         "settings": fingerprint([METHODS, settings, product.need.labels]),
         **product.other_inputs(context),
     }
-    if isinstance(product, Poolable) and product.pool:
-        inputs["wells"] = revisions([product.pool], context)
+    if pool := getattr(product, "pool", None):
+        inputs["wells"] = revisions([pool], context)
     return {
         MARK: name,
         "type": product.type,

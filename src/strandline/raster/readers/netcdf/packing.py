@@ -44,8 +44,10 @@ class CfEncoding:
         return values
 
 
-def packing_of(variable: Any, reader: DeclaringReader, whole: Callable[[], Array]) -> CfEncoding:
-    """Read a variable's packing from its attributes.
+def packing_of(
+    variable: Any, reader: DeclaringReader | None, whole: Callable[[], Array]
+) -> CfEncoding:
+    """Read a variable's packing from its attributes, and from what a reader declares.
 
     `whole` reads its values. That is needed only to see whether floats with flags hold whole
     numbers.
@@ -82,7 +84,7 @@ def packing_of(variable: Any, reader: DeclaringReader, whole: Callable[[], Array
     low, high = limit("valid_min", 0), limit("valid_max", -1)
     values, masks = numbers("flag_values"), numbers("flag_masks")
     flags = [flag for flag in values if flag not in gaps and low <= flag <= high]
-    kind = reader.declared_kind
+    kind = reader.declared_kind if reader else "unknown"
     if kind == "unknown":
         kind = _kind(variable, band, flags, masks)
         if kind in ("classes", "flags") and stored.kind == "f":
@@ -102,7 +104,8 @@ def packing_of(variable: Any, reader: DeclaringReader, whole: Callable[[], Array
     is_whole = is_too_wide or (stored.kind == "f" and band.is_categorical and bool(flags or masks))
     kept = np.dtype("int32") if is_whole else stored
     titles = text(variable, "standard_name"), text(variable, "long_name")
-    return CfEncoding(reader.declared(band, *titles), stored, kept, tuple(gaps), low, high)
+    band = reader.declared(band, *titles) if reader else band
+    return CfEncoding(band, stored, kept, tuple(gaps), low, high)
 
 
 def _kind(variable: Any, band: Band, flags: Sequence[float], masks: Sequence[float]) -> Kind:

@@ -13,7 +13,6 @@ import numpy as np
 from strandline.errors import GranuleError
 from strandline.formats.iso_times import parse_utc
 from strandline.raster.crs import Array, Points
-from strandline.raster.readers.netcdf import NetCdf
 from strandline.raster.readers.netcdf.files import opened, text
 from strandline.raster.readers.netcdf.packing import packing_of
 from strandline.raster.readers.netcdf.times import decode, is_time
@@ -49,7 +48,7 @@ class _Stored:
 
     def __init__(self, variable: Any) -> None:
         self._raw, self._name = variable[...], variable.name
-        self._packing = packing_of(variable, NetCdf(type="netcdf"), lambda: self._raw)
+        self._packing = packing_of(variable, None, lambda: self._raw)
 
     def unpacked(self, work: np.dtype[Any]) -> Array:
         values, band = self._packing.decode(self._raw, work), self._packing.band

@@ -12,14 +12,12 @@ from numpy.polynomial import polynomial
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array, Points
-from strandline.raster.grid import Grid
 from strandline.raster.readers.sentinel1.annotation import image_window, numbers, tie_points
+from strandline.raster.sphere import degrees_of, unit_vectors
 from strandline.raster.terrain.sensor import GroundPoints, Sensor
 
 if TYPE_CHECKING:
     from strandline.raster.readers.sentinel1 import Sentinel1
-    from strandline.raster.scene import Scene
-    from strandline.raster.warp import Warp
 
 ORBIT = "generalAnnotation/orbitList/orbit"
 
@@ -34,7 +32,7 @@ class RangeDoppler(Sensor):
     """A radar's model: a point's row is when it was abreast, and its column how far away it was."""
 
     def __init__(self, annotation: Element, reader: Sentinel1) -> None:
-        image, self._reader = image_window(annotation), reader
+        image, self.needs_slopes = image_window(annotation), reader.needs_slopes
         self._line_s = float(numbers(annotation, f"{_IMAGE}/azimuthTimeInterval")[0])
         self.pixel_m = float(numbers(annotation, f"{_IMAGE}/rangePixelSpacing")[0])
         if min(self._line_s, self.pixel_m) <= 0:
@@ -88,22 +86,13 @@ class RangeDoppler(Sensor):
         outward /= np.linalg.norm(outward, axis=1, keepdims=True)
         tangent = -(ray * outward).sum(axis=1) / (ray * up).sum(axis=1)
         radius = np.linalg.norm(points, axis=1, keepdims=True)
-        x, y, z = (up + outward / radius).T
-        return tangent, np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
-
-    def warp(self, scene: Scene, grid: Grid) -> Warp:
-        if not self._reader.needs_slopes:
-            return super().warp(scene, grid)
-        from strandline.raster.readers.sentinel1.flatten import FlatteningWarp
-
-        return FlatteningWarp(scene, grid, self)
+        return tangent, *degrees_of((up + outward / radius).T)
 
 
 def _earth_centred(longitude: Array, latitude: Array, height: Array | float) -> Points:
     """Return points as rows of x, y and z, and the vertical at each."""
-    lon, lat = np.radians(longitude), np.radians(latitude)
-    sine, cosine = np.sin(lat), np.cos(lat)
-    up = np.column_stack([cosine * np.cos(lon), cosine * np.sin(lon), sine])
+    up = np.ascontiguousarray(unit_vectors(longitude, latitude).T)
+    sine = up[:, 2]
     normal = _EQUATOR_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * sine**2)
     points = up * (normal + height)[:, None]
     points[:, 2] -= normal * _ECCENTRICITY_SQUARED * sine
