@@ -2,8 +2,8 @@
 
 python -m benchmarks.composite [whole] [square] [reprojected] [many] [many-whole] [--runs N]
 
-`many` is a strip of 150 scenes, and `many-whole` all of them, which takes 18 GB of scratch. Those
-two are for memory, and have no rival. Exits 1 if a result differs from odc-stac's or NumPy's.
+`many` is a strip of 150 scenes, and `many-whole` all of them, which is done in parts. Those two
+are for memory, and have no rival. Exits 1 if a result differs from odc-stac's or NumPy's.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pyproj import Transformer
 from shapely import Polygon, box, to_geojson
 
 import strandline
+from strandline.raster import parts, tile_cache
 from strandline.raster.coverage import misses
 from strandline.raster.grid import Bounds, Grid
 from tests.standins.asset_hosts import Blobs, Buckets
@@ -129,10 +131,102 @@ def test_every_layout_reads_as_its_download(serve, tmp_path, profile):
     assert share_sent(site, file) <= (1 if is_all_needed else 0.3)
 
 
-def test_a_coarse_grid_reads_one_overview(site, cogs, tmp_path):
-    ours = read(mosaic(site.url + NAME, tmp_path, grid=window(0, 0, SIDE, 120)))
+@pytest.mark.parametrize("overviews", [True, "auto"])
+def test_a_coarse_grid_reads_one_overview(site, cogs, tmp_path, overviews):
+    grid, keys = window(0, 0, SIDE, 120), {"overviews": overviews}
+    ours = read(mosaic(site.url + NAME, tmp_path, grid=grid, read=keys))
     np.testing.assert_allclose(ours[0], read(cogs[0]).reshape(256, 4, 256, 4).mean((1, 3)), 1e-5)
-    assert share_sent(site, cogs[0]) < 0.06
+    sample = 2 / 85 if overviews == "auto" else 0  # Two of the file's 85 tiles.
+    assert share_sent(site, cogs[0]) < 0.06 + sample
+
+
+@pytest.mark.parametrize(
+    ("made_by", "keys", "is_read"),
+    [
+        ("average", {}, True),
+        ("average", {"scale": "db"}, True),
+        ("average", {"compute": {"celsius": "b1 - 273.15"}}, True),
+        ("average", {"compute": {"warm": "b1 > 1"}}, False),
+        ("nearest", {}, False),
+        ("cubic", {"scale": "db"}, False),
+        ("average of nodata", {}, False),
+    ],
+)
+def test_a_remote_file_on_a_coarse_grid_agrees_with_its_download(
+    serve, tmp_path, made_by, keys, is_read
+):
+    speckle = np.random.default_rng(0).exponential(1, (1000, 1000)).astype("float32")
+    speckle[:, 803:] = -9999
+    is_tagged_late = made_by.endswith("nodata")
+    file = write_tif(tmp_path / "a.tif", speckle, nodata=None if is_tagged_late else -9999, **TILED)
+    with rasterio.open(file, "r+") as raster:
+        raster.build_overviews([2, 4, 8], rasterio.enums.Resampling[made_by.split()[0]])
+        raster.nodata = -9999
+    site, settings = serve(Website({NAME: file})), {"grid": window(0, 0, 1000, 120), "read": keys}
+    ours, local = (read(mosaic(each, tmp_path, **settings)) for each in (site.url + NAME, file))
+    # At a gap's edge, a mean of means weighs the pixels a little differently.
+    np.testing.assert_allclose(ours[..., :200], local[..., :200], atol=1e-3)
+    assert ours[..., 200].min() >= local[..., 200].min() - 2
+    assert (share_sent(site, file) < 0.15) == is_read
+
+
+def test_cloud_does_not_bleed_through_an_overview(workspace, serve):
+    cloud = (noise((1000, 1000), 1) > np.quantile(noise((1000, 1000), 1), 0.99)).astype("uint8")
+    ground = noise((1000, 1000))
+    red = write_cog(workspace.folder / "red.tif", np.where(cloud, 1e6, ground).astype("float32"))
+    stac, scl = serve(Stac()), write_cog(workspace.folder / "scl.tif", cloud)
+    assets = {"red": stac.asset("red.tif", red), "scl": stac.asset("scl.tif", scl)}
+    stac.add("a", assets, start=f"{DAY}T10:00:00Z", box=FOOTPRINT)
+    reader = {"type": "geotiff", "inputs": {"red": "red/*", "scl": "scl/*"}, "overviews": True}
+    reader |= {"mask": {"scl": {"keep": [0]}}}
+    product = {"type": "mosaic", "source": stac.source(), "days": {"from": DAY, "to": DAY}}
+    workspace.write(products={"daily": product | {"read": reader, "grid": window(0, 0, 1000, 120)}})
+    assert workspace.run().ok
+    stac.storage.log[:] = stac.storage.calls("red.tif")
+    assert 0 < share_sent(stac.storage, red) < 0.1
+    expected = np.where(cloud, np.nan, ground).reshape(250, 4, 250, 4).mean((1, 3))
+    np.testing.assert_allclose(read(workspace.path(DAY))[0], expected, 1e-5)
+
+
+def test_a_fine_product_does_not_share_the_overview_of_a_coarse_one(workspace, site, cogs):
+    product = {"type": "mosaic", "source": {"type": "urls", "urls": [site.url + NAME]}}
+    grids = {"coarse": window(0, 0, SIDE, 120), "daily": window()}
+    workspace.write(products={name: product | {"grid": grid} for name, grid in grids.items()})
+    assert workspace.run().ok
+    np.testing.assert_array_equal(read(workspace.path(DAY)), read(cogs[0])[:, 300:500, 300:500])
+
+
+@pytest.mark.parametrize("grid", [window(0, 0, SIDE), {}], ids=["fixed", "open"])
+@pytest.mark.parametrize("is_remote", [True, False])
+def test_a_deep_median_is_taken_in_parts(serve, cogs, tmp_path, monkeypatch, grid, is_remote):
+    monkeypatch.setattr(parts, "STACK_BUDGET", 3 << 20)
+    monkeypatch.setattr(tile_cache, "KEPT_BUDGET", 0)
+    keep, used = tile_cache.TileCache.keep, []
+
+    def measured(cache, values):
+        files = cache._scratch.rglob("*")
+        with suppress(FileNotFoundError):
+            used.append(sum(512 * each.stat().st_blocks for each in files))
+        return keep(cache, values)
+
+    monkeypatch.setattr(tile_cache.TileCache, "keep", measured)
+    files = [*cogs[:2], write_tif(tmp_path / "c.tif", noise((SIDE, SIDE), 2), **TILED)]
+    site = serve(Website({f"/{number}.tif": file for number, file in enumerate(files)}))
+    inputs = [f"{site.url}/{number}.tif" for number in range(3)] if is_remote else files
+    ours = read(mosaic(inputs, tmp_path, grid=grid, overlap="median"))
+    np.testing.assert_array_equal(ours, np.median([read(each) for each in files], axis=0))
+    assert max(used) < 8 << 20  # At once, the stack alone is 12 MiB.
+    assert share_sent(site, files[2]) < 3.1
+
+
+def test_a_file_that_changes_between_the_parts_of_a_median_is_not_mixed(
+    site, cogs, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(parts, "STACK_BUDGET", 1 << 20)
+    numbers = itertools.count()
+    site.answer = lambda call: file_reply(call, cogs[next(numbers) >= 8])
+    with pytest.raises(strandline.StrandlineError, match="changed while it was being read"):
+        mosaic(site.url + NAME, tmp_path, grid=window(0, 0, SIDE), overlap="median")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import sys
 
 from strandline.cli.signals import ending_promptly
+from strandline.cli.unused_imports import skip_unused_imports
 from strandline.errors.masking import masked
 
 
@@ -17,6 +18,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     # A worker back from compiled code should not wait 5 ms for the interpreter.
     sys.setswitchinterval(0.0002)
+    skip_unused_imports()
     sys.excepthook = _print_traceback
     with ending_promptly():
         from strandline.cli.commands import app

@@ -1,8 +1,10 @@
-"""Streams a day's granules through mosaic builders. Each is fetched once, painted and deleted."""
+"""Streams a day's granules through mosaic builders. Each is fetched once, painted and deleted.
+
+A large median takes several rounds of the granules, each for a part of its grid.
+"""
 
 from __future__ import annotations
 
-import shutil
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
@@ -26,7 +28,7 @@ from strandline.tasks.interrupts import Pool
 AHEAD = 2
 """How many granules are fetched or unpacked while another is painted."""
 
-SMALL_AHEAD, SMALL_BYTES = 6, 32 << 20
+SMALL_AHEAD, SMALL_BYTES = 8, 32 << 20
 """More are fetched at once if they are small, since then the wait for each is mostly latency."""
 
 SMALL_GRID = 4 << 20
@@ -79,9 +81,11 @@ class _Pass:
         )
         granules = {id: granule for builder in builders for id, granule in builder.granules.items()}
         self._order = sorted(granules.values(), key=lambda g: (g.start, g.id), reverse=newest_first)
-        cache = TileCache(scratch)
+        self._files: dict[str, GranuleFiles] = {}
+        self._cache = cache = TileCache(scratch)
         for number, builder in enumerate(builders):
-            builder.begin(pool, cache, scratch / f"mosaic-{number}", newest_first)
+            rereads = fetcher.is_local or fetcher.reads_by_range(builder.recipe)
+            builder.begin(pool, cache, scratch / f"mosaic-{number}", newest_first, rereads)
             if not fetcher.is_local and (grid := ground_of(builder.recipe)):
                 for granule in builder.granules.values():
                     if granule.footprint and misses(granule.footprint, grid):
@@ -91,8 +95,25 @@ class _Pass:
         for builder in self._builders:
             if self._fetcher.is_local and not (builder.recipe.grid.bounds or builder.recipe.area):
                 self._survey(builder)
+        unfinished = self._builders
+        while unfinished:
+            self._paint_round(progress)
+            unfinished = [builder for builder in unfinished if self._goes_on(builder)]
+            self._cache.drop_kept()
+
+    def _goes_on(self, builder: MosaicBuilder) -> bool:
+        """Move a builder on to the next part of its grid, or else finish it."""
+        with self._attributing_errors(builder):
+            if not builder.error:
+                if builder.next_part():
+                    return True
+                builder.finish()
+        return False
+
+    def _paint_round(self, progress: Callable[[float], None]) -> None:
+        released = []
         with closing(self._staged()) as staged:
-            for number, (granule, folder, scenes) in enumerate(staged, 1):
+            for number, (granule, scenes) in enumerate(staged, 1):
                 jobs: list[Future[None]] = []
                 for builder, scene in scenes.items():
                     with self._attributing_errors(builder, granule):
@@ -102,28 +123,28 @@ class _Pass:
                             jobs += builder.paint(granule.id, scene).jobs
                     with self._attributing_errors(builder):
                         builder.check()
-                all_of(jobs).add_done_callback(partial(_remove, folder))
+                is_needed_again = any(builder.is_in_parts for builder in scenes)
+                files = self._files[granule.id] if is_needed_again else self._files.pop(granule.id)
+                released.append(all_of(jobs, partial(files.release, is_needed_again)))
                 progress(number / (len(self._order) + 1))
                 if all(builder.error for builder in self._builders):
                     break
-        for builder in self._builders:
-            if not builder.error:
-                with self._attributing_errors(builder):
-                    builder.finish()
+        for each in released:
+            each.result()
 
     def _survey(self, builder: MosaicBuilder) -> None:
         """Read every local granule's extent, so that the grid is known before painting."""
         for granule in self._order:
             if builder.wants(granule.id):
                 with self._attributing_errors(builder, granule):
-                    key = _scene_key(builder, granule)
+                    key = self._scene_key(builder, granule)
                     if key not in self._surveyed:
                         self._surveyed[key] = self._open(
                             builder, granule, GranuleFiles(self._fetcher, self._scratch)
                         )
                     builder.survey(self._surveyed[key])
 
-    def _staged(self) -> Generator[tuple[Granule, Path, dict[MosaicBuilder, Scene | Exception]]]:
+    def _staged(self) -> Generator[tuple[Granule, dict[MosaicBuilder, Scene | Exception]]]:
         """Yield each granule's prepared scenes in order, while threads fetch the next ones."""
         sizes = (asset.size for granule in self._order for asset in granule.assets)
         are_small = all(size and size < SMALL_BYTES for size in sizes) or all(
@@ -137,28 +158,33 @@ class _Pass:
         may_copy = are_small and all(each.recipe.overlap == "median" for each in self._builders)
         loads_numba = not (self._fetcher.is_local or may_copy)
         stagers = Pool(ahead, "stage")
-        queue: deque[tuple[Granule, Path, Future[dict[MosaicBuilder, Scene | Exception]]]] = deque()
-        upcoming = enumerate(self._order)
+        queue: deque[tuple[Granule, Future[dict[MosaicBuilder, Scene | Exception]]]] = deque()
+        upcoming = (
+            (number, granule)
+            for number, granule in enumerate(self._order)
+            if any(builder.wants(granule.id) for builder in self._builders)
+        )
         try:
             while True:
                 for number, granule in islice(upcoming, ahead + 1 - len(queue)):
                     folder = self._scratch / f"granule-{number}"
-                    queue.append((granule, folder, stagers.submit(self._stage, granule, folder)))
+                    self._files.setdefault(granule.id, GranuleFiles(self._fetcher, folder))
+                    queue.append((granule, stagers.submit(self._stage, granule, folder)))
                 if not queue:
                     return
-                granule, folder, scenes = queue.popleft()
-                if loads_numba and any(b.wants(granule.id) for b in self._builders):
+                granule, scenes = queue.popleft()
+                if loads_numba:
                     # Numba loads while the first requests are under way, and not after them.
                     import_module("strandline.raster.kernels.points")
-                yield granule, folder, scenes.result()
+                yield granule, scenes.result()
         finally:
             stagers.shutdown(cancel_futures=True)
 
     def _stage(self, granule: Granule, folder: Path) -> dict[MosaicBuilder, Scene | Exception]:
         """Fetch and prepare a granule, once for each file and for each way of reading it."""
-        files = GranuleFiles(self._fetcher, folder)
+        files = self._files[granule.id]
         scenes: dict[tuple[str, str], Scene | Exception] = {}
-        keys = {d: _scene_key(d, granule) for d in self._builders if d.wants(granule.id)}
+        keys = {d: self._scene_key(d, granule) for d in self._builders if d.wants(granule.id)}
         for builder, key in keys.items():
             if key not in scenes:
                 try:
@@ -172,11 +198,20 @@ class _Pass:
         return {builder: scenes[key] for builder, key in keys.items()}
 
     def _open(self, builder: MosaicBuilder, granule: Granule, files: GranuleFiles) -> Scene:
+        recipe, assets, engine = builder.recipe, builder.granules[granule.id].assets, builder.engine
         try:
-            return files.open(builder.recipe, builder.granules[granule.id].assets)
+            if engine and engine.part:
+                return files.reopen(recipe, assets, engine.grid, engine.part)
+            return files.open(recipe, assets, builder.needs_parts)
         finally:
             if any(map(_may_be_cut_short, files.downloads())):
                 self._unchecked.add(granule.id)
+
+    def _scene_key(self, builder: MosaicBuilder, granule: Granule) -> tuple[str, str]:
+        """What builders must agree on to share a scene. By range, the grid picks the overview."""
+        recipe = builder.recipe
+        by_grid = f"{recipe.grid}{recipe.resampling}" * self._fetcher.reads_by_range(recipe)
+        return granule.id, recipe.reader.model_dump_json() + by_grid
 
     @contextmanager
     def _attributing_errors(
@@ -211,12 +246,3 @@ def _may_be_cut_short(file: Path) -> bool:
     from strandline.net.download import may_be_cut_short
 
     return may_be_cut_short(file)
-
-
-def _remove(folder: Path, _: object) -> None:
-    if folder.exists():
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _scene_key(builder: MosaicBuilder, granule: Granule) -> tuple[str, str]:
-    return granule.id, builder.recipe.reader.model_dump_json()

@@ -17,8 +17,9 @@ from strandline.mosaics.quantity import Quantity
 from strandline.mosaics.recipe import Recipe
 from strandline.raster import extent, overlap
 from strandline.raster.engine import Engine, PaintOptions, PaintResult
-from strandline.raster.grid import TILE
+from strandline.raster.grid import TILE, Grid
 from strandline.raster.outline import outline
+from strandline.raster.parts import may_pass_budget
 from strandline.raster.pyramid import OutputOptions
 from strandline.raster.scene import MAX_BANDS, MAX_BLOCK_BYTES, Layout, Scene
 from strandline.raster.tile_cache import TileCache
@@ -62,8 +63,11 @@ class MosaicBuilder:
         self._remarks: dict[str, str] = {}
         self._outlines: dict[str, list[list[float]]] = {}
 
-    def begin(self, workers: Workers, cache: TileCache, scratch: Path, newest_first: bool) -> None:
-        """Start, or start again, on an empty canvas."""
+    def begin(
+        self, workers: Workers, cache: TileCache, scratch: Path, newest_first: bool, rereads: bool
+    ) -> None:
+        """Start, or start again, on an empty canvas. With `rereads`, a part of a file is cheap."""
+        self._may_split = rereads and self.recipe.overlap == "median"
         self._workers, self._cache, self._scratch = workers, cache, scratch
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
@@ -78,21 +82,41 @@ class MosaicBuilder:
         self._resolver, self._is_surveyed = GridResolver(self.recipe.grid, self.recipe.area), False
         self._results: dict[str, PaintResult] = {}
         self._unchecked: list[str] = []
+        self._numbers: dict[str, Sequence[int]] = {}
+        self._due = set(self.granules)
 
     def wants(self, id: str) -> bool:
         """Whether a granule is one of this mosaic's, and is still to be painted."""
-        is_done = id in self.skipped or id in self._results
-        return id in self.granules and not is_done and self.error is None
+        return id in self._due and id not in self.skipped and self.error is None
+
+    def needs_parts(self, scene: Scene, grid: Grid) -> bool:
+        """Whether a median of scenes like this one is to be taken a part of the grid at a time."""
+        return self._may_split and may_pass_budget(scene, grid, len(self.granules))
+
+    @property
+    def is_in_parts(self) -> bool:
+        return bool(self.engine and self.engine.part is not None and not self.error)
+
+    def next_part(self) -> bool:
+        """End a round of the granules. Return whether a further part of the grid needs another."""
+        self.check(wait_for_all=True)
+        if not (self.engine and self.engine.next_part() and (part := self.engine.part)):
+            return False
+        self._due = {id for id, result in self._results.items() if result.tiles & part}
+        return True
 
     def pass_over(self, id: str) -> None:
         """Leave a granule unread, since its footprint lies outside the grid."""
         self._results[id] = PaintResult()
+        self._due.discard(id)
 
     def reject(self, id: str, error: GranuleError | UnavailableError) -> None:
-        """Leave a granule out if the recipe allows that, and fail otherwise."""
+        """Leave a granule out if the recipe allows. Raise StartOver if it left pixels behind."""
         if self.recipe.on_bad_granule == "fail":
             raise type(error)(f"{self.granules[id].name}: {error}") from error
         self.skipped[id] = type(error)(str(error))  # Without the traceback, which holds pixels.
+        if id in self._results and self._results[id].changed_pixels:
+            raise StartOver
 
     def survey(self, scene: Scene) -> None:
         """Learn a scene's extent. If all are surveyed first, tiles can be encoded as they fill."""
@@ -105,22 +129,31 @@ class MosaicBuilder:
 
     def paint(self, id: str, scene: Scene) -> PaintResult:
         """Start painting a granule's scene, and return without waiting."""
+        if is_new := id not in self._results:
+            self._take_in(self.granules[id], scene)
+        assert self.engine
+        steps = (scene, *scene.later_steps)[:: -1 if self._newest_first else 1]
+        result = self._results.setdefault(id, PaintResult())
+        self._due.discard(id)
+        self._unchecked.append(id)
+        self.engine.paint(steps, self._marks[id], self._numbers.get(id, ()), result)
+        if is_new:
+            self._outlines[id] = outline(scene, self.engine.grid)
+        return result
+
+    def _take_in(self, granule: Granule, scene: Scene) -> None:
+        """Learn what a granule's scene holds, the first time that it is seen."""
         if not self._is_surveyed:
             self._resolver.add(scene)
-        self._quantity.add_inputs(self.granules[id].name, scene.input_layouts)
-        self._quantity.add(self.granules[id].name, scene.layout)
-        self.engine = self.engine or self._start_engine()
-        steps = (scene, *scene.later_steps)[:: -1 if self._newest_first else 1]
-        is_counted = self.recipe.counts_acquisitions
-        numbers = self._acquisitions.numbers(self.granules[id], scene) if is_counted else ()
-        self._results[id] = self.engine.paint(steps, self._marks[id], numbers)
-        self._unchecked.append(id)
-        self._outlines[id] = outline(scene, self.engine.grid)
+        self._quantity.add_inputs(granule.name, scene.input_layouts)
+        self._quantity.add(granule.name, scene.layout)
+        self.engine = self.engine or self._start_engine(scene)
+        if self.recipe.counts_acquisitions:
+            self._numbers[granule.id] = self._acquisitions.numbers(granule, scene)
         if scene.remark:
-            self._remarks[id] = scene.remark
-        return self._results[id]
+            self._remarks[granule.id] = scene.remark
 
-    def _start_engine(self) -> Engine:
+    def _start_engine(self, scene: Scene) -> Engine:
         recipe, grid, layout = (
             self.recipe,
             self._resolver.grid(),
@@ -138,10 +171,11 @@ class MosaicBuilder:
             self._cache,
             self._scratch,
             self._is_open_ended,
+            self.needs_parts(scene, grid),
         )
 
     def check(self, wait_for_all: bool = False) -> None:
-        """Reject granules whose painting failed. Raise StartOver if one left pixels behind."""
+        """Reject granules whose painting failed."""
         while self._unchecked:
             result = self._results[self._unchecked[0]]
             if wait(result.jobs, None if wait_for_all else 0).not_done:
@@ -150,8 +184,6 @@ class MosaicBuilder:
             result.jobs = []
             if result.error:
                 self.reject(id, result.error)
-                if result.changed_pixels:
-                    raise StartOver
 
     def failed_granule(self) -> Granule | None:
         """The granule that was being painted when the engine failed."""

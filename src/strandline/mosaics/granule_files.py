@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from strandline.errors import StrandlineError
 from strandline.mosaics.area import search_box
@@ -12,6 +14,7 @@ from strandline.mosaics.default_grid import GridResolver
 from strandline.mosaics.recipe import Recipe
 from strandline.net.limits import concurrently
 from strandline.net.sparse import SMALL_BYTES, BrokenRangesError
+from strandline.raster.canvas import Position
 from strandline.raster.clip import Clip
 from strandline.raster.crs import LONLAT, is_geographic
 from strandline.raster.engine import windows_to_read
@@ -37,7 +40,8 @@ class Fetcher:
     def reads_by_range(self, recipe: Recipe) -> bool:
         """Whether a mosaic may need only part of a file: some of its area, bands or levels."""
         is_possible = self.fetch_header and not self.is_local and recipe.read.reads_by_range
-        return bool(is_possible and (recipe.grid.bounds or recipe.grid.resolution or recipe.area))
+        is_partial = recipe.grid.bounds or recipe.grid.resolution or recipe.area
+        return bool(is_possible and (is_partial or recipe.overlap == "median"))
 
 
 class GranuleFiles:
@@ -53,28 +57,60 @@ class GranuleFiles:
         files = () if self._fetcher.is_local else self._files.values()
         return [file for file in files if isinstance(file, Path)]
 
-    def open(self, recipe: Recipe, assets: Sequence[Asset]) -> Scene:
-        """Fetch what a mosaic needs of some assets, and open them as its scene."""
+    def release(self, is_needed_again: bool) -> None:
+        """Delete the folder; or, for a further round, all but headers and whole downloads."""
+        if not is_needed_again:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            return
+        for unpacked in self._folder.glob("scene-*"):
+            shutil.rmtree(unpacked, ignore_errors=True)
+        for file in self._files.values():
+            if isinstance(file, RemoteTiff):
+                file.forget()
+
+    def open(
+        self, recipe: Recipe, assets: Sequence[Asset], needs_parts: Callable[[Scene, Grid], bool]
+    ) -> Scene:
+        """Fetch what a mosaic needs of some assets, and open them as its scene.
+
+        No tile is fetched yet if the mosaic `needs_parts`.
+        """
         by_range = self._fetcher.reads_by_range(recipe)
         whole = set() if by_range else {asset.href for asset in assets}
         while True:
             self._fetch(assets, whole)
-            files = {asset.name: self._files[asset.href] for asset in assets}
-            paths = {k: v if isinstance(v, Path) else v.path for k, v in files.items()}
             try:
-                scene = recipe.reader.open(paths)
+                scene, grid = self._opened(recipe, assets)
+                if not grid or needs_parts(scene, grid):
+                    return scene
+                tiles = _tiles_under(scene, recipe, grid)
+                if not (unchecked := self._nearly_whole(tiles, assets)):
+                    concurrently(_fetch_tiles, tiles, _FILES_AT_ONCE)
+                    return scene
+                whole |= unchecked
             except BrokenRangesError:
                 whole = {asset.href for asset in assets}
-                continue
-            is_remote = any(path.parent == self._folder for path in paths.values())
-            if not (by_range and is_remote and (grid := _likely_grid(recipe, scene))):
-                return scene
-            if recipe.grid.resolution and recipe.resampling in ("auto", "average", "bilinear"):
-                scene = recipe.reader.coarsened(scene, grid, recipe.resampling != "auto")
-            clip = Clip(recipe.area.shape_in(grid.crs), grid) if recipe.area else None
-            if not (failed := self._fetch_tiles(scene, grid, clip, assets)):
-                return scene
-            whole |= failed
+
+    def reopen(
+        self, recipe: Recipe, assets: Sequence[Asset], grid: Grid, part: Container[Position]
+    ) -> Scene:
+        """Open assets again for a part of the grid. A change since the first time is an error."""
+        if self._fetcher.is_local:
+            self._fetch(assets, {asset.href for asset in assets})
+        scene, _ = self._opened(recipe, assets)
+        concurrently(_fetch_tiles, _tiles_under(scene, recipe, grid, part), _FILES_AT_ONCE)
+        return scene
+
+    def _opened(self, recipe: Recipe, assets: Sequence[Asset]) -> tuple[Scene, Grid | None]:
+        """Return the scene of files that are here and, if any is read by range, its likely grid."""
+        files = {asset.name: self._files[asset.href] for asset in assets}
+        paths = {k: v if isinstance(v, Path) else v.path for k, v in files.items()}
+        scene = recipe.reader.open(paths)
+        is_by_range = any(isinstance(file, RemoteTiff) for file in files.values())
+        grid = _likely_grid(recipe, scene) if is_by_range else None
+        if grid and recipe.grid.resolution and recipe.resampling in ("auto", "average", "bilinear"):
+            scene = recipe.reader.coarsened(scene, grid, recipe.resampling != "auto")
+        return scene, grid
 
     def _fetch(self, assets: Sequence[Asset], whole: set[str]) -> None:
         """Get the assets that are not here yet, side by side; those in `whole` not by range."""
@@ -95,34 +131,39 @@ class GranuleFiles:
         is_by_range = any(asset.href not in whole for asset, _ in jobs)
         concurrently(get, jobs, _FILES_AT_ONCE if is_by_range else 1)
 
-    def _fetch_tiles(
-        self, scene: Scene, grid: Grid, clip: Clip | None, assets: Sequence[Asset]
-    ) -> set[str]:
-        """Fetch the tiles under a grid. Return the assets that must be downloaded whole instead."""
-        by_copy = {self._files[asset.href]: asset for asset in assets}
-        # Not on the threads below: each new thread would have to open PROJ's database again.
-        parts = [
-            (part, by_copy[part.remote], part.blocks(windows_to_read(part, grid, clip)))
-            for part in scene.parts
-            if isinstance(part, GdalScene) and part.remote
-        ]
-        return set(filter(None, concurrently(_fetch_part, parts, _FILES_AT_ONCE)))
+    def _nearly_whole(self, tiles: Sequence[_Tiles], assets: Sequence[Asset]) -> set[str]:
+        """The assets to download in place of most of their tiles: only then can a checksum tell."""
+        checked = {self._files[asset.href]: asset.href for asset in assets if asset.checksum}
+        return {
+            checked[file]
+            for file, depth, blocks in tiles
+            if file in checked and not depth
+            if sum(map(len, blocks)) > _NEARLY_ALL * sum(file.images[0].sizes)
+        }
 
 
-def _fetch_part(job: tuple[GdalScene, Asset, set[range]]) -> str | None:
-    """Fetch some blocks of a file, or return its address if it must come whole."""
-    scene, asset, blocks = job
-    assert scene.remote
-    # Only a whole file can be held against its checksum.
-    if asset.checksum and not scene.depth:
-        everything = scene.remote.images[0].sizes
-        if sum(map(len, blocks)) > _NEARLY_ALL * sum(everything):
-            return asset.href
-    try:
-        scene.remote.fetch(blocks)
-    except BrokenRangesError:
-        return asset.href
-    return None
+class _Tiles(NamedTuple):
+    """Some blocks of a remote file, of the image or of the overview at `depth`."""
+
+    file: RemoteTiff
+    depth: int
+    blocks: set[range]
+
+
+def _tiles_under(
+    scene: Scene, recipe: Recipe, grid: Grid, part: Container[Position] | None = None
+) -> list[_Tiles]:
+    """The blocks of each of a scene's remote files that painting a grid, or a part of it, reads."""
+    remote = [(s, s.remote) for s in scene.parts if isinstance(s, GdalScene) and s.remote]
+    clip = Clip(recipe.area.shape_in(grid.crs), grid) if recipe.area and remote else None
+    return [
+        _Tiles(file, each.depth, each.blocks(windows_to_read(each, grid, clip, part)))
+        for each, file in remote
+    ]
+
+
+def _fetch_tiles(tiles: _Tiles) -> None:
+    tiles.file.fetch(tiles.blocks)
 
 
 def ground_of(recipe: Recipe) -> Grid | None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Identity = dict[str, Any]
 """The settings of the quantity, grid and period, and under `choice` those that picked the files."""
 
-_VALIDITY = {"read.nodata", "read.crs", "read.dem"}
+_VALIDITY = {"read.nodata", "read.crs", "read.dem", "read.overviews"}
 """Settings that correct which pixels count or where they lie, and do not change the quantity."""
 
 

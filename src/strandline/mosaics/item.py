@@ -10,7 +10,7 @@ from typing import Any
 from strandline.core import stac
 from strandline.mosaics import stac_fields
 from strandline.mosaics.cog_metadata import read_inputs
-from strandline.mosaics.periods import Periods
+from strandline.mosaics.periods import UNDATED, Periods
 from strandline.mosaics.stored import StoredDay
 from strandline.raster.cog.reader import Cog
 from strandline.raster.footprint import footprint
@@ -28,6 +28,7 @@ def write_item(store: Store, stored: StoredDay) -> None:
     outline = footprint(grid, values, cog.grid.bounds)
     inputs = read_inputs(store, keys.cog)
     used = [each for each in inputs if each.status == "used"]
+    used = [each for each in used if datetime.fromisoformat(each.start) != UNDATED] or used
     start = min((each.start for each in used), key=datetime.fromisoformat)
     end = max((each.end for each in used), key=datetime.fromisoformat)
     periods = Periods.of_settings(stored.metadata.settings if stored.metadata else {})

@@ -21,14 +21,22 @@ UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
 """The time given to files that have none."""
 
 _EPOCH = UNDATED.date()
-_ADJECTIVES = {"day": "Daily", "week": "Weekly", "month": "Monthly", "year": "Yearly"}
+_ADJECTIVES = {
+    "day": "Daily",
+    "week": "Weekly",
+    "dekad": "Dekadal",
+    "month": "Monthly",
+    "year": "Yearly",
+}
 
 
 def _checked(length: str) -> str:
     if length in (*_ADJECTIVES, "all"):
         return length
     if not (re.fullmatch(r"[1-9]\d{0,2}d", length) and int(length[:-1]) < 365):
-        raise invalid("must be day, week, month, year, all, or under a year in days, such as 10d.")
+        raise invalid(
+            f"must be {', '.join(_ADJECTIVES)}, all, or under a year in days, such as 10d."
+        )
     return "day" if length == "1d" else length
 
 
@@ -84,6 +92,10 @@ class Periods:
                 return year
             case "month":
                 length, into, limit = monthrange(day.year, day.month)[1], day.day - 1, date.max
+            case "dekad":
+                before = min((day.day - 1) // 10, 2) * 10
+                length, into = 10 + (before == 20), day.day - 1 - before
+                limit = day.replace(day=monthrange(day.year, day.month)[1])
             case "week":
                 length, into, limit = 7, day.weekday(), date.max
             case _:

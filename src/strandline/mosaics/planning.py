@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from strandline.core import guard
@@ -15,7 +17,7 @@ from strandline.errors import ProjectError, ShrinkError, SourceError
 from strandline.mosaics import collection, edits
 from strandline.mosaics.cog_metadata import metadata_for, read_inputs, versions_of
 from strandline.mosaics.identity import changed_settings, history_of, of_metadata
-from strandline.mosaics.listing import AvailableDays, available_days
+from strandline.mosaics.listing import AvailableDays, available_days, lister_of
 from strandline.mosaics.stored import StoredDay, stored_days
 from strandline.raster.terrain.settings import DemFiles
 from strandline.settings import fingerprint
@@ -88,7 +90,16 @@ def _build_task(day: date, builds: Sequence[_Build]) -> Task:
 def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _Build], list[Task]]:
     """Return the days that one mosaic must build, and its other tasks."""
     context = plan.context
-    available, stored = available_days(product, context), stored_days(context.store, name)
+    stored = stored_days(context.store, name)
+    with ThreadPoolExecutor(1, "import") as pool:
+        # A first run is sure to build, so its libraries load while the catalogue is awaited.
+        if (
+            not stored
+            and product.read.reads_by_range
+            and lister_of(product, context).source.is_endless
+        ):
+            pool.map(import_module, ("numpy", "rasterio", "shapely", "tifffile"))
+        available = available_days(product, context)
     _remark_on_listing(name, product, available, stored, plan)
     wanted = _wanted(name, product, available, stored, plan)
     history = edits.examined_history(name, product, stored, available.days, context)

@@ -58,8 +58,8 @@ class Mosaic(Recipe, Product):
     source: SourceReference = Field(description="A source's name, or a source written in place.")
     period: PeriodLength = Field(
         "day",
-        description="What one COG covers: `day`, `week`, `month`, `year`, `all`, or a length such "
-        "as `10d`. `keep` and `days.last` count these.",
+        description="What one COG covers: `day`, `week`, `dekad`, `month`, `year`, `all`, or a "
+        "length such as `10d`. `keep` and `days.last` count these.",
     )
     days: Days = Field(default_factory=Days, description="The days to build.")
     keep: PositiveInt | None = Field(None, description="The newest days kept. Default: all.")

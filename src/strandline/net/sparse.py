@@ -35,6 +35,7 @@ class SparseFile:
         self.path, self.size = path, size
         self._read, self._connections = read, connections
         self._held = [range(path.stat().st_size)]
+        self._header = self._held
         self._lock = threading.Lock()
         with path.open("r+b") as file:
             file.truncate(size)
@@ -45,6 +46,7 @@ class SparseFile:
             return b""
         if any(self._missing([range(offset, offset + length)])):
             self.fetch([range(offset, offset + max(length, HEADER_BYTES))])
+            self._header = self._held
         with self.path.open("rb") as file:
             file.seek(offset)
             return file.read(length)
@@ -59,6 +61,20 @@ class SparseFile:
             ]
             concurrently(self._fill, requests, self._connections)
             self._held = _joined([*self._held, *requests])
+
+    def forget(self) -> None:
+        """Free the disk of all but the header: what `read` gave, and any tags added at the end."""
+        with self._lock, self.path.open("r+b") as file:
+            end, kept = file.seek(0, 2), {}
+            for span in (*self._header, range(self.size, end)):
+                file.seek(span.start)
+                kept[span.start] = file.read(len(span))
+            file.truncate(0)
+            file.truncate(end)
+            for offset, content in kept.items():
+                file.seek(offset)
+                file.write(content)
+            self._held = self._header
 
     def _fill(self, span: range) -> None:
         content = memoryview(self._read(span))

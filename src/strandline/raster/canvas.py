@@ -138,15 +138,21 @@ class Canvas:
         """Send every remaining tile to the sink."""
         list(pool.map(partial(self._hand_over, sink=sink), sorted(self._filled)))
 
-    def crop(self, window: Window, sink: Sink, pool: Executor) -> None:
-        """Send a window of the canvas to the sink, cut into tiles that start at its corner."""
+    def settle(self, pool: Executor) -> None:
+        """Take the medians of the tiles painted so far, which no later scene may reach."""
 
         def settle(position: Position) -> None:
             with self._hold(position) as tile:
                 self._settle(position, tile)
 
-        if self._rule == MEDIAN:
-            list(pool.map(settle, +self._filled))
+        if self._sink:
+            self.flush(self._sink, pool)
+        else:
+            list(pool.map(settle, self._stacks.positions()))
+
+    def crop(self, window: Window, sink: Sink, pool: Executor) -> None:
+        """Send a window of the canvas to the sink, cut into tiles that start at its corner."""
+        self.settle(pool)
         wanted = {
             tile
             for position in +self._filled

@@ -22,16 +22,25 @@ from strandline.raster.scene import Band, Layout, Scene
 
 if TYPE_CHECKING:
     from strandline.raster.readers.composite import Composite
-    from strandline.raster.readers.inputs import ComputedBand
+    from strandline.raster.readers.inputs import ComputedBand, MaskRule
 
 _STRIP_VALUES = 1 << 16
 """Formulas run on strips of about this many pixels, which stay in the processor's cache."""
 
+_MASK_VALUES = 1 << 22
+"""About how much is read at once of a mask that is finer than the data."""
+
 
 class CompositeScene(Scene):
-    """The inputs of one granule, on the pixels of the finest that is not only a mask."""
+    """The inputs of one granule, on the pixels of the finest that is not only a mask.
 
-    def __init__(self, scenes: Mapping[str, Scene], reader: Composite) -> None:
+    If the data `are_overviews`, a pixel passes a mask only if all the ground under it does.
+    """
+
+    def __init__(
+        self, scenes: Mapping[str, Scene], reader: Composite, are_overviews: bool = False
+    ) -> None:
+        self._are_overviews = are_overviews
         self._scenes, self._rules = scenes, reader.read.mask
         self._data = {name: scenes[name] for name in reader.data}
         self._formulas = [formula.parse(each.formula) for each in reader.read.compute.values()]
@@ -115,12 +124,39 @@ class CompositeScene(Scene):
         kept = None
         for name, rule in self._rules.items():
             mask = self._scenes[name]
-            regrid = None if self._have_same_pixels(mask, scene) else Regrid(mask, scene, window)
-            stored = _values(mask, regrid.source if regrid else window)[0]
-            passed = passing(rule, stored, mask.layout)
-            passed = regrid.sample(passed, False) if regrid else passed
+            if self._have_same_pixels(mask, scene):
+                passed = _passing(rule, mask, window)
+            elif self._are_overviews:
+                passed = _wholly_passing(rule, mask, scene, window)
+            else:
+                regrid = Regrid(mask, scene, window)
+                passed = regrid.sample(_passing(rule, mask, regrid.source), False)
             kept = passed if kept is None else kept * passed
         return kept
+
+
+def _passing(rule: MaskRule, mask: Scene, window: Window) -> Array:
+    return passing(rule, _values(mask, window)[0], mask.layout)
+
+
+def _wholly_passing(rule: MaskRule, mask: Scene, scene: Scene, window: Window) -> Array:
+    """As `passing`, for the pixels of a scene of the mask's extent: NaN if any under them fails."""
+
+    def under(start: int, stop: int, size: int, fine: int) -> tuple[Array, Array]:
+        edges = np.arange(start, stop + 1) * fine
+        return edges[:-1] // size, (edges[1:] - 1) // size
+
+    lefts, rights = under(window.left, window.right, scene.width, mask.width)
+    step = max(1, _MASK_VALUES * scene.height // (mask.height * int(rights[-1] - lefts[0] + 1)))
+    strips = []
+    for top in range(window.top, window.bottom, step):
+        tops, bottoms = under(top, min(top + step, window.bottom), scene.height, mask.height)
+        source = Window(int(tops[0]), int(lefts[0]), int(bottoms[-1]) + 1, int(rights[-1]) + 1)
+        kept = _passing(rule, mask, source)
+        for firsts, lasts in ((tops, bottoms), (lefts, rights)):
+            kept = (np.minimum.reduceat(kept, firsts - firsts[0]) * kept[lasts - firsts[0]]).T
+        strips.append(kept)
+    return np.concatenate(strips)
 
 
 def _values(scene: Scene, window: Window) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -18,6 +19,7 @@ from strandline.raster.clip import Clip
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
 from strandline.raster.overlap import Rule
+from strandline.raster.parts import parts, pixel_bytes
 from strandline.raster.pyramid import OutputOptions, Pyramid
 from strandline.raster.scene import Band, Layout, Scene
 from strandline.raster.tile_cache import TileCache
@@ -59,12 +61,16 @@ class PaintResult:
     reached_grid: bool = False
     changed_pixels: bool = False
     error: GranuleError | None = None
+    tiles: set[Position] = field(default_factory=set)
+    """The tiles that it may reach, if the grid is painted in parts."""
 
 
 class Engine:
     """Paints scenes on a grid, in the order given.
 
     With `open_ended`, the grid is only room to paint on, and `finish` is told which part to keep.
+    With `in_parts`, the scenes are first only measured. Each is then given again for every part
+    that it reaches: see `next_part`.
     """
 
     def __init__(
@@ -76,7 +82,12 @@ class Engine:
         cache: TileCache,
         scratch: Path,
         open_ended: bool = False,
+        in_parts: bool = False,
     ) -> None:
+        self.part = frozenset[Position]() if in_parts else None
+        """The tiles that are being painted. None for all."""
+        self._stacked: Counter[Position] = Counter()
+        self._parts: Iterator[frozenset[Position]] | None = None
         self.grid, self.layout = grid, layout
         self._options, self._workers, self._cache, self._scratch = options, workers, cache, scratch
         self._pyramids = [] if open_ended else self._start_pyramids()
@@ -106,16 +117,31 @@ class Engine:
             self._pyramids[1].add(row, col, tile[-1:].astype(_MARKS.work_dtype))
 
     def paint(
-        self, steps: Sequence[Scene], mark: int, acquisitions: Sequence[int] = ()
-    ) -> PaintResult:
+        self, steps: Sequence[Scene], mark: int, acquisitions: Sequence[int], result: PaintResult
+    ) -> None:
         """Start painting a granule's time steps. `mark` is its number, from 1, in provenance.
 
         `acquisitions` numbers the steps, for the rules by which one acquisition counts once.
         """
-        result = PaintResult()
+        if self.part is not None and not self.part:
+            first = max(steps, key=pixel_bytes)
+            result.tiles = set(_tiles(warp_of(first, self.grid), self._clip))
+            for tile in result.tiles:
+                area = Window.of_tile(*tile).intersection(self.grid.window).area
+                self._stacked[tile] += area * pixel_bytes(first)
+            return
         for scene, acquisition in zip_longest(steps, acquisitions):
             self._paint(scene, mark, acquisition or 0, result)
-        return result
+
+    def next_part(self) -> bool:
+        """Take this part's medians, once its painting has ended. Return whether one follows."""
+        self.raise_failure()
+        if self.part is None:
+            return False
+        self._canvas.settle(self._workers.painters)
+        self._parts = self._parts or iter(parts(self._stacked))
+        self.part = next(self._parts, None)
+        return self.part is not None
 
     def _paint(self, scene: Scene, mark: int, acquisition: int, result: PaintResult) -> None:
         warp = warp_of(scene, self.grid)
@@ -123,7 +149,7 @@ class Engine:
         by_area = resampling in ("average", "mode") or (resampling != "nearest" and warp.is_coarser)
         if warp.is_aligned:
             by_area, blend = False, (False,) * len(blend)
-        tiles = [tile for tile in warp.tiles() if not self._clip or self._clip.reaches(tile)]
+        tiles = _tiles(warp, self._clip, self.part)
         patches = self._patches(warp, list(filterfalse(self._canvas.is_covered, tiles)), by_area)
         result.reached_grid |= bool(patches) or any(map(self._canvas.is_covered, tiles))
         painted_mark = mark if self._options.provenance else 0
@@ -203,10 +229,20 @@ class Engine:
         return self._pyramids[1].parts(metadata)
 
 
-def windows_to_read(scene: Scene, grid: Grid, clip: Clip | None) -> list[Window]:
+def _tiles(
+    warp: Warp, clip: Clip | None, part: Container[Position] | None = None
+) -> list[Position]:
+    """The tiles that a scene may reach, within a polygon and a part of the grid."""
+    tiles = (tile for tile in warp.tiles() if part is None or tile in part)
+    return [tile for tile in tiles if not clip or clip.reaches(tile)]
+
+
+def windows_to_read(
+    scene: Scene, grid: Grid, clip: Clip | None, part: Container[Position] | None = None
+) -> list[Window]:
     """The windows that painting a scene on an empty grid reads. They may wrap past its edges."""
     warp = warp_of(scene, grid)
-    tiles = [tile for tile in warp.tiles() if not clip or clip.reaches(tile)]
+    tiles = _tiles(warp, clip, part)
     # By area, a patch takes the wider margin.
     return [span for span, _ in _batches(warp.patches(tiles, by_area=True), _budget(scene))]
 

@@ -90,6 +90,19 @@ def names_in(term: Term) -> list[str]:
     return [term] if isinstance(term, str) else []
 
 
+def is_linear(term: Term) -> bool:
+    """Whether a formula only scales and shifts one input, so that it commutes with a mean."""
+    if not isinstance(term, Call) or not names_in(term):
+        return True
+    fixed = term.arguments[1:] if term.function == "divide" else ()
+    return (
+        term.function in ("add", "subtract", "multiply", "divide", "negative", "positive")
+        and len(names_in(term)) == 1
+        and not any(map(names_in, fixed))
+        and all(map(is_linear, term.arguments))
+    )
+
+
 def _term(node: ast.expr, depth: int) -> Term:
     def call(function: str, *operands: ast.expr) -> Call:
         return Call(function, tuple(_term(each, depth + 1) for each in operands))

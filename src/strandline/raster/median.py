@@ -42,6 +42,10 @@ class MedianStacks:
             self._pieces.setdefault((position, band), []).append(piece)
         return count
 
+    def positions(self) -> set[tuple[int, int]]:
+        """The tiles that have patches waiting."""
+        return {position for position, _ in self._pieces}
+
     def reduce(self, position: tuple[int, int], band: int, out: Array) -> None:
         """Write a tile's median into `out`, and forget its patches."""
         if not (pieces := self._pieces.pop((position, band), None)):

@@ -27,6 +27,14 @@ def have_same_pixels(one: Scene, other: Scene) -> bool:
     return bool(np.allclose(ours, theirs, 1e-10, 1e-9, equal_nan=True))
 
 
+def have_same_extent(one: Scene, other: Scene) -> bool:
+    """Whether two scenes are regular, with the same corners, whatever their pixels' sizes."""
+    if not all(isinstance(each.placement, Regular) for each in (one, other)):
+        return False
+    ours, theirs = (each.placement.to_map(*lattice(each.window, 2)) for each in (one, other))
+    return same_crs(one.placement.crs, other.placement.crs) and np.allclose(ours, theirs, 1e-10)
+
+
 def pixel_area(scene: Scene, crs: str) -> float:
     """Return the area, in `crs`, of a pixel near the middle of a scene."""
     cols, rows = scene.width / 2 + np.array([0, 0.1, 0]), scene.height / 2 + np.array([0, 0, 0.1])

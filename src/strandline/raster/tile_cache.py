@@ -122,6 +122,11 @@ class TileCache:
             with self._lock:
                 self._kept_room += kept.values.nbytes
 
+    def drop_kept(self) -> None:
+        """Delete the patches in scratch. None may be read afterwards."""
+        for file in self._scratch.glob("*.patches"):
+            file.unlink()
+
     def _make_room(self) -> None:
         while True:
             with self._lock:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,8 +68,11 @@ def workers(threads: int | None = None) -> Iterator[Workers]:
             pool.shutdown(cancel_futures=True)
 
 
-def all_of(futures: Sequence[Future[Any]]) -> Future[None]:
-    """Return a future that ends when all these have, even by failing. It keeps none alive."""
+def all_of(futures: Sequence[Future[Any]], then: Callable[[], None] = lambda: None) -> Future[None]:
+    """Return a future that ends when all these have, even by failing, and `then` has been called.
+
+    It keeps none of them alive.
+    """
     ended = Future[None]()
     left, lock = len(futures) + 1, threading.Lock()
 
@@ -79,7 +82,12 @@ def all_of(futures: Sequence[Future[Any]]) -> Future[None]:
             left -= 1
             is_last = not left
         if is_last:
-            ended.set_result(None)
+            try:
+                then()
+            except BaseException as error:
+                ended.set_exception(error)
+            else:
+                ended.set_result(None)
 
     for future in futures:
         future.add_done_callback(count_down)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -23,6 +23,8 @@ class RemoteTiff:
 
     def __init__(self, file: SparseFile, images: list[Image]) -> None:
         self.path, self.images, self._file = file.path, images, file
+        self.verdicts: dict[Hashable, bool] = {}
+        """Which overviews were found to agree with the image, so that none is sampled twice."""
         _copies[file.path] = self
 
     @staticmethod
@@ -39,6 +41,10 @@ class RemoteTiff:
 
     def fetch(self, blocks: Iterable[range]) -> None:
         self._file.fetch(blocks)
+
+    def forget(self) -> None:
+        """Drop the tiles. Those that are fetched later are still of the same version."""
+        self._file.forget()
 
 
 def open_tiff(start: SparseFile | Path, download: Callable[[], Path]) -> RemoteTiff | Path:

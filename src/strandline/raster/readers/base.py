@@ -64,10 +64,13 @@ class Reader(Settings):
     def open(self, files: Mapping[str, Path]) -> Scene:
         """Read the metadata of the selected files, given by asset name."""
 
-    def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
+    def coarsened(
+        self, scene: Scene, grid: Grid, is_blended: bool, is_masked: bool = False
+    ) -> Scene:
         """Return a remote scene as one of its overviews, if that will do for a grid.
 
-        With `is_blended`, its values are averaged whatever their kind.
+        With `is_blended`, its values are averaged whatever their kind. With `is_masked`, a pixel
+        of the overview must owe nothing to the ground around it.
         """
         return scene
 

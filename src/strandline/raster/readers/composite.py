@@ -166,15 +166,32 @@ class Composite(Reader):
                 raise type(error)(f"input '{name}': {error}" if name else str(error)) from error
         return CompositeScene(scenes, self)
 
-    def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
-        """Masks and formulas need the full resolution: in an overview, cloud has already bled."""
+    def coarsened(
+        self, scene: Scene, grid: Grid, is_blended: bool, is_masked: bool = False
+    ) -> Scene:
+        """Take all the data from overviews, or none. Masks keep their full resolution."""
         from strandline.raster.composite import CompositeScene
+        from strandline.raster.regrid import have_same_extent
 
-        if self.read.mask or self.read.compute:
+        read, scenes = self.read, dict(zip(self.parts, scene.parts, strict=True))
+        # Otherwise the result of the means is not the mean of the results.
+        is_exact = not read.mask and all(
+            formula.is_linear(formula.parse(each.formula)) for each in read.compute.values()
+        )
+        if not (is_exact or getattr(read, "overviews", None) is True):
             return scene
-        pairs = zip(self.parts.items(), scene.parts, strict=True)
-        scenes = {name: part.coarsened(each, grid, is_blended) for (name, part), each in pairs}
-        return CompositeScene(scenes, self)
+        if any(each.is_categorical or each.is_direction for each in scene.layout.bands):
+            return scene
+        if read.mask.keys() & self.data or not all(
+            have_same_extent(scenes[mask], scenes[name]) for mask in read.mask for name in self.data
+        ):
+            return scene
+        for name in self.data:
+            full = scenes[name]
+            scenes[name] = self.parts[name].coarsened(full, grid, is_blended, bool(read.mask))
+            if scenes[name] is full:
+                return scene
+        return CompositeScene(scenes, self, are_overviews=True)
 
     def divide(self, listing: Listing, folder: str | None) -> Listing:
         """Let each file be divided by the first input that reads it."""

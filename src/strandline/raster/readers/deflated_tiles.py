@@ -15,7 +15,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 
 LEAST_PIXELS = 1 << 20
-"""A smaller window is decoded by GDAL before Numba has loaded."""
+"""NumPy finishes a smaller window before Numba has loaded. A smaller file is left to GDAL."""
 
 
 def image_of(path: Path) -> Image | None:
@@ -32,7 +32,9 @@ def image_of(path: Path) -> Image | None:
 
 def decode(path: Path, image: Image, dtype: str, window: Window, gap: float) -> Array | None:
     """Read a window as float32, with NaN for `gap`. None leaves it, or its damage, to GDAL."""
-    from strandline.raster.kernels.predictor import undo_differences
+    undo = _undo_differences
+    if window.area >= LEAST_PIXELS:
+        from strandline.raster.kernels.predictor import undo_differences as undo
 
     height, width = image.block_shape
     across, out = -(-image.shape[1] // width), np.empty((window.height, window.width), np.float32)
@@ -50,5 +52,14 @@ def decode(path: Path, image: Image, dtype: str, window: Window, gap: float) -> 
                 shared = block.intersection(window)
                 rows, cols = shared.within(block)
                 corner = shared.top - window.top, shared.left - window.left
-                undo_differences(tile[rows], cols.start, gap, out, corner)
+                undo(tile[rows], cols.start, gap, out, corner)
     return out[None]
+
+
+def _undo_differences(
+    rows: Array, skip: int, gap: float, out: Array, corner: tuple[int, int]
+) -> None:
+    """As the kernel of this name, in NumPy."""
+    target = out[corner[0] :, corner[1] :][: len(rows), : rows.shape[1] - skip]
+    target[...] = np.cumsum(rows[:, : skip + target.shape[1]], 1, rows.dtype)[:, skip:]
+    np.copyto(target, np.nan, where=target == gap)

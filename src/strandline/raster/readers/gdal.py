@@ -36,7 +36,6 @@ Tags = dict[str, Any]
 _TELLING_TAGS = frozenset({"scale_factor", "flag_values", "flag_masks", "LAYER_TYPE", KIND_TAG})
 
 _NEAR_FLOAT32_LIMIT = 3.39e38
-_ROUNDING = 0.01
 
 ALREADY_DECIBELS = "it is in dB already. Leave out 'scale'."
 
@@ -155,22 +154,25 @@ class GdalScene(Scene):
             if self.layout.nodata is None and _fits(value, self.layout.dtype):
                 self.layout = replace(self.layout, nodata=float(value))
 
-    def overview(self, factor: float) -> GdalScene:
-        """This scene as its coarsest overview that is reduced by no more than `factor`.
+    def overviews(self) -> list[tuple[int, GdalScene]]:
+        """This scene as each of its overviews, with its factor, the coarsest first.
 
-        Overviews are passed over if their maker took for data what we take for gaps.
+        There are none if their maker took for data what we take for gaps.
         """
-        if factor < 2 - _ROUNDING or not isinstance(self.placement, Regular):
-            return self
+        is_limited = self._valid_min > -_NEAR_FLOAT32_LIMIT or self._valid_max < _NEAR_FLOAT32_LIMIT
+        if is_limited or self._alpha or not isinstance(self.placement, Regular):
+            return []
         with self._opened(GDAL_GEOREF_SOURCES="NONE") as dataset:
             own = set() if LISTED_NODATA_TAG in dataset.tags() else {dataset.nodata}
-            levels = enumerate(dataset.overviews(1), 1)
-        fitting = [(each, depth) for depth, each in levels if each <= factor + _ROUNDING]
-        is_limited = self._valid_min > -_NEAR_FLOAT32_LIMIT or self._valid_max < _NEAR_FLOAT32_LIMIT
-        if is_limited or self._alpha or self.gap_values - own or not fitting:
-            return self
+            factors = [] if self.gap_values - own else dataset.overviews(1)
+        levels = ((factor, self._level(depth)) for depth, factor in enumerate(factors, 1))
+        return sorted((each for each in levels if each[1] is not self), key=lambda each: -each[0])
+
+    def _level(self, depth: int) -> GdalScene:
+        """This scene as one of its overviews; or itself, if that lacks the image's mask."""
+        assert isinstance(self.placement, Regular)
         scene = copy(self)
-        scene.depth = max(fitting)[1]
+        scene.depth = depth
         with self._opened(scene.depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
             scene.height, scene.width = dataset.shape
             if self._is_masked and dataset.mask_flag_enums[0] != [MaskFlags.per_dataset]:
@@ -193,8 +195,7 @@ class GdalScene(Scene):
         depth = depth or self.depth
         if self.remote:
             self.remote.fetch(self.blocks([window]))
-        is_large = not depth and window.area >= deflated_tiles.LEAST_PIXELS
-        values = self._decoded(window) if is_large else None
+        values = None if depth else self._decoded(window)
         if values is None:
             values = self._read_by_gdal(window, depth)
         if self.layout.decibel_floor is not None:

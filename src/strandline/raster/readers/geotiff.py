@@ -34,16 +34,20 @@ class GeoTiff(DeclaringReader):
     scale: Literal["db"] | None = Field(
         None, description="`db` takes the values as power, and stores decibels."
     )
-    overviews: bool = Field(
-        True, description="Read a remote file's overviews, where the grid is coarse enough."
+    overviews: bool | Literal["auto"] = Field(
+        "auto",
+        description="Whether a coarse grid reads a remote file's overviews. `auto` does where they "
+        "give what the full image would. `true` also does where they only approximate it.",
     )
     dem: DemSetting | None = Field(
         None, description="The ground's heights, for a file with RPCs. As for `sentinel1`."
     )
 
-    def coarsened(self, scene: Scene, grid: Grid, is_blended: bool) -> Scene:
+    def coarsened(
+        self, scene: Scene, grid: Grid, is_blended: bool, is_masked: bool = False
+    ) -> Scene:
+        from strandline.raster.readers import overviews
         from strandline.raster.readers.gdal import GdalScene
-        from strandline.raster.warp import Warp
 
         is_continuous = is_blended or not scene.layout.is_integer
         are_measures = all(
@@ -51,9 +55,14 @@ class GeoTiff(DeclaringReader):
             and (band.kind == "measure" or (band.kind == "unknown" and is_continuous))
             for band in scene.layout.bands
         )
-        if not (self.overviews and are_measures and isinstance(scene, GdalScene)):
+        if not (self.overviews and are_measures and isinstance(scene, GdalScene) and scene.remote):
             return scene
-        return scene.overview(min(Warp(scene, grid).spread))
+        if self.overviews is True and not is_masked:
+            return overviews.coarsest(scene, grid)
+        # A wider filter lets cloud bleed, and its ringing beside a bright target has no dB.
+        return overviews.faithful(
+            scene, grid, is_strict=is_masked or is_blended or bool(self.scale)
+        )
 
     def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:
         return tuple(map(_with_sidecars, super().select(assets)))
