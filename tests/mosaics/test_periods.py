@@ -58,6 +58,9 @@ def built(workspace):
         ("week", "2025-01-01", "2024-12-30", "2025-01-05"),
         ("month", "2024-02-29", "2024-02-01", "2024-02-29"),
         ("year", "2024-07-01", "2024-01-01", "2024-12-31"),
+        ("dekad", "2024-01-31", "2024-01-21", "2024-01-31"),
+        ("dekad", "2024-02-21", "2024-02-21", "2024-02-29"),
+        ("dekad", "2024-06-20", "2024-06-11", "2024-06-20"),
         ("10d", "2024-01-20", "2024-01-11", "2024-01-20"),
         ("16d", "2024-12-31", "2024-12-18", "2024-12-31"),
     ],
@@ -160,6 +163,37 @@ def test_all_takes_files_with_no_date(workspace):
     shutil.move(workspace.folder / "scenes", workspace.folder / "old" / "scenes")
     workspace.declare({"path": "old/scenes"}, period="all", overlap="sum")
     assert workspace.steps() == []
+
+
+def test_undated_files_do_not_date_an_item(workspace):
+    workspace.granule("tile", 1)
+    workspace.granule("2024-03-01", 4, col=10)
+    workspace.declare(period="all")
+    assert workspace.run().ok
+    [item] = workspace.path("1970-01-01").parent.glob("*.json")
+    assert json.loads(item.read_text())["properties"]["start_datetime"].startswith("2024-03-01")
+
+
+def test_a_second_download_is_not_summed(workspace):
+    for name in ("2024-03-01", "2024-03-01 (1)", "2024-03-01 - Copy", "2024-03-02"):
+        workspace.granule(name, 2)
+    workspace.declare(period="month", overlap="sum")
+    assert workspace.run().ok and held(workspace) == {"2024-03-01": 4}
+
+
+def test_inputs_are_paired_by_the_end_of_a_word(workspace):
+    workspace.granule("a20240301red", 1)
+    workspace.granule("a20240301nir", 4)
+    settings = {"inputs": {"red": "*red.tif", "nir": "*nir.tif"}, "compute": {"d": "nir - red"}}
+    workspace.declare(read={"type": "geotiff"} | settings)
+    assert workspace.run().ok and held(workspace) == {"2024-03-01": 3}
+
+
+def test_an_area_in_metres_that_claims_degrees_is_refused(workspace):
+    (workspace.folder / "a.geojson").write_text(shapely.to_geojson(shapely.box(5e5, 6e6, 6e5, 7e6)))
+    declare(workspace, area="a.geojson")
+    with pytest.raises(ProjectError, match="in degrees by its CRS"):
+        project_of(workspace)
 
 
 def test_inputs_in_files_of_many_steps_are_paired_by_time(workspace):

@@ -17,6 +17,8 @@ _SATELLITE = re.compile(
     r"(S[12][A-D])_|(L[COTEM]\d\d)_L[12]\w\w_(\d{3})|(HLS\.[LS]30)\.|OPERA_L\d_[\w-]+?_T(\d{3})-"
     r"|(T)\d\d[A-Z]{3}_\d{8}T"
 )
+_COPY = re.compile(r" \(\d\)| - Copy| copy\b")
+"""What a browser or a file manager adds to the name of a second copy."""
 _ONE_PASS = timedelta(minutes=10)
 """A satellite's next pass over a place is an orbit later."""
 _NEIGHBOURS = timedelta(seconds=30)
@@ -36,14 +38,22 @@ class Acquisitions:
 
     def __init__(self) -> None:
         self._open: dict[tuple[str, ...], _Acquisition] = {}
+        self._originals: dict[tuple[str, datetime, bytes], int] = {}
         self._count = 0
 
     def numbers(self, granule: Granule, scene: Scene) -> list[int]:
         """Return a number for each of a granule's time steps."""
         if scene.later_steps or granule.start == UNDATED:
             return [self._next() for _ in (scene, *scene.later_steps)]
+        place = _place(scene)
+        original = _COPY.sub("", granule.name), granule.start, place
+        if original not in self._originals:
+            self._originals[original] = self._number(granule, place)
+        return [self._originals[original]]
+
+    def _number(self, granule: Granule, place: bytes) -> int:
         named = _SATELLITE.match(granule.name)
-        satellite, place = named.groups("") if named else (), _place(scene)
+        satellite = named.groups("") if named else ()
         known = self._open.get(satellite)
         if (
             not known
@@ -54,7 +64,7 @@ class Acquisitions:
             known = self._open[satellite] = _Acquisition(self._next(), granule.start)
         known.time = granule.start
         known.places.add(place)
-        return [known.number]
+        return known.number
 
     def _next(self) -> int:
         self._count += 1

@@ -49,11 +49,11 @@ class RangeReader:
         self._shortcut: str | None = None
         self._remember(first)
 
-    def read(self, span: range) -> bytes:
+    def read(self, span: range) -> bytearray:
         content = bytearray()
         while len(content) < len(span):  # A server may cap the length of a range.
             retrying(lambda: self._attempt(span, content), content.__len__)
-        return bytes(content)
+        return content
 
     def _remember(self, reply: httpx.Response) -> None:
         """Keep where redirects led, since an archive's chain takes longer than a tile."""

@@ -13,6 +13,9 @@ import httpx
 from strandline.net import pace
 from strandline.tasks import interrupts
 
+_HTTPCORE_READ, _LONGEST_READ = 64 << 10, 1 << 20
+"""httpcore asks for the first at a time and takes any more. Each read costs a trip through it."""
+
 
 def install(client: httpx.Client) -> None:
     """Make a client use these sockets.
@@ -38,6 +41,8 @@ class _Stream(httpcore.NetworkStream):
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         rate, began = pace.current(), monotonic()
         rate.check()
+        if max_bytes >= _HTTPCORE_READ:
+            max_bytes = _LONGEST_READ
         while True:
             interrupts.check()
             left = (timeout or math.inf) - (monotonic() - began)

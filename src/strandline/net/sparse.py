@@ -30,7 +30,7 @@ class SparseFile:
     """
 
     def __init__(
-        self, path: Path, size: int, read: Callable[[range], bytes], connections: int
+        self, path: Path, size: int, read: Callable[[range], bytes | bytearray], connections: int
     ) -> None:
         self.path, self.size = path, size
         self._read, self._connections = read, connections

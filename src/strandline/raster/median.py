@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ _STACK_BYTES = 16 << 20
 
 _FEW_VALUES = 1 << 22
 """NumPy sorts fewer than this sooner than Numba loads."""
+
+_FEW_PLANES = 12
+"""Up to so many planes, swapping whole ones is quicker than sorting each pixel's values."""
 
 
 class _Piece(NamedTuple):
@@ -76,7 +80,14 @@ class MedianStacks:
 
 def _by_sorting(stack: Array) -> Array:
     count = (stack == stack).sum(axis=0, keepdims=True)
-    stack.sort(axis=0)  # Gaps sort last.
+    if len(stack) > _FEW_PLANES:
+        stack.sort(axis=0)  # Gaps sort last.
+    else:
+        for end in range(1, len(stack)):
+            for above, below in pairwise(stack[end::-1]):
+                lower = np.fmin(above, below)
+                np.maximum(above, below, out=above)  # It passes a gap on, and `fmin` does not.
+                below[...] = lower
     low, high = (np.take_along_axis(stack, at // 2, axis=0)[0] for at in (count - 1, count))
     middle: Array = low * 0.5 + high * 0.5
     return middle

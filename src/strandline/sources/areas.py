@@ -138,6 +138,11 @@ def _layer(file: str, number: int, crs: str | None) -> BaseGeometry | None:
         return None
     if not meta["crs"]:
         raise SourceError(f"the area {file} has no CRS. Save it with one.")
+    if abs(shapely.total_bounds(shapes)).max() > 360 and pyproj.CRS(meta["crs"]).is_geographic:
+        raise SourceError(
+            f"the area {file} is in degrees by its CRS, but its coordinates are not. "
+            "Save it in EPSG:4326, or in a format that records its CRS."
+        )
     if crs:
         return _projected(shapely.union_all(shapes), meta["crs"], crs)
     to_wgs84 = pyproj.Transformer.from_crs(meta["crs"], 4326, always_xy=True).transform

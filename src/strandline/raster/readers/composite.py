@@ -131,16 +131,24 @@ class Composite(Reader):
         """Join loose files of one time whose paths differ only by the words of the globs."""
         globs = " ".join(getattr(part, "match", None) or "" for part in self.parts.values())
         telling, groups = set(_words(globs)), dict[object, list[Granule]]()
+        # The ending of `*red.tif` may be only part of a word, as in 20240603red.tif.
+        endings = sorted(re.findall(r"\*([^\W_]+\.\w+)(?= |$)", globs.lower()), key=len)
+
+        def untold(id: str) -> str:
+            ending = next(filter(id.lower().endswith, reversed(endings)), "")
+            words = _words(id.lower().removesuffix(ending))
+            return " ".join(word for word in words if word not in telling)
+
         for granule in granules:
             picked = self._picked(each.name for each in granule.assets)
             is_loose = len(granule.assets) == 1 and not all(picked.values())
-            rest = tuple(word for word in _words(granule.id) if word not in telling)
-            groups.setdefault((granule.start, rest) if is_loose else granule.id, []).append(granule)
+            key = (granule.start, untold(granule.id)) if is_loose else granule.id
+            groups.setdefault(key, []).append(granule)
         # The id is not any one file's, so that it stays if another input is added.
         return [
             replace(
                 first,
-                id=" ".join(word for word in _words(first.id) if word not in telling) or "granule",
+                id=untold(first.id) or "granule",
                 assets=tuple(asset for each in (first, *others) for asset in each.assets),
             )
             if isinstance(key, tuple)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
@@ -85,9 +87,12 @@ class GdalScene(Scene):
     ) -> None:
         self._opened = partial(opened, path, driver, opener)
         self.remote = RemoteTiff.at(path)
-        with self._opened() as dataset:
+        with self._opened(GDAL_GEOREF_SOURCES="NONE") if self.remote else self._opened() as dataset:
             self.width, self.height = dataset.width, dataset.height
-            self.placement = _placement(dataset, dem)
+            if self.remote:
+                self.placement = _placing_thread(os.getpid()).submit(self._placement, dem).result()
+            else:
+                self.placement = _placement(dataset, dem)
             if dem is not None and isinstance(self.placement, Regular | ControlPoints):
                 self.remark = "has no RPCs, so 'dem' does not move it."
             if not set(bands or ()) <= set(dataset.indexes):
@@ -120,6 +125,10 @@ class GdalScene(Scene):
         self._valid_min, self._valid_max = _valid_range(list(tags.values()), self.layout)
         for value in (self.layout.nodata, nodata, *flagged):
             self.add_gaps(value)
+
+    def _placement(self, dem: DemChoice | None) -> Placement:
+        with self._opened() as dataset:
+            return _placement(dataset, dem)
 
     def _alpha_masks(self, dataset: Any, chosen: Sequence[int]) -> list[int]:
         """Return the alpha bands that really hold a mask. GDAL tags any fourth byte band alpha."""
@@ -229,6 +238,15 @@ class GdalScene(Scene):
             for alpha in self._alpha:
                 np.copyto(values, np.nan, where=dataset.read(alpha, window=area) == 0)
         return values
+
+
+@cache
+def _placing_thread(_pid: int) -> ThreadPoolExecutor:
+    """One thread for the CRSs of remote files, which many threads open at once.
+
+    Each that looked one up would first spend 10 ms on PROJ's database. A fork needs its own.
+    """
+    return ThreadPoolExecutor(1, "place")
 
 
 def _share_translucent(dataset: Any, index: int, remote: RemoteTiff | None) -> float:
