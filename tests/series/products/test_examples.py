@@ -120,6 +120,8 @@ def test_new_mexico(water, serve):
     assert fields(ions["nmbgmr"], "hardness ion_balance") == (approx(237, abs=0.1), None)
     assert {row["direction"] for row in tables["levels"]} == {"declining", "rising"}
     assert {row["source"] for row in tables["all-wells"]} == {*project["sources"], "ose-wells"}
+    stated = {row["usgs_site_id"] for row in tables["all-wells"] if row["source"] == "nmbgmr"}
+    assert stated == {"340600106540001"}
     wells = len({row["well"] for row in tables["all-wells"]})
     for name in "wells-by-county", "wells-by-basin":
         assert sum(row["well_count"] for row in tables[name]) == wells

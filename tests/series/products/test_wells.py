@@ -19,6 +19,10 @@ def site(label, north=0, depth=None, name=None, elevation=None):
     return WellSite(*label.split(":"), name, -106, 35 + north * METRE, depth, elevation)
 
 
+def stating(label, alternate=None, usgs=None):
+    return site(label, 0, 100)._replace(usgs_site_id=usgs, alternate_site_id=alternate)
+
+
 def wells(*sites, same=(), different=()):
     found = crosswalk(sites, Tolerances(150, 50, 20), same, different)
     groups = {" ".join(sites[at].id for at in members) for members in found.wells.values()}
@@ -48,6 +52,23 @@ def wells(*sites, same=(), different=()):
         ([site("x:a", 0, 20, "RG-1"), site("y:b", 1, 20, "BC-2")], ["a b"], ""),
         ([site("x:350102106030401", 0, 9), site("y:350102106030402", 0, 9)], [], "USGS numbers"),
         ([site("x:a", 0, 20, "Well 7"), site("y:b", 1, 20, "Well 1204")], ["a b"], ""),
+        (
+            [stating("x:a", usgs="350102106030401"), site("y:USGS-350102106030401", 900)],
+            ["a USGS-350102106030401"],
+            "",
+        ),
+        ([stating("x:a", "old, RG-0012"), site("y:RG-12", 900)], ["a RG-12"], ""),
+        ([stating("x:a", "RG-12"), site("y:RG-12", 9000)], [], ""),
+        ([stating("x:a", "RG-12"), site("y:RG-12", 900, 500)], [], "depths of 100 and 500"),
+        (
+            [
+                stating("x:a", "RG-12"),
+                site("y:RG-12", 900),
+                site("y:RG-12#2", 800)._replace(shared_id="RG-12"),
+            ],
+            [],
+            "another site fits",
+        ),
         # A nest is told apart by depth, and a well field is not told apart at all.
         ([site("x:a", 0, 99), site("x:b", 0, 400), site("y:c", 3, 395)], ["b c"], "depths of 99"),
         ([site("x:a", 0, 99), site("y:b", 9, 99), site("y:c", 30, 99)], [], "another site fits"),

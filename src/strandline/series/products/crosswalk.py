@@ -17,8 +17,10 @@ _USGS_NUMBER = re.compile(r"(?<!\d)(\d{6}) ?(\d{7}) ?(\d{1,2})(?!\d)")
 _PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
 _GENERIC = {"well", "site", "station"}
 _IN_A_NEST = {"shallow", "middle", "intermediate", "deep", "upper", "lower"}
-_METHODS = ("declared", "usgs number", "name", "position")
+_METHODS = ("declared", "usgs number", "alternate id", "name", "position")
 """The kinds of evidence, the strongest first."""
+_ALTERNATE_M = 2000
+"""How far off a site named as an alternate may lie. A permit may give only its square mile."""
 _METRES_A_DEGREE = 110_000
 
 Pair = tuple[int, int]
@@ -34,6 +36,10 @@ class WellSite(NamedTuple):
     latitude: float | None = None
     well_depth: float | None = None
     elevation: float | None = None
+    usgs_site_id: str | None = None
+    alternate_site_id: str | None = None
+    shared_id: str | None = None
+    """The id as its register has it, where `id` is numbered to tell it from a repeat."""
 
     @property
     def label(self) -> str:
@@ -89,7 +95,7 @@ def crosswalk(
         found.join(Link("declared", 0, pair, "declared the same"))
     if len({site.source for site in sites}) < 2:
         return found
-    links = list(_shared_numbers(sites))
+    links = [*_shared_numbers(sites), *_alternates(sites, max(within.distance_m, _ALTERNATE_M))]
     for pair in _unplaced_namesakes(sites):
         found.doubt(pair, "the same name, but no location to compare")
     for pair, metres in _neighbours(sites, within.distance_m):
@@ -112,9 +118,9 @@ def crosswalk(
             first, second = sites[pair[0]], sites[pair[1]]
             if frozenset(pair) in apart:
                 return "declared different"
-            if link.method == "usgs number":
+            if link.method == "usgs number" and first.source != second.source:
                 continue
-            if first.source == second.source:
+            if first.source == second.source and link.method != "usgs number":
                 return f"{first.source} has another site for that well"
             if conflict := _conflict(first, second, within):
                 return f"{conflict} within the well"
@@ -172,12 +178,17 @@ def _are_siblings(ours: list[str], theirs: list[str]) -> bool:
 
 
 def _usgs_numbers(site: WellSite) -> set[str]:
-    return set(map("".join, _USGS_NUMBER.findall(f"{site.id}|{site.name}")))
+    text = f"{site.id}|{site.name}|{site.usgs_site_id}|{site.alternate_site_id}"
+    return set(map("".join, _USGS_NUMBER.findall(text)))
 
 
 def _names(site: WellSite) -> set[str]:
-    """A site's id and name, less case, punctuation and padding. A bare number is no name."""
-    texts = (_PADDING.sub("", text.lower()) for text in (site.id, site.name) if text)
+    return _plain((site.shared_id or site.id, site.name))
+
+
+def _plain(names: Iterable[str | None]) -> set[str]:
+    """Names less their case, punctuation and padding. A bare number is no name."""
+    texts = (_PADDING.sub("", text.lower()) for text in names if text)
     words = (re.findall(r"[^\W\d_]+|\d+", text) for text in texts)
     # A word such as `Well` or `Windmill` names many wells.
     return {" ".join(each) for each in words if len(each) > 1}
@@ -194,6 +205,27 @@ def _shared_numbers(sites: Sequence[WellSite]) -> Iterator[Link]:
                 metres = _metres(sites[first], sites[second])
                 evidence = f"the USGS number {number}" + (f", {metres:.0f} m apart" * (metres > 0))
                 yield Link("usgs number", metres, (first, second), evidence)
+
+
+def _alternates(sites: Sequence[WellSite], most: float) -> Iterator[Link]:
+    """The links from sites to those of other sources that they name, within a distance."""
+    naming = defaultdict(list)
+    for place, site in enumerate(sites):
+        for text in re.split(r"[,;|]", site.alternate_site_id) if site.alternate_site_id else ():
+            for name in _plain([text]):
+                naming[name].append((place, text.strip()))
+    pairs = {
+        (min(place, other), max(place, other)): text
+        for place, site in enumerate(sites if naming else ())
+        for name in sorted(_names(site))
+        for other, text in naming.get(name, ())
+        if sites[other].source != site.source
+        and None not in (site.longitude, sites[other].longitude)
+    }
+    for pair, text in pairs.items():
+        if (metres := _metres(sites[pair[0]], sites[pair[1]])) <= most:
+            evidence = f"the alternate id {text}, {metres:.0f} m apart"
+            yield Link("alternate id", metres, pair, evidence)
 
 
 def _unplaced_namesakes(sites: Sequence[WellSite]) -> list[Pair]:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _Groups = tuple[Annotated[tuple[str, ...], Field(min_length=2)], ...]
 _DESCRIPTION: Columns = {"longitude": "float", "latitude": "float", "state": "text"}
 _DESCRIPTION |= {"elevation": "float", "elevation_datum": "text"}
+_DESCRIPTION |= {"usgs_site_id": "text", "alternate_site_id": "text"}
 _RECORD: Columns = {"parameters": "text", "record_count": "int"}
 _RECORD |= {"earliest_date": "date", "latest_date": "date"}
 _MATCH: Columns = {"well": "text", "well_site_count": "int", "well_sites": "text"}
@@ -163,7 +164,10 @@ class Wells(SiteProduct):
         for id_, *rest in zip(ids, *columns, strict=True):
             # One permit can cover several wells, and each needs a label of its own.
             seen[id_ := id_ or ""] += 1
-            sites.append(WellSite(layer, id_ if seen[id_] == 1 else f"{id_}#{seen[id_]}", *rest))
+            site = WellSite(layer, id_, *rest)
+            if seen[id_] > 1:
+                site = site._replace(id=f"{id_}#{seen[id_]}", shared_id=id_)
+            sites.append(site)
         if not (self.area and sites):
             return sites
         held = self.area.holds([(site.longitude, site.latitude, None) for site in sites])
