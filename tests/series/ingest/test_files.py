@@ -29,7 +29,7 @@ def test_a_changed_file_replaces_its_own_readings_and_no_others(loader, sheet):
     assert [task.reason for task in loader.plan()] == ["2 files new"]
     loader.run()
     assert [(e.file, e.value, e.reason) for e in loader.rejected()] == [
-        ("one.csv", "dry", "not a number")
+        ("one.csv", "dry", "dry well")
     ]
     assert not loader.plan().tasks
     sheet("one.csv", {1: 3, 2: 3})
