@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import strandline
+from tests.support.points import write_points
 from tests.support.projects import Workspace
 from tests.web import shown
 from tests.web.browser import INSTALL, chromium, chromium_path
@@ -32,7 +34,7 @@ def shown_postgis(postgres):
 
 @pytest.fixture(scope="session")
 def sites(request, tmp_path_factory):
-    """Gives the served project on a database. Only the GeoPackage's has rasters."""
+    """Gives the served project on a database. Only the GeoPackage's has large rasters."""
     started = {}
 
     def site(kind):
@@ -41,11 +43,13 @@ def sites(request, tmp_path_factory):
             database = str(workspace.folder / "strandline.gpkg")
             if kind == "postgis":
                 database = request.getfixturevalue("shown_postgis")
-            products = shown.tables(workspace.folder)
+            products = shown.tables(workspace.folder) | shown.small_rasters(workspace.folder)
             products |= shown.rasters(workspace.folder) if kind == "geopackage" else {}
             workspace.write(database=database, sources=shown.SOURCES, products=products)
             report = workspace.run(*(name for name in products if name != "unbuilt"))
             assert report.ok, json.dumps(report.to_json())
+            loose = write_points(workspace.folder / "loose.csv", "a")
+            assert strandline.load(loose, database=database).ok
             client = stack.enter_context(serving(workspace.folder))
             started[kind] = SimpleNamespace(client=client, workspace=workspace, database=database)
         return started[kind]

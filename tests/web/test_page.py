@@ -1,5 +1,7 @@
 """What the server answers the page, against GDAL, xarray and the inputs."""
 
+import csv
+import re
 from types import SimpleNamespace
 
 import imagecodecs
@@ -17,12 +19,15 @@ from strandline.errors import DatabaseError
 from strandline.raster.grid import Bounds
 from strandline.store.database import open_database
 from strandline.web.app import create_app
+from strandline.web.page import tables
 from strandline.web.page.backdrop import backdrop
+from strandline.web.page.charts import _line
 from strandline.web.page.feature_routes import read_only_context
 from strandline.web.page.view import View
 from tests.support.points import write_points
+from tests.support.projects import Workspace
 from tests.support.rasters import noise
-from tests.web.shown import CROWD, DAYS
+from tests.web.shown import CROWD, DAYS, scene
 
 
 def get(client, path, **params):
@@ -152,6 +157,34 @@ def test_a_crowd_is_sampled_and_whole_when_zoomed_in(either):
     assert np.allclose(list(drawn.values()), xy[list(drawn)], rtol=0, atol=0.01)
 
 
+def test_a_sample_keeps_every_exceedance(either, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_POINTS", 1)
+    monkeypatch.setattr(tables, "_scattered", lambda *_: "FALSE")
+    client = in_process(either.workspace)
+    x, y, *_ = get(client, "features/table", name="limits")["extent"]
+    found = shapes_in(client, "limits", (x - 9, y - 9, x + 9, y + 9), column="any_exceedance")
+    assert (found["total"], [value for *_, value in found["features"]]) == (2, [True])
+
+
+def test_a_download_is_what_is_selected_and_holds_no_formula(either):
+    def downloaded(kind, **asked):
+        reply = either.client.get(f"/page/features/{kind}/download", params=asked)
+        return list(csv.DictReader(reply.content.decode("utf-8-sig").splitlines()))
+
+    [row] = downloaded("table", name="fiji", search="sum")
+    assert (row["name"], float(row["longitude"])) == ("'=sum", 179)
+    sites = downloaded("sites", name="lab", sort="site", descending=True)
+    assert [each["site"] for each in sites] == ["L2", "L1"]
+
+
+def test_the_csv_link_of_a_collection_gives_every_row(sites):
+    client = sites("postgis").client
+    links = client.get("/collections/public.crowd").json()["links"]
+    [link] = (each["href"] for each in links if each.get("type") == "text/csv")
+    rows = csv.DictReader(client.get(link).text.splitlines())
+    assert [int(row["n"]) for row in rows] == list(range(CROWD))
+
+
 def test_a_polar_view_reaches_across_the_antimeridian(either):
     x, y = Transformer.from_crs(4326, 3413, always_xy=True).transform(180, 80)
     found = shapes_in(either.client, "arctic", (x - 9e3, y - 9e3, x + 9e3, y + 9e3), column="name")
@@ -167,10 +200,11 @@ def test_a_long_series_keeps_its_extremes_and_non_detects(workspace):
     assert workspace.run("lab").ok
     client = in_process(workspace)
     assert get(client, "features/sites", name="lab")["extent"] is None
-    [row] = get(client, "features/sites/rows", name="lab")
-    [chart] = get(client, f"features/sites/rows/{row['id']}", name="lab")["charts"]
+    [chart] = get(client, "features/sites/feature", name="lab", key='{"site": "a"}')["charts"]
     when, drawn = chart["values"]
-    assert (chart["count"], len(drawn) <= 4000, max(drawn), min(drawn)) == (9000, True, 99, 5)
+    values = [each for each in drawn if each is not None]
+    assert (len(values) <= 4000, max(values), min(values)) == (True, 99, 5)
+    assert "9,000 readings" in chart["notes"]
     assert np.datetime64(when[drawn.index(99)], "ms") == times[4321]
     assert chart["non_detects"][1] == [0.5]
 
@@ -182,9 +216,53 @@ def test_a_profile_has_a_chart_for_each_depth(workspace):
     workspace.write(sources={"lab": {"type": "table", "path": "lab.csv"}})
     assert workspace.run("lab").ok
     client = in_process(workspace)
-    [row] = get(client, "features/sites/rows", name="lab")
-    charts = get(client, f"features/sites/rows/{row['id']}", name="lab")["charts"]
-    assert {each["depth"]: each["values"][1] for each in charts} == {"1 m": [8, 8], "5 m": [4, 4]}
+    charts = get(client, "features/sites/feature", name="lab", key='{"site": "a"}')["charts"]
+    found = {each["notes"][-2]: each["values"][1] for each in charts}
+    assert found == {"at 1 m": [8, 8], "at 5 m": [4, 4]}
+
+
+def test_a_line_is_left_open_where_the_record_pauses():
+    times = np.array([0, 1, 2, 3, 4, 50, 51, 52, 53])
+    measured = times != 52
+    _, drawn = _line(times, times.astype(float), measured)
+    assert np.array_equal(drawn, [0, 1, 2, 3, 4, np.nan, 50, 51, np.nan, 53], equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "names"),
+    [
+        ({"search": "éCOLE"}, ["École"]),
+        ({"search": "%"}, ["100%"]),
+        ({"search": "900 SUM"}, ["=sum"]),
+        ({"search": "é[*"}, []),
+        ({"sort": "name"}, ["100%", "=sum", "École"]),
+        ({"sort": "depth"}, ["École", "=sum", "100%"]),
+        ({"sort": "depth", "descending": True}, ["=sum", "École", "100%"]),
+        ({"filters": '[["depth", "!=", "1"]]'}, ["100%", "=sum"]),
+        ({"filters": '[["depth", "<", "1.5"]]'}, ["École"]),
+        ({"filters": '[["depth", "empty"]]'}, ["100%"]),
+        ({"filters": '[["depth", "contains", "90"]]'}, ["=sum"]),
+    ],
+)
+def test_both_databases_select_the_same_rows(either, asked, names):
+    rows = get(either.client, "features/table/rows", name="fiji", **asked)["rows"]
+    assert [row["values"][0] for row in rows] == names
+    assert get(either.client, "features/table/count", name="fiji", **asked) == len(names)
+
+
+def test_a_history_follows_each_days_own_packing_and_grid(workspace):
+    for day, (scale, col) in enumerate([(1, 0), (1, 0), (2, 0), (1, 10)], 1):
+        workspace.granule(f"a_2024030{day}", day, col, scales=[scale])
+    workspace.declare()
+    assert workspace.run().ok
+    found = get(in_process(workspace), f"rasters/daily/{DAYS[0]}/pixel", x=500_100, y=5_999_900)
+    assert list(found["values"].values()) == [[1], [2], [6]]
+
+
+def test_the_extremes_are_those_of_every_pixel(site):
+    for name in ("ice", "ice-cube"):
+        [band] = get(site.client, f"rasters/{name}/{DAYS[1]}/statistics")
+        assert (band["least"], band["most"]) == (scene(1).min(), scene(1).max())
 
 
 def snippet(client, path, program, **params):
@@ -196,8 +274,9 @@ def ran(code):
     """Its variables. In place of QGIS, GDAL is given what QGIS would give it."""
 
     def vector(source, name, provider):
-        path, layer = source.split("|layername=")
-        names["layer"] = pyogrio.read_info(path, layer=layer)
+        path, kind, layer = re.split(r"\|(layername|subset)=", source)
+        how = {"sql" if kind == "subset" else "layer": layer}
+        names["layer"] = {"features": len(pyogrio.read_arrow(path, **how)[1])}
 
     def raster(path, name):
         with rasterio.open(path) as opened:
@@ -218,6 +297,7 @@ def test_the_snippets_open_their_products(site):
     assert ran(snippet(client, "features/table", "QGIS", **table))["layer"]["features"] == 1
     assert len(ran(snippet(client, "features/table", "DuckDB", **table))["rows"]) == 1
     assert len(ran(snippet(client, "features/sites", "DuckDB", name="wells"))["rows"]) == 42
+    assert ran(snippet(client, "features/sites", "QGIS", name="wells"))["layer"]["features"] == 42
 
 
 def test_postgis_snippets_connect_and_hold_no_password(sites, postgres):
@@ -242,13 +322,17 @@ def test_postgis_snippets_connect_and_hold_no_password(sites, postgres):
         ("rasters/ice/soon", 422),
         (f"rasters/ice/{DAYS[0]}/tiles/9/0/0.png", 404),
         (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?band=1", 404),
-        (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?scale=palette", 400),
+        (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?scale=colour", 400),
         (f"rasters/ice/{DAYS[0]}/pixel?x=nan&y=0", 422),
         (f"rasters/ice/{DAYS[0]}/backdrop?bbox=1,2,3&pixel=1", 400),
         ("features/table?name=gpkgext_strandline_readings", 404),
         ("features/table?name=sqlite_master", 404),
         ("features/sites?name=scenes", 404),
-        ("features/table/rows/0?name=crowd", 404),
+        ("features/table/rows?name=crowd&sort=m", 400),
+        ("features/table/rows?name=crowd&filters=[", 400),
+        ('features/table/rows?name=crowd&filters=[["n","like","1"]]', 400),
+        ('features/table/rows?name=crowd&filters=[["n","=","one"]]', 400),
+        ("features/table/feature?name=crowd&key=1", 400),
         ('features/table/shapes?name=crowd&bbox=0,0,1,1&pixel=1&column=n"', 400),
     ],
 )
@@ -257,17 +341,21 @@ def test_what_is_not_an_output_is_refused(site, path, status):
     assert (reply.status_code, "detail" in reply.json()) == (status, True)
 
 
-def test_other_tables_are_shown_only_without_products(workspace, database_address):
+def test_what_load_wrote_is_shown_and_others_tables_are_not(workspace, database_address):
     strandline.load(write_points(workspace.folder / "loose.csv", "a"), database=database_address)
     with open_database(database_address) as database:
         database.execute("CREATE TABLE theirs (secret TEXT)")
     layer = {"type": "layer", "source": {"type": "files", "path": "a.csv"}}
-    for products, listed in (({}, [["loose", None]]), ({"mine": layer}, [])):
-        workspace.write(database=database_address, products=products)
-        client = in_process(workspace)
-        assert get(client, "project")["tables"] == listed
-        for name, is_shown in (("loose", bool(listed)), ("theirs", False)):
-            assert client.get(f"/page/features/table/rows?name={name}").is_success == is_shown
+    other = Workspace(workspace.folder / "other")
+    other.folder.mkdir()
+    write_points(other.folder / "a.csv", "a")
+    other.write(database=database_address, products={"claimed": layer})
+    assert other.run().ok
+    workspace.write(database=database_address, products={"mine": layer})
+    client = in_process(workspace)
+    assert get(client, "project")["tables"] == [["loose", None]]
+    for name in ("loose", "theirs", "claimed"):
+        assert client.get(f"/page/features/table/rows?name={name}").is_success == (name == "loose")
 
 
 def test_nothing_is_written(either):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
+from strandline.core.display import TableDisplay
 from strandline.core.node import Node
 from strandline.settings import Registry, Settings, StaleAfter
 from strandline.sources.base import Source
@@ -65,6 +66,10 @@ class ProductNode(Settings, Node):
         super().status(name, line, context)
         for need in self.needs():
             need.describe(line, context)
+
+    def display(self) -> TableDisplay:
+        """How the page should show the product's tables."""
+        return TableDisplay()
 
     def workload(self) -> Workload:
         """The size of the product's work, which `deploy` checks against a platform's limits."""

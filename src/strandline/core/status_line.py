@@ -51,6 +51,8 @@ class StatusLine:
     """Older than its `stale_after`, or with no data at all though it declares one."""
     stale_sites: dict[str, str | None] = field(default_factory=dict)
     """The watched sites that are older than `stale_after`, each with its newest reading's time."""
+    loaded: str | None = None
+    """When a source's stored readings last changed, in ISO 8601."""
 
     @property
     def holds(self) -> str:

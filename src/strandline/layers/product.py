@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import AfterValidator, Field, model_validator
 
+from strandline.core.display import TableDisplay
 from strandline.core.outputs import Output, TableOutput
 from strandline.formats.vector.features import Names, ReadSettings
 from strandline.layers.naming import check_table_of, table_name
@@ -17,6 +18,7 @@ from strandline.settings import fingerprint, invalid
 from strandline.sources.base import Source, SourceReference
 from strandline.sources.files import Files
 from strandline.sources.layer_service import LayerService
+from strandline.store.database.names import column_name
 from strandline.store.database.schema import stored_name
 
 if TYPE_CHECKING:
@@ -122,6 +124,9 @@ class Layer(ReadSettings, Published):
         """A copy of the layer that reads files with earlier `row_settings`."""
         settings = ReadSettings(**{name: value for name, value in values.items() if name != "key"})
         return self.model_copy(update=dict(settings))
+
+    def display(self) -> TableDisplay:
+        return TableDisplay(key=tuple(map(column_name, self.key)))
 
     def outputs(self, name: str) -> tuple[Output, ...]:
         return () if self.table_template else (TableOutput(table_name(name, self)),)

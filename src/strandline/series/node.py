@@ -14,7 +14,7 @@ from strandline.series.ingest.identity import bindings
 from strandline.series.ingest.planning import plan_sources
 from strandline.series.selection import select
 from strandline.series.stale_sites import stale_sites
-from strandline.series.storage.tables import VIEW, Tables
+from strandline.series.storage.tables import VIEW, Tables, time_of_revision
 from strandline.tasks import some_of
 
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ class ReadingsSourceNode(Node):
     def status(self, name: str, line: StatusLine, context: Context) -> None:
         selection = select(context, need_for(name, context))
         line.count, line.unit = len(selection.series), "series"
+        times = (time_of_revision(each.revision) for each in selection.series)
+        line.loaded = max(filter(None, times), default=None)
         for each in selection.states():
             line.record_newest(each.newest)
             if each.state == "failed":

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from itertools import count
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import HTTPException, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from tipg.collections import Collection, features_settings
 
@@ -51,7 +53,10 @@ class StrictRoute(APIRoute):
             request.state.takes_filters = takes_filters
             if "{collectionId}" not in self.path:  # Otherwise its table's columns must be known.
                 check_parameters(request, None)
+            is_whole = self.path.endswith("/items") and not asked.keys() & {"limit", "offset"}
             try:
+                if is_whole and asked.get("f") == "csv":
+                    return await _whole_csv(answer, request)
                 return await answer(request)
             except RequestValidationError as error:
                 faults = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
@@ -98,5 +103,28 @@ def _with_limit_capped(request: Request) -> Request:
     most, limit = features_settings.max_features_per_query, request.query_params.get("limit", "")
     if not (re.fullmatch(r"[0-9]{1,30}", limit) and int(limit) > most):
         return request
-    pairs = [(k, most if k == "limit" else v) for k, v in request.query_params.multi_items()]
-    return Request({**request.scope, "query_string": urlencode(pairs).encode()}, request.receive)
+    return _with(request, limit=most)
+
+
+def _with(request: Request, **values: int) -> Request:
+    pairs = [(k, v) for k, v in request.query_params.multi_items() if k not in values]
+    query = urlencode([*pairs, *values.items()]).encode()
+    return Request({**request.scope, "query_string": query}, request.receive)
+
+
+async def _whole_csv(answer: Callable[[Request], Awaitable[Any]], request: Request) -> Response:
+    """Every page as one CSV, since that format has no link to a next one."""
+    most = features_settings.max_features_per_query
+
+    async def page(offset: int) -> str:
+        reply = await answer(_with(request, limit=most, offset=offset))
+        return "".join([text async for text in reply.body_iterator])
+
+    async def pages(text: str) -> AsyncIterator[str]:
+        for offset in count(most, most):
+            yield text
+            if not (text := (await page(offset)).partition("\r\n")[2]):
+                return
+
+    attached = {"Content-Disposition": "attachment;filename=items.csv"}
+    return StreamingResponse(pages(await page(0)), media_type="text/csv", headers=attached)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, field_validator
 
+from strandline.core.display import TableDisplay
 from strandline.core.node import planning_for
 from strandline.formats.vector.features import is_vector_file
 from strandline.mosaics.product import Mosaic
@@ -80,6 +81,14 @@ class Zonal(Published):
 
     def inputs(self) -> tuple[str | Source, ...]:
         return (self.mosaic,) if self.zones_file else (self.mosaic, self.zones)
+
+    def display(self) -> TableDisplay:
+        return TableDisplay(
+            key=(self.key_column, "date", "band"),
+            colour_by="mean",
+            facets=("band", "date"),
+            series=("date", "mean", "min", "max"),
+        )
 
     def check(self, name: str, project: Project) -> None:
         if why := why_reserved(stored_name(name)):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from strandline.core.display import TableDisplay
 from strandline.formats.tabular.types import ColumnType
 from strandline.publishing.published import Published
 from strandline.series.criteria import NOT_FAILED, Approvals, Qualities, ReadingDays
@@ -55,6 +56,9 @@ Sources = Annotated[tuple[SourceReference, ...], BeforeValidator(_listed)]
 class Derived(Published):
     """A table that is made from what is stored, and can always be made again."""
 
+    colour_by: ClassVar[str | None] = None
+    """The column that says most about a row."""
+
     sources: Sources = Field(
         min_length=1, description="Sources of readings: names, or written in place."
     )
@@ -90,6 +94,10 @@ class Derived(Published):
 
     def needs(self) -> tuple[Need, ...]:
         return (self.need,) if self.sources else ()
+
+    def display(self) -> TableDisplay:
+        key = ("source", "id", *KIND)
+        return TableDisplay(key=key, colour_by=self.colour_by, facets=("parameter",))
 
     def check(self, name: str, project: Project) -> None:
         table = stored_name(name)

@@ -27,6 +27,8 @@ _LATEST: dict[str, Columns] = {
 class Chemistry(SiteProduct):
     """One point for each site: ions, hardness, SAR, ion balance and water type of one sample."""
 
+    colour_by = "water_type"
+
     type: Literal["chemistry"]
 
     needs_set_aside = True

@@ -28,6 +28,8 @@ class Exceedance(Screening):
 
     needs_set_aside = True
 
+    colour_by = "any_exceedance"
+
     type: Literal["exceedance"]
     ignore: Annotated[Texts, AfterValidator(lambda names: tuple(map(parameter_name, names)))] = (
         Field(

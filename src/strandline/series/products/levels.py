@@ -36,6 +36,7 @@ class Levels(SiteProduct):
     """One point for each site and kind of water level. Other parameters are passed over."""
 
     needs_set_aside = True
+    colour_by = "status"
 
     type: Literal["levels"]
     change_years: int = Field(5, ge=1, description="How far back the change is measured from.")

@@ -22,6 +22,8 @@ def today() -> date:
 class Recency(SiteProduct):
     """One point for each site and parameter, whether or not it has readings."""
 
+    colour_by = "status"
+
     type: Literal["recency"]
     active_days: int = Field(365, ge=0, description="The oldest last reading that is `active`.")
 

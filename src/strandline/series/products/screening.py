@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from strandline.core.display import TableDisplay
 from strandline.errors import ProjectError
 from strandline.series.harmonise.analytes import usual_name
 from strandline.series.harmonise.units import comparable
@@ -43,6 +45,9 @@ class Screening(SiteProduct):
         own = {name: with_built_in(name, limit) for name, limit in self.limits.items()}
         built_in = {name: with_built_in(name, Limit()) for name in EPA}
         return {**built_in, **{usual_name(name): own[name] for name in own}, **own}
+
+    def display(self) -> TableDisplay:
+        return replace(super().display(), alarm=True, limits=self.limits)
 
     def limit_for(self, parameter: str) -> Limit | None:
         """A parameter's limit, which holds under every name of its analyte."""

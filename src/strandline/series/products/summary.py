@@ -26,6 +26,8 @@ _EARLIEST, _LATEST = ([f"{end}_{name}" for name in _END] for end in ("earliest",
 class Summary(SiteProduct):
     """One point for each site and kind of reading."""
 
+    colour_by = "mean"
+
     type: Literal["summary"]
 
     def columns(self, parameters: list[str]) -> Columns:

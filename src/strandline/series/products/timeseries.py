@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
+from strandline.core.display import TableDisplay
 from strandline.series.products.base import Columns, Poolable, WholeProduct
 from strandline.series.storage.tables import OFFSET, Tables
 from strandline.store.database.base import sql_file
@@ -48,7 +50,13 @@ _SOMETIMES |= {"method": "text", "quality": "text"}
 class Timeseries(Poolable, WholeProduct):
     """One point for each reading."""
 
+    colour_by = "parameter_value"
+
     type: Literal["timeseries"]
+
+    def display(self) -> TableDisplay:
+        usual = super().display()
+        return replace(usual, key=(*usual.key, "datetime", "sample", "deployment"))
 
     def fill(self, staged: StagedTable, selection: Selection, context: Context) -> None:
         import pyarrow as pa

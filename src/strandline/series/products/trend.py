@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from strandline.core.display import TableDisplay
 from strandline.series.products.base import KIND, Columns, Row, SiteProduct
 
 if TYPE_CHECKING:
@@ -24,6 +26,12 @@ class Trend(SiteProduct):
     period: Literal["month", "year"] = Field("month", description="What is reduced to one median.")
     alpha: float = Field(0.05, gt=0, lt=1, description="The significance level.")
     adjust: bool = Field(True, description="Allow for serial correlation in `trend_category`.")
+
+    def display(self) -> TableDisplay:
+        # A depth that increases is water that falls.
+        merged = {"trend": ("water_direction", "trend_category")}
+        shown = replace(super().display(), merged=merged, slope="slope_per_year")
+        return replace(shown, colour_by="trend", alarm="falling")
 
     def columns(self, parameters: list[str]) -> Columns:
         return {

@@ -48,6 +48,8 @@ class _Wells(NamedTuple):
 class WellDensity(WholeProduct):
     """One polygon for each zone, and one row with no geometry for the wells outside them all."""
 
+    colour_by = "wells_per_sq_km"
+
     type: Literal["well_density"]
     sources: Sources = Field((), description="Not used: it counts `wells`.")
     wells: str = Field(description="A `wells` product, or a layer of wells.")

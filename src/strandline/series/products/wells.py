@@ -46,6 +46,8 @@ class WellColumns(Settings):
 class Wells(SiteProduct):
     """One point for each site, with or without readings, and the well that it is."""
 
+    colour_by = "match_method"
+
     type: Literal["wells"]
     layers: dict[str, WellColumns] = Field(
         {}, description="Layers of wells that have no readings, such as a register of permits."

@@ -31,6 +31,8 @@ class WaterQualityIndex(Screening):
 
     needs_set_aside = True
 
+    colour_by = "wqi_class"
+
     type: Literal["wqi"]
     min_analytes: int = Field(4, ge=1, description="The fewest analytes that give an index.")
     min_samples: int = Field(4, ge=1, description="The fewest tests of each of those analytes.")

@@ -133,6 +133,16 @@ REJECTION: dict[str, ColumnType] = {
 }
 
 
+def new_revision() -> str:
+    """A series' revision. It starts with the time, which is thus stored along with the readings."""
+    return f"{datetime.now(UTC).isoformat(timespec='seconds')} {uuid.uuid4().hex[:12]}"
+
+
+def time_of_revision(revision: str | None) -> str | None:
+    """When a revision was made, in ISO 8601, if it says."""
+    return (revision or "").rpartition(" ")[0] or None
+
+
 def batch_of(table: Table, rows: Sequence[Mapping[str, Any]]) -> list[pa.RecordBatch]:
     """Dicts as Arrow batches with a table's columns. A missing key is null."""
     import pyarrow as pa
@@ -222,7 +232,7 @@ class Tables:
         Returns those that have been flagged. No other can be until the transaction ends.
         """
         sql = self.sql(f"UPDATE {{series}} SET revision = :revision WHERE {where}")
-        rows = self._database.query(f"{sql} RETURNING id, rules", revision=uuid.uuid4().hex[:16])
+        rows = self._database.query(f"{sql} RETURNING id, rules", revision=new_revision())
         return {id_ for id_, rules in rows if rules}
 
     def mark_unchecked(self, where: str, since: datetime | None = None) -> None:

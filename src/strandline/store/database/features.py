@@ -56,8 +56,8 @@ class FeatureStream:
         kinds |= {name: "text" if kind == "empty" else kind for name, kind in table.columns.items()}
         return kinds | {table.geometry.column: "binary"} if table.geometry else kinds
 
-    def batches(self, *only: str) -> Iterator[pa.RecordBatch]:
-        """The rows in order of id, with the geometry as WKB. `only` chooses columns."""
+    def selected(self, *only: str) -> tuple[str, dict[str, ColumnType]]:
+        """The select list for some columns, or for all, and their types. The geometry is WKB."""
         table = self.table
         kinds = {name: kind for name, kind in self.kinds.items() if name in only or not only}
         values = {
@@ -66,8 +66,13 @@ class FeatureStream:
         }
         if table.geometry and table.geometry.column in kinds:
             values[table.geometry.column] = f"ST_AsBinary({quote(table.geometry.column)})"
+        return ", ".join(values.values()), kinds
+
+    def batches(self, *only: str) -> Iterator[pa.RecordBatch]:
+        """The rows in order of id, with the geometry as WKB. `only` chooses columns."""
+        table, (values, kinds) = self.table, self.selected(*only)
         order = f" ORDER BY {quote(table.id)}" if table.id else ""
-        sql = f"SELECT {', '.join(values.values())} FROM {self.database.quoted(table.name)}{order}"
+        sql = f"SELECT {values} FROM {self.database.quoted(table.name)}{order}"
         return self.database.read(sql, kinds)
 
     def extent(self) -> Box | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from colorsys import hls_to_rgb
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,8 @@ SCALES = {
     "blue-red": "rdbu_r",
 }
 """Our names, and Plotly's. Its greys are not linear."""
+
+Palette = tuple[tuple[int, ...], ...]
 
 BINS = 48
 _GREY = [[0, "rgb(0,0,0)"], [1, "rgb(255,255,255)"]]
@@ -70,10 +73,22 @@ def in_scale(values: Array, scale: str, low: float, high: float) -> bytes:
     return _png(ramp(scale).take(stretched(values, low, high), axis=0), ~np.isnan(values))
 
 
-def in_palette(values: Array, palette: tuple[tuple[int, ...], ...]) -> bytes:
-    colours = np.array([(*each[:3], 255) for each in palette], np.uint8)
-    classes = np.nan_to_num(values).astype(int)
-    return _png(colours.take(classes, axis=0, mode="clip"), ~np.isnan(values))
+@cache
+def _own_palette() -> Array:
+    """Hues a golden angle apart, so that classes with near numbers look unlike."""
+    shades = (hls_to_rgb(n * 0.381966 % 1, (0.62, 0.45, 0.75)[n % 3], 0.7) for n in range(251))
+    return np.multiply(list(shades), 255).round()
+
+
+def of_classes(classes: Array, palette: Palette | None) -> Array:
+    """The opaque colours of some classes. Without a palette, each has the same on every day."""
+    shades = np.array([each[:3] for each in palette]) if palette else _own_palette()
+    table = np.column_stack([shades, np.full(len(shades), 255)]).astype(np.uint8)
+    return table.take(classes if palette else classes % len(table), axis=0, mode="clip")
+
+
+def in_classes(values: Array, palette: Palette | None) -> bytes:
+    return _png(of_classes(np.nan_to_num(values).astype(int), palette), ~np.isnan(values))
 
 
 def in_colour(values: Array, low: float, high: float) -> bytes:

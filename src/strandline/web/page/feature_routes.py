@@ -1,32 +1,44 @@
 """The page's routes for the features of tables, and for the sites of sources."""
 
+import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
+import msgspec
 import numpy as np
 import shapely
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
 
+from strandline.core.claims import claim_on
 from strandline.core.context import Context
+from strandline.core.display import TableDisplay
 from strandline.core.needs import ReadingsNeed
+from strandline.core.outputs import TableOutput
 from strandline.core.project import Project
-from strandline.raster.crs import transformer
+from strandline.publishing.exports import write_csv
+from strandline.raster.crs import is_geographic, transformer
 from strandline.raster.grid import Bounds
+from strandline.series.selection import select
 from strandline.sources.readings import ReadingsSource
 from strandline.store.database.address import is_postgres
 from strandline.web.catalogue import SESSION
 from strandline.web.own_tables import own_tables
-from strandline.web.page import snippets
+from strandline.web.page import charts, snippets
 from strandline.web.page.backdrop import backdrop
-from strandline.web.page.readings import SiteFeatures, charts, series_behind
-from strandline.web.page.replies import Viewport, as_json
-from strandline.web.page.tables import ROWS_A_PAGE, TableFeatures
+from strandline.web.page.criteria import Filter, Where
+from strandline.web.page.replies import Viewport, as_json, bounds_of
+from strandline.web.page.rows import ROWS_A_PAGE, SelectedFeatures
+from strandline.web.page.tables import Features, SiteFeatures, TableFeatures
 from strandline.web.page.view import View, describe_for_page, map_for
 
 _MOST = 2**63 - 1
+_IN_A_LEGEND, _IN_A_FACET = 8, 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +47,16 @@ class OpenedFeatures:
 
     context: Context
     name: str
-    features: TableFeatures | SiteFeatures
+    features: Features
     needs: tuple[ReadingsNeed, ...] = ()
+    is_in_api: bool = False
 
 
 def read_only_context(project: Project) -> Context:
     """A context whose database refuses to write."""
     context = Context(project)
     if is_postgres(project.database):
-        for name, value in SESSION.items():
+        for name, value in (SESSION | {"jit": "off"}).items():
             context.database.query("SELECT set_config(:name, :to, false)", name=name, to=value)
     else:
         context.database.execute("PRAGMA query_only = ON")
@@ -56,23 +69,38 @@ def sources_of_readings(project: Project) -> dict[str, ReadingsNeed]:
     for need in (need for product in project.products.values() for need in product.needs()):
         for label, source in need.resolve(project):
             placed.setdefault(label, []).append(source)
-    describe_for_page = (
-        name for name, each in project.sources.items() if isinstance(each, ReadingsSource)
-    )
+    named = (name for name, each in project.sources.items() if isinstance(each, ReadingsSource))
     found = {label: ReadingsNeed(tuple(sources)) for label, sources in placed.items()}
-    return found | {name: ReadingsNeed((name,)) for name in describe_for_page}
+    return found | {name: ReadingsNeed((name,)) for name in named}
 
 
 def table_owners(context: Context) -> dict[str, str | None]:
-    """The tables that the page may show, and their products. With no product, all of ours."""
+    """The tables that the page may show, and their products.
+
+    Those with none are what `load` wrote, which no project claims. With no product, all of ours.
+    """
     database, products = context.database, context.project.products
-    found = own_tables(context) if products else dict.fromkeys(database.stamps())
+    found: dict[str, str | None] = {
+        table: None
+        for table in database.stamps()
+        if not (products and claim_on(TableOutput(table), context))
+    }
+    found |= own_tables(context)
     is_ours = database.tables()
     return {
         table: name
         for table, name in found.items()
         if is_ours.get(table) and not table.startswith(database.internal(""))
     }
+
+
+def _decoded(name: str, text: str, kind: Any) -> Any:
+    try:
+        if "\0" in text or "\\u0000" in text:
+            raise msgspec.DecodeError("it holds a null character")
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise HTTPException(400, f"The address has a damaged '{name}': {error}.") from None
 
 
 def feature_routes(project: Project) -> APIRouter:
@@ -83,14 +111,23 @@ def feature_routes(project: Project) -> APIRouter:
     # The name is in the query, since a table's may hold a slash.
     def opened(kind: Literal["table", "sites"], name: str) -> Iterator[OpenedFeatures]:
         with closing(read_only_context(project)) as context:
+            database = context.database
             if kind == "sites" and name in sources:
-                yield OpenedFeatures(context, name, SiteFeatures(context, sources[name]))
+                series = select(context, sources[name]).series
+                yield OpenedFeatures(context, name, SiteFeatures(database, name, series))
                 return
             tables = table_owners(context) if kind == "table" else {}
-            if name not in tables or (table := context.database.describe(name)) is None:
+            if name not in tables or (table := database.describe(name)) is None:
                 raise HTTPException(404, f"This project has nothing stored as '{name}'.")
-            needs = project.products[owner].needs() if (owner := tables[name]) else ()
-            yield OpenedFeatures(context, name, TableFeatures(context.database, table), needs)
+            product = project.products.get(tables[name] or "")
+            features = TableFeatures(
+                database, table, product.display() if product else TableDisplay()
+            )
+            is_public = features.is_postgis and not database.place(name)[0]
+            is_in_api = is_public and bool(product or not project.products)
+            yield OpenedFeatures(
+                context, name, features, product.needs() if product else (), is_in_api
+            )
 
     Chosen = Annotated[OpenedFeatures, Depends(opened)]
 
@@ -99,8 +136,11 @@ def feature_routes(project: Project) -> APIRouter:
         features = chosen.features
         key = type(features).__name__, chosen.name
         if is_fresh or key not in maps:
-            extent = features.extent() if (crs := features.crs()) else None
-            maps[key] = map_for(crs, extent) if crs and extent else None
+            if (crs := features.crs()) and (extent := features.extent()):
+                narrowest = features.across_antimeridian(extent) if is_geographic(crs) else extent
+                maps[key] = map_for(crs, extent, narrowest)
+            else:
+                maps[key] = None
         return maps[key]
 
     def view_of(chosen: OpenedFeatures, viewport: tuple[Bounds, float]) -> View:
@@ -108,25 +148,49 @@ def feature_routes(project: Project) -> APIRouter:
             raise HTTPException(404, f"'{chosen.name}' has nothing to put on a map.")
         return View(shown[0], *viewport)
 
+    def selected(
+        chosen: Chosen,
+        search: Annotated[str, Query(max_length=200)] = "",
+        filters: str = "[]",
+        within: str | None = None,
+    ) -> Where:
+        features = chosen.features
+        tests = _decoded("filters", filters, list[Filter])
+        where = features.where(tests, search.replace("\0", " "))
+        if within:
+            view = view_of(chosen, (bounds_of(within), 1))
+            where.tests.append(features.reaching(view.boxes_in(features.crs() or view.crs), where))
+        return where
+
+    def ordered(chosen: Chosen, sort: str | None = None, descending: bool = False) -> str:
+        return chosen.features.order(sort, descending)
+
+    Selected = Annotated[Where, Depends(selected)]
+    Order = Annotated[str, Depends(ordered)]
+
     @router.get("")
     def described(chosen: Chosen) -> Response:
-        features, shown, api = chosen.features, map_of(chosen, is_fresh=True), None
+        features, shown = chosen.features, map_of(chosen, is_fresh=True)
+        display, columns = features.display, features.columns
         if isinstance(features, SiteFeatures):
             code = snippets.for_readings(project.database, chosen.name)
         else:
-            place = chosen.context.database.place(chosen.name)
+            place = features.database.place(chosen.name)
             code = snippets.for_table(project.database, features.table, place)
-            if is_postgres(project.database) and features.table.geometry and not place[0]:
-                api = f"collections/public.{quote(chosen.name, safe='')}"
+        api = f"collections/public.{quote(chosen.name, safe='')}"
+        facets = (name for name in display.facets if name in columns)
         return as_json(
             {
-                "columns": list(features.columns.items()),
-                "count": features.count(),
+                "columns": list(columns.items()),
+                "count": features.count(features.where()),
                 "page_size": ROWS_A_PAGE,
                 "crs": shown and describe_for_page(shown[0]),
                 "extent": shown and list(shown[1]),
-                "api": api,
+                "api": api if chosen.is_in_api and features.table.geometry else None,
                 "snippets": code,
+                "colour_by": display.colour_by if display.colour_by in columns else None,
+                "alarm": display.alarm,
+                "facets": [(e, features.tally(e, features.where(), _IN_A_FACET)) for e in facets],
             }
         )
 
@@ -135,31 +199,69 @@ def feature_routes(project: Project) -> APIRouter:
         return as_json(backdrop(view_of(chosen, viewport)))
 
     @router.get("/shapes")
-    def shapes(chosen: Chosen, viewport: Viewport, column: str | None = None) -> Response:
+    def shapes(
+        chosen: Chosen, where: Selected, viewport: Viewport, column: str | None = None
+    ) -> Response:
         features, view = chosen.features, view_of(chosen, viewport)
-        if column is not None and column not in features.columns:
-            raise HTTPException(400, f"'{chosen.name}' has no column '{column}'.")
         crs = features.crs() or view.crs
-        return as_json(features.within(view.boxes_in(crs), column).to_json(view, crs))
+        return as_json(features.within(view.boxes_in(crs), column, where).to_json(view, crs))
+
+    @router.get("/count")
+    def count(chosen: Chosen, where: Selected) -> Response:
+        return as_json(chosen.features.count(where))
+
+    @router.get("/summary")
+    def summary(chosen: Chosen, where: Selected, column: str) -> Response:
+        return as_json(chosen.features.summary(column, where, _IN_A_LEGEND))
 
     @router.get("/rows")
-    def rows(chosen: Chosen, offset: Annotated[int, Query(ge=0, le=_MOST)] = 0) -> Response:
-        return as_json(chosen.features.rows(offset))
+    def rows(
+        chosen: Chosen,
+        where: Selected,
+        order: Order,
+        offset: Annotated[int, Query(ge=0, le=_MOST)] = 0,
+    ) -> Response:
+        found, has_more = chosen.features.page(where, order, offset)
+        return as_json({"rows": found, "has_more": has_more})
 
-    @router.get("/rows/{id_}")
-    def row(chosen: Chosen, id_: Annotated[int, Path(ge=-_MOST, le=_MOST)]) -> Response:
+    @router.get("/download")
+    def download(chosen: Chosen, where: Selected, order: Order) -> Response:
         features = chosen.features
-        if (found := features.feature(id_)) is None:
-            raise HTTPException(404, f"'{chosen.name}' no longer has feature {id_}.")
-        if isinstance(features, SiteFeatures):
-            series = [each for each in features.series if each.site.key == id_]
-        else:
-            attributes = dict(zip(features.columns, found["values"], strict=True))
-            series = series_behind(chosen.context, chosen.needs, attributes)
-        place = None
-        if (shown := map_of(chosen)) and (shape := features.shape(id_)):
+        stream = SelectedFeatures(
+            features.database, features.table, features.relation, where, order
+        )
+        _ = stream.crs  # It cannot be asked for while rows are streaming.
+        # Through a file, so that a failure is an error and not a download that ends early.
+        with ExitStack() as stack:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rows.csv")
+            write_csv(stream, path, {})
+            afterwards = BackgroundTask(stack.pop_all().close)
+        name = f"{chosen.name}.csv"
+        return FileResponse(path, media_type="text/csv", filename=name, background=afterwards)
+
+    @router.get("/feature")
+    def feature(chosen: Chosen, id: str | None = None, key: str = "{}") -> Response:
+        """One feature: by its id, as just drawn, or by the key that an address holds."""
+        features = chosen.features
+        wanted = _decoded("feature", key, dict[str, str | int | float | bool | None])
+        wanted = {features.table.id or "": id} if id else wanted
+        if len(found := features.named(wanted)) != 1:
+            named = ", ".join(f"{column} {value}" for column, value in wanted.items() if value)
+            trouble = "names several rows" if found else "is gone"
+            return as_json({"gone": f"That feature {trouble}: {named}."})
+        row = dict(zip(features.columns, found[0]["values"], strict=True))
+        place, display = None, features.display
+        if (shown := map_of(chosen)) and (shape := features.shape(found[0]["id"])):
             x, y = shapely.get_coordinates(shapely.point_on_surface(shape)).T
             place = np.ravel(transformer(features.crs() or shown[0], shown[0])(x, y)).tolist()
-        return as_json(found | {"place": place, "charts": charts(chosen.context.database, series)})
+        if isinstance(features, SiteFeatures):
+            series = [each for each in features.series if str(each.site.key) == found[0]["id"]]
+            drawn = charts.of_readings(features.database, series, display)
+        elif display.series:
+            drawn = [charts.of_rows(features, row)]
+        else:
+            drawn = charts.behind(chosen.context, chosen.needs, row, display)
+        lasting = features.key_of(found[0]) if id else wanted
+        return as_json(found[0] | {"key": lasting, "place": place, "charts": drawn})
 
     return router

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import date
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -15,20 +16,19 @@ from strandline.mosaics.stored import DayKeys
 from strandline.raster.crs import LONLAT, transformer
 from strandline.raster.grid import MAX_SIDE, Window
 from strandline.settings import fingerprint
-from strandline.web.page import colours, snippets
+from strandline.web.page import colours, legends, snippets
 from strandline.web.page.backdrop import backdrop
 from strandline.web.page.rasters import Raster, RasterCache, raster_format
 from strandline.web.page.replies import Number, Viewport, as_json
 from strandline.web.page.view import View, describe_for_page
 
 _PIECE = 8 << 20
-_RGB = ("red", "green", "blue")
 
 TileIndex = Annotated[int, Path(ge=0, le=MAX_SIDE)]
 
 
-def raster_routes(context: Context) -> APIRouter:
-    router, rasters = APIRouter(prefix="/rasters/{name}"), RasterCache(context)
+def raster_routes(context: Context, rasters: RasterCache) -> APIRouter:
+    router, exact = APIRouter(prefix="/rasters/{name}"), lru_cache(16)(legends.exact)
 
     def format_of(name: str) -> str:
         if (found := raster_format(context.project, name)) is None:
@@ -54,11 +54,10 @@ def raster_routes(context: Context) -> APIRouter:
     @router.get("/{day}")
     def described(name: str, day: date) -> Response:
         raster, href = opened(name, day), context.store.href
-        bands, palette = raster.layout.bands, raster.layout.palette
-        classes = np.unique(raster.sample[0]).tolist() if palette else []
+        layout, rgb = raster.layout, legends.in_rgb(raster.layout)
         if format_of(name) == "zarr":
             format_ = rasters.cube(name).format
-            code = snippets.for_cube(href(cube_folder(name, format_)), format_)
+            code = snippets.for_cube(href(cube_folder(name, format_)), name, format_)
         else:
             code = snippets.for_cog(href(DayKeys(name, day).cog), DayKeys(name, day).id)
         return as_json(
@@ -67,19 +66,10 @@ def raster_routes(context: Context) -> APIRouter:
                 "deepest": raster.deepest,
                 "extent": list(raster.grid.cut(raster.occupied()).bounds),
                 "version": fingerprint([raster.version, asdict(raster.grid)]),
-                "bands": [
-                    {"name": band.name, "unit": band.unit, "spread": colours.spread(values)}
-                    for band, values in zip(bands, raster.sample, strict=True)
-                ],
-                "colour": colours.spread(raster.sample[_in_rgb(raster)])
-                if len(bands) > 2
-                else None,
-                "is_colour": {band.colour for band in bands} >= set(_RGB),
-                "classes": [
-                    (int(each), palette[int(each)][:3])
-                    for each in classes
-                    if palette and 0 <= each < len(palette)
-                ],
+                "bands": legends.described(raster),
+                "colour": colours.spread(raster.sample[rgb]) if len(layout.bands) > 2 else None,
+                "rgb": rgb,
+                "is_colour": legends.is_colour(layout),
                 "granules": raster.granules(),
                 "files": list(files_of(name, day)),
                 "snippets": code,
@@ -105,15 +95,24 @@ def raster_routes(context: Context) -> APIRouter:
         values = raster.read(depth, Window.of_tile(row, col))
         if scale in colours.SCALES:
             image = colours.in_scale(values[band], scale, low, high)
-        elif scale == "palette" and raster.layout.palette:
-            image = colours.in_palette(values[0], raster.layout.palette)
+        elif scale == "classes":
+            image = colours.in_classes(values[band], raster.layout.palette)
         elif scale == "colour" and len(values) > 2:
-            image = colours.in_colour(values[_in_rgb(raster)], low, high)
+            image = colours.in_colour(values[legends.in_rgb(raster.layout)], low, high)
         else:
             raise HTTPException(400, f"scale must be one of: {', '.join(colours.SCALES)}.")
         # The page puts the day's version in the address, so a rebuilt day has other addresses.
         kept = {"Cache-Control": "private, max-age=3600"} if version else None
         return Response(image, media_type="image/png", headers=kept)
+
+    @router.get("/{day}/statistics")
+    def statistics(name: str, day: date) -> Response:
+        return as_json(exact(opened(name, day)))
+
+    @router.get("/{day}/granule")
+    def granule(name: str, day: date, x: Number, y: Number) -> Response:
+        format_of(name)
+        return as_json(rasters.granule_at(name, day, x, y))
 
     @router.get("/{day}/backdrop")
     def orientation(name: str, day: date, viewport: Viewport) -> Response:
@@ -150,8 +149,3 @@ def raster_routes(context: Context) -> APIRouter:
         return StreamingResponse(pieces(), media_type=media_type, headers=headers)
 
     return router
-
-
-def _in_rgb(raster: Raster) -> list[int]:
-    hues = [band.colour for band in raster.layout.bands]
-    return [hues.index(each) for each in _RGB] if set(hues) >= set(_RGB) else [0, 1, 2]

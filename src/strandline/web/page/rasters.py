@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, lru_cache
@@ -29,6 +29,7 @@ from strandline.raster.crs import Array, full_turn, near_longitude, same_crs, tr
 from strandline.raster.grid import TILE, Grid, Window
 from strandline.raster.scene import Layout
 from strandline.store import Entry, Store
+from strandline.web.page.pixels import SimilarCogs
 
 _NOTHING = Window(0, 0, 0, 0)
 
@@ -48,6 +49,10 @@ class Raster(ABC):
     @abstractmethod
     def occupied(self) -> Window:
         """The window of pixels that holds all the data."""
+
+    @abstractmethod
+    def stored_tiles(self) -> list[Window]:
+        """The tiles of the full grid that hold data."""
 
     def granules(self) -> list[dict[str, Any]]:
         return []
@@ -93,12 +98,14 @@ class Raster(ABC):
 class CogDay(Raster):
     """A mosaic's day, read from its COG."""
 
-    def __init__(self, store: Store, entry: Entry) -> None:
+    def __init__(self, store: Store, entry: Entry, similar: SimilarCogs | None = None) -> None:
+        """With `similar`, it opens sooner, and only the full image can be read."""
         self._href = store.href(entry.key)
         with self._named():
-            self._cog = cog = Cog(store, entry.key, entry.size)
+            self._cog = cog = similar.open(entry) if similar else Cog(store, entry.key, entry.size)
         self.grid, self.layout, self.version = cog.grid, cog.layout, entry.version
-        if not cog.levels[0].page.is_tiled or [e.window for e in cog.levels] != cog.grid.levels():
+        has_overviews = similar or [e.window for e in cog.levels] == cog.grid.levels()
+        if not (cog.levels[0].page.is_tiled and has_overviews):
             raise GranuleError(f"{self._href} lacks the tiles and overviews of a mosaic's COG.")
 
     @contextmanager
@@ -114,6 +121,9 @@ class CogDay(Raster):
 
     def occupied(self) -> Window:
         return self._cog.levels[0].occupied()
+
+    def stored_tiles(self) -> list[Window]:
+        return self._cog.levels[0].stored_tiles()
 
     def granules(self) -> list[dict[str, Any]]:
         shown = ("name", "start", "status", "reason", "outline")
@@ -165,8 +175,18 @@ class CubeDay(Raster):
         first, last = np.min(tiles, axis=0).tolist(), np.max(tiles, axis=0).tolist()
         return Window.of_tile(*first).union(Window.of_tile(*last)).intersection(self.grid.window)
 
+    def stored_tiles(self) -> list[Window]:
+        return [Window.of_tile(*tile) for tile in self._slice.tiles()]
+
     def granules(self) -> list[dict[str, Any]]:
         return self._cog_day.granules() if self._cog_day else []
+
+    def coloured_like(self, other: Layout) -> None:
+        """Take a COG's palette and colour bands, for which Zarr has no place."""
+        if len(other.bands) == len(self.layout.bands):
+            pairs = zip(self.layout.bands, other.bands, strict=True)
+            bands = tuple(replace(own, colour=theirs.colour) for own, theirs in pairs)
+            self.layout = replace(self.layout, bands=bands, palette=other.palette)
 
 
 def _is_same_grid(one: Grid, other: Grid) -> bool:
@@ -192,16 +212,38 @@ class RasterCache:
         if self._is_cube(name):
             *_, state = self._state(name, self._head(name))
             return [each.day for each in state.shown] if state else []
+        return list(self._cogs(name))
+
+    def revision(self, name: str) -> object:
+        """What changes whenever any of a product's days does."""
+        return self._head(name) if self._is_cube(name) else list(self._cogs(name).values())
+
+    def _cogs(self, name: str) -> dict[date, Entry]:
         held = stored_files(self._context.store, name)
-        return [day for day, files in held.items() if DayKeys(name, day).cog in files]
+        cogs = {day: files.get(DayKeys(name, day).cog) for day, files in held.items()}
+        return {day: cog for day, cog in cogs.items() if cog}
+
+    def _mosaic_of(self, name: str) -> str | None:
+        """The product whose COGs a product's days are, or were copied from."""
+        project = self._context.project
+        mosaics = project.products[name].products_read(project) if self._is_cube(name) else [name]
+        return next(iter(mosaics), None)
+
+    def granule_at(self, name: str, day: date, x: float, y: float) -> str | None:
+        """The name of the granule that gave a pixel, where provenance is stored."""
+        mosaic, raster = self._mosaic_of(name), self.day(name, day)
+        entry = self._context.store.stat(DayKeys(mosaic, day).provenance) if mosaic else None
+        if not (raster and entry and (granules := raster.granules())):
+            return None
+        [mark] = self._cog(entry).at(raster.grid.crs, x, y)
+        return granules[int(mark) - 1]["name"] if 1 <= mark <= len(granules) else None
 
     def day(self, name: str, day: date) -> Raster | None:
         if not self._is_cube(name):
             entry = self._context.store.stat(DayKeys(name, day).cog)
             return self._cog(entry) if entry else None
-        project = self._context.project
-        mosaics = project.products[name].products_read(project)
-        mirrored = self._context.store.stat(DayKeys(mosaics[0], day).cog) if mosaics else None
+        mosaic = self._mosaic_of(name)
+        mirrored = self._context.store.stat(DayKeys(mosaic, day).cog) if mosaic else None
         return self._slice(name, day, self._head(name), mirrored)
 
     def through_time(
@@ -217,12 +259,14 @@ class RasterCache:
             try:
                 if state:
                     return CubeDay(files, folder, state, slot, None).at(crs, x, y)
-                raster = self.day(name, days[slot])
-                return raster.at(crs, x, y) if raster else []
+                return CogDay(store, cogs[days[slot]], similar).at(crs, x, y)
             except GranuleError:
                 return None
+            except FileNotFoundError:  # It has just been pruned.
+                return []
 
-        days = [each.day for each in state.shown] if state else self.days(name)
+        cogs, similar = {} if state else self._cogs(name), SimilarCogs(store)
+        days = [each.day for each in state.shown] if state else list(cogs)
         found = dict(zip(days, store.each(at, range(len(days))), strict=True))
         held = {day: each for day, each in found.items() if each and any(map(math.isfinite, each))}
         return held, [day for day in days if found[day] is None]
@@ -253,4 +297,9 @@ class RasterCache:
         copied = {each.slice for each in list_cogs(cube, self._context)} if mirrored else set()
         cog_day = self._cog(mirrored) if slices[day] in copied else None
         slot = state.shown.index(slices[day])
-        return CubeDay(files, folder, state, slot, cog_day)
+        opened = CubeDay(files, folder, state, slot, cog_day)
+        mosaic = self._mosaic_of(name)
+        if like := [mirrored] if mirrored else list(self._cogs(mosaic).values()) if mosaic else []:
+            with suppress(GranuleError):  # The cube's own pixels are still good to show.
+                opened.coloured_like(self._cog(like[-1]).layout)
+        return opened

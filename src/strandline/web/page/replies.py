@@ -16,14 +16,18 @@ def as_json(content: Any) -> Response:
     return Response(msgspec.json.encode(content), media_type="application/json")
 
 
-def _viewport(bbox: str, pixel: Annotated[float, Query(ge=1e-12, le=1e12)]) -> tuple[Bounds, float]:
+def bounds_of(bbox: str) -> Bounds:
     try:
         bounds = Bounds(*map(float, bbox.split(",")))
     except (TypeError, ValueError):
         raise HTTPException(400, "bbox must be four numbers: west, south, east, north.") from None
     if not (math.isfinite(sum(bounds)) and bounds[0] < bounds[2] and bounds[1] < bounds[3]):
         raise HTTPException(400, "bbox has no area. Give west, south, east, north.")
-    return bounds, pixel
+    return bounds
+
+
+def _viewport(bbox: str, pixel: Annotated[float, Query(ge=1e-12, le=1e12)]) -> tuple[Bounds, float]:
+    return bounds_of(bbox), pixel
 
 
 Viewport = Annotated[tuple[Bounds, float], Depends(_viewport)]

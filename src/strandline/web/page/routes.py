@@ -1,6 +1,5 @@
 """Mounts the page. Its address is `/`, and all that it loads is under `/page`."""
 
-from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,21 +8,16 @@ from fastapi.responses import FileResponse, JSONResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from strandline._version import VERSION
-from strandline.commands.status import status as status_of
 from strandline.core.context import Context
 from strandline.core.project import Project
 from strandline.errors import StrandlineError, explain
 from strandline.store.database.address import is_postgres
-from strandline.web.page import colours
 from strandline.web.page.feature_routes import (
     feature_routes,
-    read_only_context,
-    sources_of_readings,
-    table_owners,
 )
+from strandline.web.page.overview import describe_project
 from strandline.web.page.raster_routes import raster_routes
-from strandline.web.page.rasters import raster_format
+from strandline.web.page.rasters import RasterCache
 from strandline.web.page.replies import as_json
 
 POLICY = (
@@ -51,6 +45,8 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 def add_page(app: FastAPI, project: Project) -> None:
     router = APIRouter(prefix="/page", include_in_schema=False)
+    context = Context(project)
+    rasters = RasterCache(context)
     static = {path.name: path for path in _OWN.iterdir() if path.suffix in _TYPES}
     static |= {name: Path(str(files(at) / path)) for name, (at, path) in _LIBRARIES.items()}
 
@@ -63,29 +59,9 @@ def add_page(app: FastAPI, project: Project) -> None:
 
     @router.get("/project")
     def overview() -> Response:
-        status = status_of(project).to_json()
-        tables, trouble = {}, None
-        if not project.products or any(each.uses_database for each in project.products.values()):
-            try:
-                with closing(read_only_context(project)) as context:
-                    tables = table_owners(context)
-            except StrandlineError as error:
-                trouble = explain(error)
-        return as_json(
-            status
-            | {
-                "name": project.origin.folder.name if project.origin else None,
-                "version": VERSION,
-                "descriptions": {name: each.description for name, each in project.products.items()},
-                "tables": list(tables.items()),
-                "rasters": [name for name in project.products if raster_format(project, name)],
-                "trouble": trouble,
-                "sites": list(sources_of_readings(project)),
-                "scales": {name: colours.css_colours(name) for name in colours.SCALES},
-            }
-        )
+        return as_json(describe_project(project, rasters))
 
-    router.include_router(raster_routes(Context(project)))
+    router.include_router(raster_routes(context, rasters))
     router.include_router(feature_routes(project))
     app.include_router(router)
     for kind in (StrandlineError, OSError):

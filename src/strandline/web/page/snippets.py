@@ -16,9 +16,13 @@ _GDAL = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 _NOT_SECRET = ("host", "port", "dbname", "user", "sslmode", "service")
 
 
-def for_cog(href: str, name: str) -> list[Snippet]:
+def _for_gdal(href: str) -> str:
     scheme, _, rest = href.partition("://")
-    path = _GDAL[scheme] + rest if rest else href
+    return _GDAL[scheme] + rest if rest else href
+
+
+def for_cog(href: str, name: str) -> list[Snippet]:
+    path = _for_gdal(href)
     python = f"import rioxarray\n\ndata = rioxarray.open_rasterio({path!r}, mask_and_scale=True)"
     return [
         _snippet("QGIS", f"iface.addRasterLayer({path!r}, {name!r})", _IN_QGIS),
@@ -26,7 +30,7 @@ def for_cog(href: str, name: str) -> list[Snippet]:
     ]
 
 
-def for_cube(href: str, format_: str) -> list[Snippet]:
+def for_cube(href: str, name: str, format_: str) -> list[Snippet]:
     if format_ == "icechunk":
         bucket, _, prefix = href.removeprefix("s3://").partition("/")
         in_bucket = f"s3_storage(bucket={bucket!r}, prefix={prefix!r}, from_env=True)"
@@ -38,7 +42,11 @@ def for_cube(href: str, format_: str) -> list[Snippet]:
         )
         return [_snippet("xarray", code, "")]
     note = "A bucket needs s3fs, gcsfs or adlfs." if "://" in href else ""
-    return [_snippet("xarray", f"import xarray\n\ncube = xarray.open_zarr({href!r})", note)]
+    qgis = f"iface.addRasterLayer({_for_gdal(href)!r}, {name!r})"
+    return [
+        _snippet("xarray", f"import xarray\n\ncube = xarray.open_zarr({href!r})", note),
+        _snippet("QGIS", qgis, f"{_IN_QGIS} Its GDAL must be one that reads sharded Zarr 3."),
+    ]
 
 
 def for_table(address: str, table: Table, place: tuple[str | None, str]) -> list[Snippet]:
@@ -53,7 +61,14 @@ def for_table(address: str, table: Table, place: tuple[str | None, str]) -> list
 
 
 def for_readings(address: str, source: str) -> list[Snippet]:
-    return [_duckdb(address, VIEW, f" WHERE source = {quote_literal(source)}")]
+    where = f" WHERE source = {quote_literal(source)}"
+    if is_postgres(address):
+        rows = f"(SELECT row_number() OVER () AS fid, * FROM public.{VIEW}{where})"
+        layer, provider = f"{_connection(address)} key='fid' table={quote(rows)}", "postgres"
+    else:
+        layer, provider = f"{address}|subset=SELECT * FROM {VIEW}{where}", "ogr"
+    qgis = f"iface.addVectorLayer({layer!r}, {source!r}, {provider!r})"
+    return [_duckdb(address, VIEW, where), _snippet("QGIS", qgis, _IN_QGIS)]
 
 
 def _duckdb(address: str, table: str, where: str, schema: str = "public") -> Snippet:

@@ -1,28 +1,36 @@
-"""A table's features in a view, from either database."""
+"""The features of a table, or the sites of a source, on a map."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, time
 from typing import Any
 
 import numpy as np
 import shapely
 
-from strandline.formats.iso_times import iso_text
-from strandline.raster.crs import Array
+from strandline.core.display import TableDisplay
+from strandline.formats.tabular.types import ColumnType
+from strandline.raster.crs import LONLAT, Array
 from strandline.raster.grid import Bounds
+from strandline.series.selection import StoredSeries
+from strandline.series.storage.stored import among
+from strandline.series.storage.tables import SITE, Tables
 from strandline.store.database.base import Database
-from strandline.store.database.schema import Table, quote, quote_all
+from strandline.store.database.schema import Table, quote
 from strandline.web.filters import Box
+from strandline.web.page.criteria import Where, equal_to
+from strandline.web.page.rows import Rows
 from strandline.web.page.view import View, cut
 
 MOST_POINTS, MOST_SHAPES = 10_000, 4_000
 """A view with more than this many is drawn from an even sample of about this many."""
 
-ROWS_A_PAGE = 100
 _PRIME, _STRIDE = 1_000_000_007, 618_033_989
 _LONGEST_LABEL = 200
+_NO_SITES = "(SELECT 0 AS id, '' AS site, '' AS parameters WHERE FALSE) AS sites"
+_OVERLAPS = "(maxx >= {} AND maxy >= {} AND minx <= {} AND miny <= {})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,110 +59,183 @@ class FeaturesInView:
         return {"features": features, "total": self.total, "is_sample": len(shapes) < self.total}
 
 
-class TableFeatures:
-    """Queries one table for the page: its extent, shapes and rows."""
+class Features(Rows, ABC):
+    """Rows that may have a place."""
 
-    def __init__(self, database: Database, table: Table) -> None:
-        self._database, self.table, self._name = database, table, database.quoted(table.name)
-        self._is_postgis = database.dialect == "postgis"
-        self.columns = {name: kind for name, kind in table.columns.items() if kind != "binary"}
+    @abstractmethod
+    def crs(self) -> str | None:
+        """The CRS, or None if the rows cannot be put on a map."""
+
+    @abstractmethod
+    def _boxes(self) -> str:
+        """A relation with each row's `id`, `minx`, `miny`, `maxx` and `maxy`."""
+
+    @abstractmethod
+    def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
+        """The shapes of some rows, and what else is selected."""
+
+    def reaching(self, boxes: list[Box], where: Where) -> str:
+        """The condition that a row reaches into any of the boxes."""
+        return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {_overlap(boxes, where)})"
+
+    def extent(self) -> Bounds | None:
+        sql = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {self._boxes()}"
+        [box] = self.database.query(sql)
+        return None if None in box else Bounds(*box)
+
+    def across_antimeridian(self, extent: Bounds) -> Bounds:
+        """An extent in degrees, running on past 180 if the features lie around the Pacific."""
+        boxes, is_split = self._boxes(), "maxx - minx > 180"
+        atlantic = (
+            f"SELECT 1 FROM {boxes} WHERE maxx > -30 AND minx < 30 AND NOT {is_split} LIMIT 1"
+        )
+        if extent.east - extent.west <= 180 or self.database.query(atlantic):
+            return extent
+        [ends] = self.database.query(
+            "SELECT min(CASE WHEN minx < 0 THEN minx + 360 ELSE minx END), "
+            f"max(CASE WHEN minx < 0 THEN maxx + 360 ELSE maxx END) FROM {boxes} "
+            f"WHERE NOT {is_split}"
+        )
+        where = self.where()
+        where.tests.append(f"{self._id} IN (SELECT id FROM {boxes} WHERE {is_split})")
+        split = shapely.get_coordinates(self._located("NULL", where, f"LIMIT {MOST_SHAPES}")[0])
+        lon = np.append(split[:, 0] % 360, [end for end in ends if end is not None])
+        if not len(lon) or np.ptp(lon) > 180:
+            return extent
+        return extent._replace(west=float(lon.min()), east=float(lon.max()))
+
+    def shape(self, id_: str) -> shapely.Geometry | None:
+        shapes, _ = self._located("NULL", self.where(equal_to({self.table.id or "": id_})))
+        return shapes[0] if len(shapes) else None
+
+    def within(self, boxes: list[Box], column: str | None, where: Where) -> FeaturesInView:
+        """The features that meet a condition and reach into any of the boxes, with one column."""
+        geometry, value = self.table.geometry, where.column(column)[0] if column else "NULL"
+        most = MOST_SHAPES if geometry and geometry.type != "Point" else MOST_POINTS
+        total = self._count_within(boxes, where)
+        share = _PRIME * most // max(total, 1)
+        what, alarms = f"{self._id}, {value}", []
+        if total > most and column and column == self.display.colour_by and self.display.alarm:
+            alarms = equal_to({column: self.display.alarm})
+        sample = [self._sampled(boxes, where, share if total > most else None)]
+        sample += [f"{where.test(each)} AND {self.reaching(boxes, where)}" for each in alarms]
+        found: dict[int, tuple[Any, Any]] = {}
+        for test in sample:
+            shapes, rows = self._located(what, where, f"AND {test} LIMIT {2 * most}")
+            found |= {row[0]: (shape, row[1]) for shape, row in zip(shapes, rows, strict=True)}
+        values = [self.shown(column, value) for _, value in found.values()]
+        values = [each[:_LONGEST_LABEL] if isinstance(each, str) else each for each in values]
+        shapes = np.array([shape for shape, _ in found.values()], object)
+        return FeaturesInView(list(found), shapely.force_2d(shapes), values, total)
+
+    def _count_within(self, boxes: list[Box], where: Where) -> int:
+        return int(self.select("count(*)", where, f"AND {self.reaching(boxes, where)}")[0][0])
+
+    def _sampled(self, boxes: list[Box], where: Where, share: int | None) -> str:
+        return f"{_scattered(self._id or '', share)} AND {self.reaching(boxes, where)}"
+
+
+def _overlap(boxes: list[Box], where: Where, test: str = _OVERLAPS) -> str:
+    tests = (test.format(*(where.bind(float(edge)) for edge in box)) for box in boxes)
+    return f"({' OR '.join(tests) or 'FALSE'})"
+
+
+def _scattered(id_: str, share: int | None) -> str:
+    """A sample by id, so that a feature that is drawn stays drawn on zooming in."""
+    if share is None:
+        return "TRUE"
+    return f"abs(CAST({id_} AS BIGINT) % {_PRIME}) * {_STRIDE} % {_PRIME} < {share}"
+
+
+class TableFeatures(Features):
+    """A stored table. In a GeoPackage, its R-tree answers what it can alone."""
 
     def crs(self) -> str | None:
-        """The table's CRS, or None if it cannot be put on a map."""
         if not (self.table.geometry and self.table.id):
             return None
-        return self._database.crs(self.table.geometry.srid)
+        return self.database.crs(self.table.geometry.srid)
 
-    def count(self) -> int:
-        return int(self._database.value(f"SELECT count(*) FROM {self._name}"))
+    def _boxes(self) -> str:
+        assert self.table.geometry
+        column = self.table.geometry.column
+        if not self.is_postgis:
+            return quote(f"rtree_{self.table.name}_{column}")
+        sides = (f"ST_{a}{m}({quote(column)}) AS {m}{a}" for m in ("min", "max") for a in "xy")
+        return f"(SELECT {self._id} AS id, {', '.join(sides)} FROM {self.relation}) AS boxes"
 
     def extent(self) -> Bounds | None:
         assert self.table.geometry
-        if self._is_postgis:
-            [box] = self._database.query(
-                "SELECT ST_XMin(box), ST_YMin(box), ST_XMax(box), ST_YMax(box) FROM (SELECT "
-                f"ST_Extent({quote(self.table.geometry.column)}) AS box FROM {self._name}) AS t"
-            )
-        else:
-            sql = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {self._tree}"
-            [box] = self._database.query(sql)
+        if not self.is_postgis:
+            return super().extent()
+        [box] = self.database.query(
+            "SELECT ST_XMin(box), ST_YMin(box), ST_XMax(box), ST_YMax(box) FROM (SELECT "
+            f"ST_Extent({quote(self.table.geometry.column)}) AS box FROM {self.relation}) AS t"
+        )
         return None if None in box else Bounds(*box)
 
-    @property
-    def _tree(self) -> str:
-        assert self.table.geometry
-        return quote(f"rtree_{self.table.name}_{self.table.geometry.column}")
+    def reaching(self, boxes: list[Box], where: Where) -> str:
+        geometry = self.table.geometry
+        assert geometry
+        if not self.is_postgis:
+            return super().reaching(boxes, where)
+        envelope = f"ST_MakeEnvelope({{}}, {{}}, {{}}, {{}}, {geometry.srid})"
+        column = quote(geometry.column).replace("{", "{{").replace("}", "}}")
+        return _overlap(boxes, where, f"{column} && {envelope}")
 
-    @property
-    def _wkb(self) -> str:
+    def _count_within(self, boxes: list[Box], where: Where) -> int:
+        if self.is_postgis or where.tests:
+            return super()._count_within(boxes, where)
+        sql = f"SELECT count(*) FROM {self._boxes()} WHERE {_overlap(boxes, where)}"
+        return int(self.database.value(sql, **where.values))
+
+    def _sampled(self, boxes: list[Box], where: Where, share: int | None) -> str:
+        if self.is_postgis:
+            return super()._sampled(boxes, where, share)
+        test = f"{_scattered('id', share)} AND {_overlap(boxes, where)}"
+        return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {test})"
+
+    def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
         assert self.table.geometry
         shape = quote(self.table.geometry.column)
-        return f"ST_AsBinary({f'ST_CurveToLine({shape})' if self._is_postgis else shape})"
+        shape = f"ST_CurveToLine({shape})" if self.is_postgis else shape
+        rows = self.select(f"{what}, ST_AsBinary({shape})", where, rest)
+        stored = np.array([row[-1] for row in rows], object)
+        return shapely.from_wkb(stored, on_invalid="ignore"), rows
 
-    def shape(self, id_: int) -> shapely.Geometry | None:
-        sql = f"SELECT {self._wkb} FROM {self._name} WHERE {quote(self.table.id or '')} = :id"
-        stored: bytes | None = self._database.value(sql, id=id_)
-        return shapely.from_wkb(stored, on_invalid="ignore")
 
-    def within(self, boxes: list[Box], column: str | None) -> FeaturesInView:
-        """The features that reach into any of the boxes, with one attribute."""
-        geometry, id_ = self.table.geometry, quote(self.table.id or "")
-        assert geometry
-        shape, value = quote(geometry.column), quote(column) if column else "NULL"
-        if self._is_postgis:
-            index, key = self._name, id_
-            test = "{0} && ST_MakeEnvelope(:w{1}, :s{1}, :e{1}, :n{1}, {2})"
-        else:
-            index, key = self._tree, "id"
-            test = "(maxx >= :w{1} AND maxy >= :s{1} AND minx <= :e{1} AND miny <= :n{1})"
-        tests = [test.format(shape, place, geometry.srid) for place in range(len(boxes))]
-        where = f"({' OR '.join(tests) or 'FALSE'})"
-        sides = {
-            f"{side}{place}": float(edge)
-            for place, box in enumerate(boxes)
-            for side, edge in zip("wsen", box, strict=True)
-        }
-        total = self._database.value(f"SELECT count(*) FROM {index} WHERE {where}", **sides)
-        most = MOST_POINTS if geometry.type == "Point" else MOST_SHAPES
-        if total > most:
-            # Scattered by id, so that a feature that is drawn stays drawn on zooming in.
-            scattered = f"abs(CAST({key} AS BIGINT) % {_PRIME}) * {_STRIDE} % {_PRIME}"
-            where = f"{scattered} < {_PRIME * most // total} AND {where}"
-        if not self._is_postgis:
-            where = f"{id_} IN (SELECT id FROM {index} WHERE {where})"
-        rows = self._database.query(
-            f"SELECT {id_}, {self._wkb}, {value} FROM {self._name} WHERE {where} LIMIT {2 * most}",
-            **sides,
+class SiteFeatures(Features):
+    """The sites of some series, as a table."""
+
+    def __init__(self, database: Database, name: str, series: Sequence[StoredSeries]) -> None:
+        self.series, sites = series, {each.site.key: each.site for each in series}.values()
+        given = [name for name in SITE if any(getattr(site, name) is not None for site in sites)]
+        columns: dict[str, ColumnType] = {"site": "text", "parameters": "text"}
+        columns |= {name: SITE[name] for name in given}
+        joined = "string_agg" if database.dialect == "postgis" else "group_concat"
+        sql = f"""(
+            SELECT w.*, p.parameters FROM {{sites}} w JOIN (
+                SELECT site, {joined}(parameter, ', ') AS parameters FROM (
+                    SELECT DISTINCT site, parameter FROM {{series}}
+                    WHERE {among("id", (each.id for each in series))} ORDER BY site, parameter
+                ) AS s GROUP BY site
+            ) AS p ON p.site = w.id
+        ) AS sites"""
+        relation = Tables(database).sql(sql) if series else _NO_SITES
+        super().__init__(database, Table(name, columns, "id"), TableDisplay(("site",)), relation)
+
+    def crs(self) -> str | None:
+        return LONLAT if "longitude" in self.columns else None
+
+    def _boxes(self) -> str:
+        sides = "longitude AS minx, latitude AS miny, longitude AS maxx, latitude AS maxy"
+        return f"(SELECT id, {sides} FROM {self.relation}) AS boxes"
+
+    def reaching(self, boxes: list[Box], where: Where) -> str:
+        inside = "(longitude >= {} AND latitude >= {} AND longitude <= {} AND latitude <= {})"
+        return _overlap(boxes, where, inside)
+
+    def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
+        rows = self.select(
+            f"{what}, longitude, latitude", where, f"AND longitude IS NOT NULL {rest}"
         )
-        shapes = shapely.from_wkb(np.array([row[1] for row in rows], object), on_invalid="ignore")
-        values = [self._typed(column, row[2]) for row in rows]
-        values = [each[:_LONGEST_LABEL] if isinstance(each, str) else each for each in values]
-        return FeaturesInView([row[0] for row in rows], shapely.force_2d(shapes), values, total)
-
-    def rows(self, offset: int) -> list[dict[str, Any]]:
-        order = f"ORDER BY {quote(self.table.id)}" if self.table.id else ""
-        return self._select(f"{order} LIMIT {ROWS_A_PAGE} OFFSET :offset", offset=offset)
-
-    def feature(self, id_: int) -> dict[str, Any] | None:
-        found = self.table.id and self._select(f"WHERE {quote(self.table.id)} = :id", id=id_)
-        return found[0] if found else None
-
-    def _select(self, rest: str, **values: int) -> list[dict[str, Any]]:
-        names = [*filter(None, [self.table.id]), *self.columns]
-        sql = f"SELECT {quote_all(names)} FROM {self._name} {rest}"
-        found = []
-        for row in self._database.query(sql, **values):
-            named = dict(zip(names, row, strict=True))
-            id_ = str(named.pop(self.table.id)) if self.table.id else None
-            found.append({"id": id_, "values": [self._typed(*each) for each in named.items()]})
-        return found
-
-    def _typed(self, column: str | None, value: Any) -> Any:
-        """A value as both databases should show it."""
-        if value is not None and self.columns.get(column or "") == "bool":
-            return bool(value)
-        if isinstance(value, int) and abs(value) > 2**53:
-            return str(value)
-        if isinstance(value, date | time):
-            return iso_text(value)
-        return value if value is None or isinstance(value, int | float | str) else str(value)
+        return np.asarray(shapely.points(np.reshape([row[-2:] for row in rows], (-1, 2)))), rows

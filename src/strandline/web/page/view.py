@@ -77,12 +77,17 @@ def cut(shapes: Array, box: Box) -> Array:
     return out
 
 
-def map_for(crs: str, extent: Bounds) -> tuple[str, Bounds]:
-    """The CRS in which to show features, and their extent there. Degrees get a fitting map."""
+def map_for(crs: str, extent: Bounds, narrowest: Bounds) -> tuple[str, Bounds]:
+    """The CRS in which to show features, and their extent there. Degrees get a fitting map.
+
+    `narrowest` is the same extent, running on past 180 degrees where that makes it narrower.
+    """
     if not is_geographic(crs) or extent.west < -180 or extent.east > 180:
         return crs, extent
     if extent.south >= 60 or extent.north <= -60:
         shown = "EPSG:3413" if extent.south > 0 else "EPSG:3031"
+    elif narrowest != extent and extent.south > -75 and extent.north < 75:
+        shown, extent = "EPSG:3832", narrowest  # Mercator, centred on the Pacific.
     elif extent.north - extent.south < 60 and extent.south > -75 and extent.north < 75:
         shown = "EPSG:3857"
     else:

@@ -16,9 +16,48 @@ export function el(selector, ...rest) {
   return fill(node, ...rest);
 }
 
+/** Replaces a node's children. If one had the focus, its like among the new ones takes it. */
 export function fill(node, ...children) {
+  const active = document.activeElement;
+  const had = active !== node && node.contains(active) && identity(active);
   node.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
+  if (had) {
+    const candidates = [...node.querySelectorAll(active.localName)];
+    const heir = candidates.find((each) => identity(each) === had) ?? node.closest("[tabindex]");
+    heir?.focus({ preventScroll: true });
+  }
   return node;
+}
+
+const identity = (node) =>
+  node.ariaLabel ?? node.getAttribute("href") ?? node.dataset.name ?? node.textContent;
+
+/** A button that keeps the focus when it has nowhere to go, which a disabled one would not. */
+export function stepper(label, sign, step) {
+  const onclick = () => node.ariaDisabled === "true" || step();
+  const node = el("button", { "aria-label": label, onclick }, sign);
+  return node;
+}
+
+export const checkbox = (label, checked, onchange) =>
+  el(
+    "label",
+    el("input", {
+      type: "checkbox",
+      checked,
+      "data-name": label,
+      onchange: ({ target }) => onchange(target.checked),
+    }),
+    label,
+  );
+
+export const swatch = (background, text, count) =>
+  el("span", el("i", { style: { background } }), text, count != null && el("small", whole(count)));
+
+/** Numbers from an address, or null unless there are just so many. */
+export function numbers(text, count) {
+  const found = text?.split(",").map((each) => (each === "" ? NaN : Number(each))) ?? [];
+  return found.length === count && found.every(Number.isFinite) ? found : null;
 }
 
 export function address(path, query = {}) {
@@ -44,8 +83,9 @@ export function latest(view, work) {
     const signal = AbortSignal.any([view.signal, last.signal]);
     try {
       await work(signal, ...values);
+      view.say(work, null);
     } catch (error) {
-      if (!signal.aborted) view.fail(error);
+      if (!signal.aborted) view.say(work, error.message);
     }
   };
 }
@@ -59,7 +99,8 @@ export function select(label, options, chosen, onchange) {
 export const section = (title, ...children) => el("section", el("h2", title), children);
 
 export function facts(pairs) {
-  const shown = (value) => (value == null ? el("dd.muted", "–") : el("dd", String(value)));
+  const shown = (value) =>
+    value == null ? el("dd.muted", "–") : el("dd", { title: value }, brief(value));
   return el(
     "dl",
     pairs.map(([name, value]) => [el("dt", name), shown(value)]),
@@ -68,6 +109,12 @@ export function facts(pairs) {
 
 export const whole = (count) => count.toLocaleString("en");
 export const rounded = (value, digits = 4) => Number(value.toPrecision(digits));
+/** A value as it was given, unless it has the long tail of a calculation: over `most` digits. */
+export function brief(value, most = 10) {
+  if (typeof value !== "number") return String(value ?? "");
+  if (Number.isInteger(value) || rounded(value, most) === value) return String(value);
+  return String(rounded(value, Math.max(6, Math.ceil(Math.log10(Math.abs(value))) + 1)));
+}
 export const counted = (count, unit) =>
   `${whole(count)} ${unit}${count === 1 || unit.endsWith("s") ? "" : "s"}`;
 
@@ -99,7 +146,8 @@ export const missing = ({ missing_sources: names }) =>
   names?.length > 0 && el("small.warn", `Missing source: ${names.join(", ")}`);
 export const badge = ({ state, is_late }) =>
   el(`span.badge.${state}`, STATES[state] + (is_late && state !== "stale" ? ", late" : ""));
-export const dot = ({ state }) => el(`span.dot.${state}`, { title: STATES[state] });
+export const dot = ({ state }) =>
+  el(`span.dot.${state}`, { role: "img", "aria-label": STATES[state], title: STATES[state] });
 export const freshness = (line) => (line.newest ? `Newest data ${ago(line.age_seconds)}` : null);
 export const linkTo = (line, query) =>
   address(`#/${line.role}/${encodeURIComponent(line.name)}`, query);

@@ -1,67 +1,80 @@
-// Colours for an attribute: a ramp for numbers, and one each for the commonest other values.
+// Colours for a column, from its summary over all the selected rows.
 
-import { el, gradient, rounded, whole } from "./dom.js";
+import { brief, el, gradient, swatch } from "./dom.js";
 
 const KINDS = [
   "#4cc9d8",
   "#ffb454",
   "#c79bff",
   "#7ddc84",
-  "#ff7f8e",
   "#6ea8ff",
   "#f2e86d",
   "#e6a5c8",
+  "#b9a27a",
 ];
-const NONE = "#8595a3";
+const [NONE, OTHERS, ALARM] = ["#8595a3", "#e8eef2", "#ff4d5e"];
 
-/** `known` carries ends and colours from one view to the next, so that panning changes none. */
-export function legend(values, isNumber, scales, known) {
-  const given = values.filter((value) => value != null);
-  return isNumber ? ofNumbers(given.map(Number), scales, known) : ofKinds(given, known);
+/** Shapes are drawn in order of `rankOf`, so the highest lies on top. */
+export const PLAIN = { colourOf: () => KINDS[0], rankOf: () => 0, node: null };
+
+/** `known` carries colours from one selection to the next, so that a filter changes none. */
+export function legend(summary, scales, alarm, known) {
+  const nulls = summary.nulls > 0 && swatch(NONE, "no value", summary.nulls);
+  return summary.values ? ofKinds(summary, nulls, alarm, known) : ofNumbers(summary, nulls, scales);
 }
 
-export const PLAIN = { colourOf: () => KINDS[0], node: null };
-
-function ofNumbers(numbers, scales, known) {
-  if (!numbers.length && !known.ends) return { colourOf: () => NONE, node: null };
-  const sorted = numbers.sort((a, b) => a - b);
-  const trim = Math.floor(sorted.length / 50);
-  let [low, high] = (known.ends ??= [sorted[trim], sorted.at(-1 - trim)]);
+function ofNumbers({ range, count, nulls: lacking }, nulls, scales) {
+  const [low, high] = range.map(Number);
   const isSigned = low < 0 && high > 0;
-  if (isSigned) [low, high] = [-Math.max(-low, high), Math.max(-low, high)];
   // The dark end of viridis would be lost on the map.
   const colours = isSigned ? scales["blue-red"].slice(5, -5) : scales.viridis.slice(10);
+  const reach = Math.max(-low, high);
   const share = (value) =>
-    high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5;
+    isSigned ? 0.5 + value / reach / 2 : high > low ? (value - low) / (high - low) : 0.5;
+  const place = (value) =>
+    Math.round(Math.min(1, Math.max(0, share(+value) || 0)) * (colours.length - 1));
+  const used = colours.slice(place(low), place(high) + 1);
   return {
-    colourOf: (value) =>
-      value == null ? NONE : colours[Math.round(share(value) * (colours.length - 1))],
+    colourOf: (value) => (value == null ? NONE : colours[place(value)]),
+    rankOf: (value) => (value == null ? -Infinity : isSigned ? Math.abs(value) : +value),
     node: [
-      el(".ramp", { style: { background: gradient(colours) } }),
-      el(
-        ".row.ends",
-        [low, high].map((end) => el("small", `${rounded(end)}`)),
-      ),
+      count > lacking && [
+        el(".ramp", { style: { background: gradient(used.length > 1 ? used : [used, used]) } }),
+        el(
+          ".row.ends",
+          range.map((end) => el("small", brief(end))),
+        ),
+      ],
+      el(".swatches", nulls),
     ],
   };
 }
 
-function ofKinds(values, known) {
-  const counts = new Map();
-  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
-  const colours = (known.colours ??= new Map());
-  for (const [value] of [...counts].sort((a, b) => b[1] - a[1])) {
-    if (!colours.has(value) && colours.size < KINDS.length) colours.set(value, KINDS[colours.size]);
+function ofKinds({ values, count, nulls: lacking }, nulls, alarm, known) {
+  const counts = new Map(values);
+  for (const value of known.keys())
+    if (!counts.has(value) && known.size >= KINDS.length) known.delete(value);
+  for (const value of counts.keys()) {
+    const free = KINDS.find((colour) => ![...known.values()].includes(colour));
+    if (!known.has(value)) known.set(value, value === alarm ? ALARM : (free ?? OTHERS));
   }
-  const swatch = (text, background, count) =>
-    count > 0 && el("span", el("i", { style: { background } }), text, el("small", whole(count)));
-  const others = values.filter((value) => !colours.has(value)).length;
+  const others = values.reduce((rest, [, each]) => rest - each, count - lacking);
   return {
-    colourOf: (value) => colours.get(value) ?? NONE,
+    colourOf: (value) => (value == null ? NONE : counts.has(value) ? known.get(value) : OTHERS),
+    // The rare lie over the common. No verdict lies over a clean one, and an alarm over all.
+    rankOf: (value) =>
+      value == null
+        ? alarm == null
+          ? -Infinity
+          : 1
+        : value === alarm
+          ? 2
+          : -(counts.get(value) ?? 0),
     node: el(
       ".swatches",
-      [...colours].map(([value, colour]) => swatch(String(value), colour, counts.get(value))),
-      swatch("others", NONE, others),
+      values.map(([value, each]) => swatch(known.get(value), String(value), each)),
+      others > 0 && swatch(OTHERS, "others", others),
+      nulls,
     ),
   };
 }

@@ -1,84 +1,148 @@
-// The navigation, and which view an address shows.
+// The navigation, which view an address shows, and following a run.
 
-import { badge, dot, el, fill, freshness, get, linkTo, missing, moment } from "./dom.js";
+import { address, ago, dot, el, fill, get, linkTo } from "./dom.js";
 import { showFeatures } from "./features.js";
+import { heading } from "./health.js";
 import { showOverview } from "./overview.js";
 import { showRaster } from "./raster.js";
 
-const main = document.querySelector("main");
-let project;
-let leaving;
+/** Each draws a view, and may return a function that draws new data into it. */
+const VIEWS = { raster: showRaster, table: showFeatures, sites: showFeatures };
+const SHORTEST_WAIT = 2000;
 
-async function loadProject() {
-  project = await get("project");
-  for (const [name, owner] of project.tables) {
-    if (!owner) project.lines.push({ name, role: "table", type: "table", state: "ok", reads: [] });
+const main = document.querySelector("main");
+let project, current;
+
+/** One visit to an address. `asked` is its query, which holds all that the user has chosen. */
+class View {
+  #leaving = new AbortController();
+  #messages = new Map();
+  signal = this.#leaving.signal;
+  header = el("header.heading");
+  alert = el(".alert", { role: "alert" });
+  body = el(".body", el("p.blank", "Loading…"));
+
+  constructor(hash) {
+    const [path, ...query] = hash.split("?");
+    this.path = path.length < 3 ? "#/" : path;
+    this.asked = new URLSearchParams(query.join("?"));
   }
-  for (const line of project.lines) line.show = viewOf(line);
+
+  get project() {
+    return project;
+  }
+
+  get line() {
+    return project.lines.find((line) => line.view && linkTo(line) === this.path);
+  }
+
+  /** Set some of the address's values. Null removes one. */
+  remember(values) {
+    for (const [name, value] of Object.entries(values)) {
+      if (value == null) this.asked.delete(name);
+      else this.asked.set(name, value);
+    }
+    if (this.signal.aborted || location.hash.split("?")[0] !== this.path) return;
+    history.replaceState(null, "", address(this.path, Object.fromEntries(this.asked)));
+  }
+
+  /** Show what is wrong with something, until null says that it is well again. */
+  say(subject, message) {
+    if ((this.#messages.get(subject) ?? null) === message) return;
+    this.#messages.set(subject, message);
+    const all = [...new Set(this.#messages.values())].filter(Boolean);
+    fill(
+      this.alert,
+      all.map((each) => el("p", each)),
+    );
+  }
+
+  leave() {
+    this.#leaving.abort();
+  }
+}
+
+function drawFrame(view) {
+  const link = (href, ...children) =>
+    el("a", { href, "aria-current": href === view.path && "page" }, children);
   const group = (role, title) => {
-    const lines = project.lines.filter((line) => line.role === role && line.show);
-    const link = (line) =>
-      el("a", { href: linkTo(line) }, dot(line), el("span", line.name), el("small", line.type));
-    return lines.length ? [el("h2", title), lines.map(link)] : null;
+    const lines = project.lines.filter((line) => line.role === role && line.view);
+    const item = (line) =>
+      link(linkTo(line), dot(line), el("span", line.name), el("small", line.type));
+    return lines.length ? [el("h2", title), lines.map(item)] : null;
   };
   fill(
     document.getElementById("links"),
-    el("a", { href: "#/" }, el("span", "Overview")),
+    link("#/", el("span", "Overview")),
     group("product", "Products"),
     group("source", "Readings"),
     group("table", "Tables"),
   );
   fill(document.getElementById("version"), `Version ${project.version} · read-only`);
+  document.title = [view.line?.name ?? project.name, "Strandline"].filter(Boolean).join(" · ");
+  if (view.line) fill(view.header, heading(view.line));
 }
 
-function viewOf({ role, name }) {
-  if (role === "source") return project.sites.includes(name) ? showFeatures : null;
-  if (role === "publication") return null;
-  return project.rasters.includes(name) ? showRaster : showFeatures;
-}
-
-function heading(line) {
-  const [failure] = line.failures ?? [];
-  const description = line.role === "product" && project.descriptions[line.name];
-  return el(
-    "header.heading",
-    el(".title", el("h1", line.name), el("span.kind", line.type), badge(line)),
-    description && el("p", description),
-    missing(line),
-    failure && el("small.warn", `${failure.task} failed ${moment(failure.time)}: ${failure.cause}`),
-    el("span.fresh", freshness(line)),
+function showGone({ body, path }) {
+  const name = new URLSearchParams(`name=${path.split("/").at(-1)}`).get("name");
+  fill(
+    body,
+    el(".blank", el("h1", name), el("p", "It is gone: this project has nothing of that name.")),
   );
 }
 
 async function route() {
-  leaving?.abort();
-  const { signal } = (leaving = new AbortController());
-  const [path, query] = location.hash.split("?");
-  const alert = el(".alert", { role: "alert", onclick: () => fill(alert) });
-  const view = {
-    signal,
-    body: el(".body", el("p.blank", "Loading…")),
-    asked: new URLSearchParams(query),
-    fail: (error) => fill(alert, error.message),
-  };
-  fill(main, view.body, alert);
+  current?.leave();
+  const view = (current = new View(location.hash));
+  fill(main, view.alert, view.body);
   try {
-    if (!project || path.length < 3) await loadProject();
-    if (signal.aborted) return;
-    view.project = project;
-    view.line = project.lines.find((line) => line.show && linkTo(line) === path);
-    for (const link of document.querySelectorAll("#links a")) {
-      const isHere = link.hash === (view.line ? path : "#/");
-      link.ariaCurrent = isHere ? "page" : null;
-      if (isHere) link.scrollIntoView({ block: "nearest", inline: "nearest" });
-    }
-    document.title = [view.line?.name ?? project.name, "Strandline"].filter(Boolean).join(" · ");
-    if (view.line) main.prepend(heading(view.line));
-    await (view.line?.show ?? showOverview)(view);
+    project ??= await get("project");
+    if (view.signal.aborted) return;
+    drawFrame(view);
+    document
+      .querySelector("[aria-current]")
+      ?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (view.line) main.prepend(view.header);
+    view.revision = view.line?.revision;
+    const show = VIEWS[view.line?.view] ?? (view.path === "#/" ? showOverview : showGone);
+    view.update = await show(view);
   } catch (error) {
-    if (!signal.aborted) fill(view.body, el("p.blank", { role: "alert" }, error.message));
+    view.hasFailed = true;
+    if (!view.signal.aborted) fill(view.body, el("p.blank", { role: "alert" }, error.message));
   }
+  view.isDrawn = true;
 }
 
+/** A project's text, less the seconds that pass without changing what is shown. */
+const digest = (each) =>
+  JSON.stringify(each, (name, value) => (name === "age_seconds" ? ago(value) : value));
+
+async function catchUp() {
+  const before = digest(project);
+  project = await get("project");
+  const view = current;
+  const hasChanged = digest(project) !== before;
+  view.say(catchUp, null);
+  if (hasChanged) drawFrame(view);
+  const isBehind = view.path === "#/" ? hasChanged : view.revision !== view.line?.revision;
+  if (!view.isDrawn || !(isBehind || (view.hasFailed && view.wasCutOff))) return;
+  view.revision = view.line?.revision;
+  if (view.update && (view.line || view.path === "#/")) await view.update();
+  else await route();
+}
+
+/** Asks for the status, leaving the server idle four fifths of the time. */
+async function follow() {
+  const start = performance.now();
+  try {
+    if (!document.hidden) await catchUp();
+  } catch (error) {
+    current.wasCutOff = true;
+    current.say(catchUp, error.message);
+  }
+  setTimeout(follow, Math.max(SHORTEST_WAIT, 4 * (performance.now() - start)));
+}
+
+document.querySelector(".skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", route);
-route();
+route().then(() => setTimeout(follow, SHORTEST_WAIT));

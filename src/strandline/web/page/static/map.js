@@ -1,6 +1,6 @@
 // A Leaflet map of plain x and y in a product's own CRS. The server does all the projecting.
 
-import { el, fill, get, latest, rounded } from "./dom.js";
+import { el, fill, get, latest, numbers, rounded } from "./dom.js";
 
 export const boundsOf = ([west, south, east, north]) =>
   L.latLngBounds([south, west], [north, east]);
@@ -17,7 +17,19 @@ const LINES = {
 export class MapView {
   /** `backdrop()` gives the path and the query at which land and graticule are found. */
   constructor(view, node, backdrop) {
-    this.map = L.map(node, { crs: L.CRS.Simple, zoomSnap: 0.25, attributionControl: false });
+    this.view = view;
+    const options = { zoomSnap: 0, attributionControl: false };
+    this.map = L.map(node, { crs: L.CRS.Simple, ...options });
+    node.role = "application";
+    node.ariaLabel = "Map. Arrow keys move it, plus and minus zoom, and Enter chooses its centre.";
+    // Leaflet focuses the map on a click, which a browser can take for the keyboard's doing.
+    node.addEventListener("pointerdown", () => node.classList.add("pointed"));
+    node.addEventListener("blur", () => node.classList.remove("pointed"));
+    node.addEventListener("keydown", ({ key, target }) => {
+      node.classList.remove("pointed");
+      if (key === "Enter" && target === node)
+        this.map.fire("choose", { latlng: this.map.getCenter() });
+    });
     this.renderers = {};
     for (const [pane, zIndex] of Object.entries({ land: 150, lines: 300 })) {
       Object.assign(this.map.createPane(pane).style, { zIndex, pointerEvents: "none" });
@@ -26,7 +38,7 @@ export class MapView {
     this.lines = L.layerGroup().addTo(this.map);
     this.labels = el(".graticule");
     this.scale = el(".scale");
-    node.append(this.labels, this.scale);
+    node.append(this.labels, this.scale, el(".crosshair"));
     const home = el(
       "a",
       { role: "button", href: "#", title: "Show all", "aria-label": "Show all" },
@@ -40,7 +52,7 @@ export class MapView {
       this.draw(await get(path, { ...query, ...this.frame(0.25) }, signal));
     });
     this.map.on("movestart zoomstart", () => fill(this.labels));
-    this.map.on("moveend", () => (this.measure(), orient()));
+    this.map.on("moveend", () => (this.measure(), orient(), this.remember()));
     const watcher = new ResizeObserver(() => this.map.invalidateSize());
     watcher.observe(node);
     view.signal.addEventListener("abort", () => {
@@ -76,13 +88,24 @@ export class MapView {
       minZoom: Math.min(0, Math.floor(Math.log2(160 / side))),
       maxZoom,
     });
+    const [x, y, pixel] = (!old && numbers(this.view.asked.get("at"), 3)) || [];
     if (kept) map.setView(...kept, { reset: true });
+    else if (pixel > 0) map.setView([y, x], Math.log2(grid.cell_width / pixel), { reset: true });
     else this.fit({ reset: true });
     map.fire("zoomlevelschange");
   }
 
   fit(options) {
-    this.map.fitBounds(this.extent, { padding: [36, 36], ...options });
+    this.map.fitBounds(this.extent, { padding: [12, 12], ...options });
+  }
+
+  /** Put the centre, and the side of a screen pixel, in the address. */
+  remember() {
+    const [{ lng, lat }, pixel] = [this.map.getCenter(), this.pixel()];
+    const digits = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(pixel))));
+    this.view.remember({
+      at: [lng.toFixed(digits), lat.toFixed(digits), rounded(pixel, 6)].join(),
+    });
   }
 
   pixel() {
@@ -120,10 +143,18 @@ export class MapView {
             return share >= 0 && share <= 1 ? start.add(end.subtract(start).multiplyBy(share)) : [];
           })
           .find(isInside);
-      const top = () => crossing("y", 11, ({ x }) => x > 70 && x < width - 50);
-      const right = () => crossing("x", width - 24, ({ y }) => y > 30 && y < height - 20);
+      // On a map of the world, a meridian ends below the top edge.
+      const edge = /[NS]/.test(label)
+        ? 11
+        : Math.max(11, Math.min(...points.map(({ y }) => y)) + 11);
+      const top = () => crossing("y", edge, ({ x, y }) => x > 70 && x < width - 50 && y < height);
+      const right = () => crossing("x", width - 34, ({ y }) => y > 30 && y < height - 20);
       const at = /[NS]/.test(label) ? (right() ?? top()) : (top() ?? right());
-      if (at && placed.every(([other]) => other.distanceTo(at) > 44)) placed.push([at, label]);
+      if (
+        at &&
+        placed.every(([other]) => Math.abs(other.x - at.x) > 84 || Math.abs(other.y - at.y) > 44)
+      )
+        placed.push([at, label]);
     }
     const span = ([{ x, y }, label]) =>
       el("span", { style: { left: `${x}px`, top: `${y}px` } }, label);
@@ -133,8 +164,9 @@ export class MapView {
   measure() {
     const { name, metres } = this.grid.crs;
     let pixel = this.pixel() * metres;
-    // Web Mercator's metres are true only at the equator.
-    if (name === "EPSG:3857") pixel /= Math.cosh(this.map.getCenter().lat / 6378137);
+    // Mercator's metres are true only at the equator.
+    if (["EPSG:3857", "EPSG:3832"].includes(name))
+      pixel /= Math.cosh(this.map.getCenter().lat / 6378137);
     const power = 10 ** Math.floor(Math.log10(110 * pixel));
     const length = power * ([5, 2].find((step) => step * power <= 110 * pixel) ?? 1);
     const text = length < 1000 ? `${rounded(length)} m` : `${length / 1000} km`;

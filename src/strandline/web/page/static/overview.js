@@ -11,28 +11,41 @@ import {
   missing,
   moment,
   section,
+  stepper,
   whole,
 } from "./dom.js";
+import { failuresOf, gapsOf } from "./health.js";
 
 const DAY = 86400000;
-const MOST_FAILURES = 3;
 const iso = (time) => new Date(time).toISOString().slice(0, 10);
 
-export function showOverview({ project, body, signal }) {
-  const { lines } = project;
-  const dated = lines.filter((line) => line.days?.length);
-  fill(
-    body,
-    el(
-      ".overview",
-      el("header", el("h1", project.name ?? "Overview"), verdict(project)),
-      project.trouble && el("p.trouble", project.trouble),
-      lines.length
-        ? [totals(lines), failures(lines), section("Sources and products", flow(lines, signal))]
-        : el("p.blank", "Nothing here yet. Begin with strandline init, or strandline load."),
-      dated.length > 0 && section("Days", el(".calendars", dated.map(calendar)), key()),
-    ),
-  );
+export function showOverview(view) {
+  const turned = new Map();
+  let drawing;
+  function draw() {
+    drawing?.abort();
+    drawing = new AbortController();
+    const { project, body } = view;
+    const { lines } = project;
+    const signal = AbortSignal.any([view.signal, drawing.signal]);
+    const calendars = lines
+      .filter((line) => line.days.length)
+      .map((line) => calendar(line, turned));
+    fill(
+      body,
+      el(
+        ".overview",
+        el("header", el("h1", project.name ?? "Overview"), verdict(project)),
+        project.trouble && el("p.trouble", project.trouble),
+        lines.length
+          ? [failures(lines), totals(lines), section("Sources and products", flow(lines, signal))]
+          : el("p.blank", "Nothing here yet. Begin with strandline init, or strandline load."),
+        calendars.length > 0 && section("Days", el(".calendars", calendars), key()),
+      ),
+    );
+  }
+  draw();
+  return draw;
 }
 
 function verdict({ lines }) {
@@ -60,33 +73,15 @@ function totals(lines) {
     ["Products", whole(sum((line) => line.role === "product" || line.role === "table"))],
     ["Newest data", ages.length > 0 && ago(Math.min(...ages))],
     ["In the store", sum((line) => line.size) > 0 && bytes(sum((line) => line.size))],
-    [
-      "Missing days",
-      sum((line) => line.days?.length) > 0 && whole(sum((line) => line.gaps?.length)),
-    ],
+    ["Gaps", sum((line) => line.days?.length) > 0 && whole(sum((line) => line.gaps?.length))],
   ];
   const figure = ([name, value]) => value && el(".card", el("small", name), el("strong", value));
   return el(".totals", figures.map(figure));
 }
 
 function failures(lines) {
-  const listed = (line) => {
-    const all = line.failures ?? [];
-    const rest = all.length - MOST_FAILURES;
-    const one = ({ task, cause, time, retry }) =>
-      el(
-        ".card",
-        el(".title", el("strong", `${line.name} ${task}`), el("small", `Failed ${moment(time)}`)),
-        el("p", cause),
-        el("small", "Once that is mended, run ", el("code", retry)),
-      );
-    return [
-      all.slice(0, MOST_FAILURES).map(one),
-      rest > 0 && el("small", `${counted(rest, "more failure")} of ${line.name}.`),
-    ];
-  };
-  const any = lines.some((line) => line.failures?.length);
-  return any && section("Failures", el(".failures", lines.map(listed)));
+  const any = lines.some((line) => line.failures.length);
+  return any && section("Failures", el(".failures", lines.map(failuresOf)));
 }
 
 function flow(lines, signal) {
@@ -141,8 +136,8 @@ function card(line) {
     line.size > 0 && bytes(line.size),
   ];
   return el(
-    `${line.show ? "a" : ""}.card.${line.role}`,
-    { href: line.show && linkTo(line) },
+    `${line.view ? "a" : ""}.card.${line.role}`,
+    { href: line.view && linkTo(line) },
     el(".title", el("strong", line.name), badge(line)),
     el(
       "small",
@@ -152,7 +147,8 @@ function card(line) {
     ),
     line.reads.length > 0 && el("small.reads", `From ${line.reads.join(", ")}`),
     line.newest && el("small", `${dated} ${line.newest.slice(0, 10)}, ${ago(line.age_seconds)}`),
-    line.gaps?.length > 0 && el("small.warn", `${counted(line.gaps.length, line.unit)} missing`),
+    line.loaded && el("small", `Last loaded ${moment(line.loaded)}`),
+    gapsOf(line),
     missing(line),
     line.failures?.length
       ? el("small.warn", `${counted(line.failures.length, "task")} failed`)
@@ -161,21 +157,22 @@ function card(line) {
 }
 
 /** A year of weeks, up to the newest month, with a choice of earlier years. */
-function calendar(line) {
+function calendar(line, turned) {
   const [held, gaps] = [new Set(line.days), new Set(line.gaps)];
   const weeks = el(".weeks");
   const newest = new Date(line.days.at(-1));
   const end = new Date(Date.UTC(newest.getUTCFullYear(), newest.getUTCMonth() + 1, 0));
   const sunday = +end + ((7 - end.getUTCDay()) % 7) * DAY;
   const span = 53 * 7;
-  let back = 0;
+  let back = turned.get(line.name) ?? 0;
   const turn = (by, label, sign) =>
-    el("button", { "aria-label": label, onclick: () => draw((back += by)) }, sign);
+    stepper(`${label} days of ${line.name}`, sign, () => draw(turned.set(line.name, (back += by))));
   const [earlier, later] = [turn(1, "Earlier", "‹"), turn(-1, "Later", "›")];
   const period = el("small");
 
   function draw() {
     const start = sunday - ((back + 1) * span - 1) * DAY;
+    // A year of days is too many stops for Tab. The product's own slider reaches each.
     const cells = Array.from({ length: span }, (_, index) => {
       const time = start + index * DAY;
       const day = iso(time);
@@ -187,21 +184,26 @@ function calendar(line) {
       return [
         index % 7 === 0 && el("small", isFirstWeek && month),
         held.has(day)
-          ? el("a.held", { href: linkTo(line, { day }), title: day, "aria-label": day })
+          ? el("a.held", {
+              href: linkTo(line, { day }),
+              title: day,
+              "aria-label": day,
+              tabindex: -1,
+            })
           : el(gaps.has(day) ? "i.gap" : "i", { title: gaps.has(day) ? `${day}: missing` : day }),
       ];
     });
     fill(weeks, cells);
     fill(period, `${iso(start)} to ${iso(start + (span - 1) * DAY)}`);
-    later.disabled = back === 0;
-    earlier.disabled = iso(start) <= line.days[0];
+    later.ariaDisabled = back === 0;
+    earlier.ariaDisabled = iso(start) <= line.days[0];
   }
   draw();
-  const turns = earlier.disabled ? null : [earlier, later];
+  const turns = earlier.ariaDisabled === "true" && !back ? null : [earlier, later];
   return el(
     ".card.calendar",
     el(".title", el("strong", line.name), period, turns),
-    el(".scroll", weeks),
+    el(".scroll", { tabindex: 0, role: "group", "aria-label": `Days of ${line.name}` }, weeks),
   );
 }
 

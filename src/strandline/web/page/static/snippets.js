@@ -8,7 +8,7 @@ export function openElsewhere(snippets, links) {
   const node = el(".snippets");
   function draw() {
     const chosen = snippets.find((each) => each.program === program) ?? snippets[0];
-    const code = el("pre", { tabindex: 0 }, chosen.code);
+    const code = el("pre", { tabindex: 0, "data-name": "code" }, chosen.code);
     const copy = el("button.copy", { onclick }, "Copy");
     async function onclick() {
       getSelection().selectAllChildren(code);

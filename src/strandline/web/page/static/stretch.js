@@ -1,42 +1,75 @@
-// The controls that decide a raster's colours: band, scale and stretch.
+// The controls that decide a raster's colours: band, scale and stretch. The address holds them.
 
-import { el, fill, gradient, rounded, section, select } from "./dom.js";
+import { el, fill, gradient, latest, numbers, rounded, section, select, swatch } from "./dom.js";
+
+const SCALE_NAMES = { colour: "red, green, blue" };
+export const bandName = (band, index) => band.name || `Band ${index + 1}`;
 
 export class Stretch {
   node = el("");
-  band = 0;
 
-  constructor(scales, onchange) {
-    Object.assign(this, { scales, onchange });
+  /** `exact(signal)` gives each band's extremes and classes from all of the day's pixels. */
+  constructor(view, exact, onchange) {
+    Object.assign(this, { view, exact, onchange, scales: view.project.scales });
+    this.band = Number(view.asked.get("band") ?? 1) - 1;
+    this.scale = view.asked.get("scale");
+    [this.low, this.high] = numbers(view.asked.get("stretch"), 2) ?? [];
+    this.toExtremes = latest(view, async (signal) => {
+      const all = await exact(signal);
+      const bands = this.shownBands()
+        .map((index) => all[index])
+        .filter((e) => e.least != null);
+      if (!bands.length) return;
+      const [low, high] = [
+        Math.min(...bands.map((e) => e.least)),
+        Math.max(...bands.map((e) => e.most)),
+      ];
+      this.change({ low, high });
+    });
+    this.findClasses = latest(view, async (signal, day) => {
+      for (const [index, { classes }] of (await exact(signal)).entries())
+        day.bands[index].classes &&= classes;
+      day.isExact = true;
+      if (day === this.day) (this.draw(), this.onclasses?.());
+    });
   }
 
   /** The stretch of the first day shown is kept for the others, so that days compare. */
   show(day) {
     this.day = day;
-    if (this.band >= day.bands.length) this.band = 0;
+    if (!day.bands[this.band]) this.band = 0;
     if (!this.offered().includes(this.scale)) {
-      this.scale = day.classes.length ? "palette" : day.is_colour ? "colour" : "grey";
-      this.low = null;
+      if (this.scale) this.low = null;
+      this.scale = day.is_colour ? "colour" : this.usualScale();
     }
-    if (this.low == null) this.stretchTo("low", "high");
+    if (this.low == null) this.toUsual();
     this.draw();
   }
 
+  usualScale() {
+    const { is_classes, classes } = this.day.bands[this.band];
+    return is_classes && classes ? "classes" : "grey";
+  }
+
   offered() {
-    const own = [this.day.classes.length > 0 && "palette", this.day.colour && "colour"];
+    const own = [this.day.bands[this.band].classes && "classes", this.day.colour && "colour"];
     return [...own.filter(Boolean), ...Object.keys(this.scales)];
+  }
+
+  shownBands() {
+    return this.scale === "colour" ? this.day.rgb : [this.band];
   }
 
   spread() {
     return this.scale === "colour" ? this.day.colour : this.day.bands[this.band].spread;
   }
 
-  stretchTo(from, to) {
-    const spread = this.spread();
-    if (!spread) return;
-    const size = Math.max(Math.abs(spread[from]), Math.abs(spread[to]));
-    const digits = Math.min(12, 3 + Math.ceil(Math.log10(size / (spread[to] - spread[from])) || 0));
-    [this.low, this.high] = [spread[from], spread[to]].map((value) => rounded(value, digits));
+  toUsual() {
+    if (!this.spread()) return;
+    const { low, high } = this.spread();
+    const size = Math.max(Math.abs(low), Math.abs(high));
+    const digits = Math.min(12, 3 + Math.ceil(Math.log10(size / (high - low)) || 0));
+    [this.low, this.high] = [low, high].map((value) => rounded(value, digits));
   }
 
   query() {
@@ -44,37 +77,45 @@ export class Stretch {
     return { band, scale, low, high };
   }
 
-  change(values, ends) {
+  change(values, isUsual) {
     Object.assign(this, values);
-    if (ends) this.stretchTo(...ends);
+    const isOwn = this.scale === "classes" || this.usualScale() === "classes";
+    if ("band" in values && isOwn) this.scale = this.usualScale();
+    if (isUsual) this.toUsual();
     this.draw();
     this.onchange();
   }
 
+  remember() {
+    const { band, scale, low, high } = this;
+    const stretch = low == null || scale === "classes" ? null : `${low},${high}`;
+    this.view.remember({ band: band ? band + 1 : null, scale, stretch });
+  }
+
   draw() {
-    const { bands, classes } = this.day;
-    const usual = ["low", "high"];
-    const names = bands.map((band, index) => [`${index}`, band.name || `Band ${index + 1}`]);
-    const scales = this.offered().map((name) => [
-      name,
-      name === "colour" ? "red, green, blue" : name,
-    ]);
-    const onScale = (scale) =>
-      this.change({ scale }, [scale, this.scale].includes("colour") && usual);
+    this.remember();
+    const { bands } = this.day;
+    const names = bands.map((band, index) => [`${index}`, bandName(band, index)]);
+    const scales = this.offered().map((name) => [name, SCALE_NAMES[name] ?? name]);
+    const onScale = (scale) => this.change({ scale }, [scale, this.scale].includes("colour"));
     const choices = el(
       ".row",
       bands.length > 1 &&
-        select("Band", names, `${this.band}`, (band) => this.change({ band: +band }, usual)),
+        this.scale !== "colour" &&
+        select("Band", names, `${this.band}`, (band) => this.change({ band: +band }, true)),
       select("Colour scale", scales, this.scale, onScale),
     );
-    if (this.scale === "palette") {
-      const swatch = ([value, rgb]) =>
-        el("span", el("i", { style: { background: `rgb(${rgb})` } }), value);
-      return fill(this.node, section("Colour", choices, el(".swatches", classes.map(swatch))));
-    }
+    if (this.scale === "classes")
+      return fill(this.node, section("Colour", choices, this.classes()));
+    const figure = el(".spread", this.histogram());
     const input = (end, label) => {
-      const onchange = ({ target }) =>
-        target.value !== "" && ((this[end] = +target.value), redraw());
+      const onchange = ({ target }) => {
+        if (target.value === "") return;
+        this[end] = +target.value;
+        this.remember();
+        fill(figure, this.histogram());
+        this.onchange();
+      };
       return el("input", {
         type: "number",
         step: "any",
@@ -83,13 +124,15 @@ export class Stretch {
         onchange,
       });
     };
-    const figure = el(".spread", this.histogram());
-    const redraw = () => (fill(figure, this.histogram()), this.onchange());
+    const toExtremes = ({ target }) => {
+      fill(target, "Reading…");
+      this.toExtremes().then(() => fill(target, "Min–max"));
+    };
     choices.append(
-      el("button", { onclick: () => this.change({}, usual) }, "2–98%"),
-      el("button", { onclick: () => this.change({}, ["least", "most"]) }, "Min–max"),
+      el("button", { onclick: () => this.change({}, true) }, "2–98%"),
+      el("button", { "data-name": "extremes", onclick: toExtremes }, "Min–max"),
     );
-    const unit = el("small", bands[this.band].unit);
+    const unit = el("small", bands[this.shownBands()[0]].unit);
     const ends = el(
       ".row.ends",
       input("low", "Lowest value"),
@@ -99,10 +142,27 @@ export class Stretch {
     fill(this.node, section("Colour", choices, figure, ends));
   }
 
-  /** The day's values, over a bar whose ends are those of the stretch. */
+  /** An overview's classes at once, and the rare ones when every pixel has been read. */
+  classes() {
+    const { bands, isExact } = this.day;
+    const { classes } = bands[this.band];
+    if (!isExact) this.findClasses(this.day);
+    const one = ([value, rgb, name]) => swatch(`rgb(${rgb})`, `${value} ${name}`.trim());
+    return [
+      classes ? el(".swatches", classes.map(one)) : el("small", "Too many classes to list."),
+      !isExact && el("small", "Looking for rarer classes…"),
+    ];
+  }
+
+  /** The day's values, over bars whose ends are those of the stretch. */
   histogram() {
-    const colours = this.scales[this.scale] ?? this.scales.grey;
-    const bar = el(".ramp", { style: { background: gradient(colours) } });
+    const ramp = (colours) => el(".ramp", { style: { background: gradient(colours) } });
+    const channel = (index, place) => [
+      el("small", `${["Red", "Green", "Blue"][place]}: ${bandName(this.day.bands[index], index)}`),
+      ramp(["#000", ["#f00", "#0f0", "#00f"][place]]),
+    ];
+    if (this.scale === "colour") return this.day.rgb.map(channel);
+    const bar = ramp(this.scales[this.scale]);
     if (!this.spread() || this.low === this.high) return bar;
     const { counts, span } = this.spread();
     const [step, most] = [(span[1] - span[0]) / counts.length, Math.max(...counts)];
@@ -112,9 +172,7 @@ export class Stretch {
       const height = count / most;
       return el("svg:rect", { x: Math.min(a, b), width: Math.abs(b - a), y: 1 - height, height });
     };
-    return [
-      el("svg:svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, counts.map(column)),
-      bar,
-    ];
+    const box = { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" };
+    return [el("svg:svg", box, counts.map(column)), bar];
   }
 }

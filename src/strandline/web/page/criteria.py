@@ -1,0 +1,126 @@
+"""A search and filters on a table's columns, as SQL for either database."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from typing import Any, Literal, NamedTuple
+
+from fastapi import HTTPException
+
+from strandline.formats.tabular.types import ColumnType
+
+Operator = Literal["=", "!=", "<", "<=", ">", ">=", "contains", "empty", "not empty"]
+
+
+class Filter(NamedTuple):
+    """One test of one column. The value is text, as a user types it or `as_text` writes it."""
+
+    column: str
+    operator: Operator
+    value: str = ""
+
+
+def _number(text: str) -> int | float:
+    if re.fullmatch(r"[+-]?\d{1,19}", text) and abs(int(text)) < 2**63:
+        return int(text)
+    if not math.isfinite(float(text)):
+        raise ValueError(text)
+    return float(text)
+
+
+def _instant(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+_PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "int": (_number, "a number"),
+    "float": (_number, "a number"),
+    "bool": (lambda text: bool(["false", "true"].index(text.lower())), "true or false"),
+    "date": (date.fromisoformat, "a date such as 2024-03-01"),
+    "time": (time.fromisoformat, "a time such as 14:30"),
+    "timestamp": (datetime.fromisoformat, "a time such as 2024-03-01T14:30"),
+    "timestamptz": (_instant, "a time such as 2024-03-01T14:30Z"),
+}
+
+
+def as_text(value: Any) -> str:
+    """A shown value as a filter takes it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def equal_to(values: Mapping[str, Any]) -> list[Filter]:
+    """The filters that match these shown values, null included."""
+    return [
+        Filter(column, "empty") if value is None else Filter(column, "=", as_text(value))
+        for column, value in values.items()
+    ]
+
+
+class Where:
+    """Builds an SQL condition and its bound values. `columns` has each one's SQL and type."""
+
+    def __init__(self, columns: Mapping[str, tuple[str, ColumnType]], is_postgis: bool) -> None:
+        self.columns, self._is_postgis = dict(columns), is_postgis
+        self.tests: list[str] = []
+        self.values: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        return " AND ".join(f"({test})" for test in self.tests) or "TRUE"
+
+    def bind(self, value: Any) -> str:
+        name = f"v{len(self.values)}"
+        self.values[name] = value
+        return f":{name}"
+
+    def column(self, name: str) -> tuple[str, ColumnType]:
+        if name not in self.columns:
+            raise HTTPException(400, f"The table has no column '{name}'.")
+        return self.columns[name]
+
+    def test(self, filter_: Filter) -> str:
+        (column, kind), (name, operator, text) = self.column(filter_.column), filter_
+        if operator in ("empty", "not empty"):
+            return f"{column} IS {'' if operator == 'empty' else 'NOT '}NULL"
+        if operator == "contains":
+            return self._contains(column, kind, text)
+        parse, wanted = _PARSERS.get(kind, (str, "text"))
+        try:
+            value = parse(text if parse is str else text.strip())
+        except ValueError:
+            raise HTTPException(400, f"'{name}' takes {wanted}, not '{text}'.") from None
+        if operator == "!=":
+            return f"{column} IS NULL OR {column} <> {self.bind(value)}"
+        if kind == "text" and operator != "=" and self._is_postgis:
+            column += ' COLLATE "C"'
+        return f"{column} {operator} {self.bind(value)}"
+
+    def search(self, words: str) -> None:
+        """Require each word in some column: within text or a date, or equal to a number."""
+        for word in words.split():
+            tests, is_dated = [], re.fullmatch(r"\d{4}-\d\d(-\d\d)?", word)
+            for name, (column, kind) in self.columns.items():
+                if kind in ("int", "float"):
+                    with suppress(HTTPException):
+                        tests.append(self.test(Filter(name, "=", word)))
+                elif kind in ("text", "json") or (is_dated and kind.startswith(("date", "times"))):
+                    tests.append(self._contains(column, kind, word))
+            self.tests.append(" OR ".join(tests) or "FALSE")
+
+    def _contains(self, column: str, kind: ColumnType, text: str) -> str:
+        """Case is ignored. LIKE is the quickest, but whatever the locale folds only ASCII."""
+        column = column if kind == "text" else f"CAST({column} AS TEXT)"
+        if text.isascii():
+            escaped = re.sub("[%_!]", r"!\g<0>", text.lower())
+            folded = f'lower({column} COLLATE "C")' if self._is_postgis else column
+            return f"{folded} LIKE {self.bind(f'%{escaped}%')} ESCAPE '!'"
+        cases = [{each for each in (c, c.lower(), c.upper()) if len(each) == 1} for c in text]
+        if self._is_postgis:
+            pattern = "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in cases)
+            return f"{column} ~ {self.bind(pattern)}"
+        glob = "".join(each if each in "^]" else f"[{each}]" for each in map("".join, cases))
+        return f"{column} GLOB {self.bind(f'*{glob}*')}"

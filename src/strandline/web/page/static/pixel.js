@@ -1,0 +1,97 @@
+// The chosen pixel: its values on the days in view, its granule, and its chart through time.
+
+import { figure } from "./chart.js";
+import { brief, counted, el, fill, get, latest, numbers } from "./dom.js";
+import { pickedPanel } from "./picked.js";
+import { bandName } from "./stretch.js";
+
+/** `shown` is the view's state: its `days`, the `date` in view, and any `other` beside it. */
+export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
+  const panel = pickedPanel("Pixel", "Choose a place on the map for its value through time.", () =>
+    pick(null),
+  );
+  const [reading, granule] = [el("", { role: "status" }), el("p.granule")];
+  let found, charted;
+  const point = () => {
+    const [x, y] = numbers(view.asked.get("pixel"), 2) ?? [];
+    return x == null ? null : { x, y };
+  };
+
+  function valueOn(date) {
+    const { bands } = stretch.day;
+    const indexes = stretch.shownBands();
+    const values = indexes.map((index) => found.values[date]?.[index]);
+    const { classes, unit } = bands[indexes[0]];
+    const name = indexes.length === 1 && classes?.find(([value]) => value === values[0])?.[2];
+    const text = values.some((each) => each != null)
+      ? `${values.map((each) => brief(each ?? "–", 6)).join(", ")} ${name || unit}`.trim()
+      : "No data";
+    return el("p.reading", el("strong", text), el("small", shown.named(date)));
+  }
+
+  const trace = latest(view, async (signal) => {
+    fill(granule);
+    const name = await get(`${root}/${shown.date}/granule`, point(), signal);
+    fill(granule, name && el("small", `From ${name}`));
+  });
+
+  const chart = latest(view, async (signal) => {
+    // A day that is missing breaks the line, as one with no value here does.
+    const dates = [...new Set([...shown.days, ...view.line.gaps])].sort();
+    const indexes = Object.keys(found.values).length ? stretch.shownBands() : [];
+    const figures = indexes.map((index) =>
+      figure({
+        parameter: bandName(stretch.day.bands[index], index),
+        notes: indexes.length > 1 && [],
+        are_days: true,
+        values: [dates, dates.map((date) => found.values[date]?.[index] ?? null)],
+      }),
+    );
+    const lost = `Left out: ${counted(found.damaged.length, "damaged day")}. Run: strandline verify`;
+    const warning = found.damaged.length > 0 && el("small.warn", lost);
+    panel.show(
+      position(found),
+      reading,
+      figures.map((each) => each.node),
+      warning,
+    );
+    await Promise.all(figures.map((each) => each.draw(signal, (index) => goTo(dates[index]))));
+  });
+
+  /** Draw again, since the day or the bands in view have changed. */
+  function draw() {
+    if (!found) return;
+    fill(reading, valueOn(shown.date), granule, shown.other && valueOn(shown.other));
+    if (charted !== String(stretch.shownBands())) chart();
+    charted = String(stretch.shownBands());
+  }
+
+  const read = latest(view, async (signal) => {
+    const place = point();
+    mapView.mark(place && [place.y, place.x]);
+    found = charted = null;
+    if (!place) return panel.clear();
+    panel.show("", el("p.muted", "Reading…"));
+    found = await get(`${root}/${shown.date}/pixel`, place, signal);
+    draw();
+    trace();
+  });
+
+  function pick(latlng) {
+    const digits = Math.min(20, Math.max(0, 3 - Math.floor(Math.log10(mapView.grid.cell_width))));
+    view.remember({
+      pixel: latlng && [latlng.lng, latlng.lat].map((each) => each.toFixed(digits)).join(),
+    });
+    read();
+  }
+
+  mapView.map.on("click choose", ({ latlng }) => pick(latlng));
+  return { node: panel.node, draw, read, pick, onDay: () => found && (draw(), trace()) };
+}
+
+function position({ longitude, latitude }) {
+  if (longitude == null) return "Off the globe";
+  const east = ((((longitude + 180) % 360) + 360) % 360) - 180;
+  const degrees = (value, sides) => `${Math.abs(value).toFixed(4)}°${sides[+(value >= 0)]}`;
+  return `${degrees(latitude, "SN")} ${degrees(east, "WE")}`;
+}
