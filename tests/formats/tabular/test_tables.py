@@ -270,3 +270,12 @@ def test_counts_of_days_under_the_name_of_a_date_get_a_note():
 def test_full_width_digits_are_numbers():
     assert infer(["1"], ["\uff11\uff12\uff0e\uff15"]) == ("float", [1, 12.5])
     assert infer(["\uff11 Chome"]) == ("text", ["\uff11 Chome"])
+
+
+def test_a_point_that_may_mark_thousands_is_refused_between_semicolons(tmp_path):
+    text = "site;tds\na;998\nb;1.020\n"
+    with pytest.raises(TableError, match=r"column 'tds'.*'1\.020'.*Set 'decimal'"):
+        delimited(tmp_path, text)
+    assert delimited(tmp_path, text, decimal=",").spelling == Spelling(",", grouped=True)
+    for certain in (text + "c;1.5\n", text.replace("998", "9.980"), text.replace(";", ",")):
+        assert delimited(tmp_path, certain).spelling == Spelling()

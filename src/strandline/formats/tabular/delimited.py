@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from strandline.formats.tabular.dialect import (
     split,
     text_lines,
 )
+from strandline.formats.tabular.literals import EITHER_MARK
 from strandline.formats.tabular.table import (
     SAMPLE_ROWS,
     RowBatch,
@@ -40,6 +41,8 @@ from strandline.formats.tabular.table import (
 BLOCK_BYTES = 2 << 20
 _SPACES_AT_END = re.compile(r'" +(?=[\r\n]*$)')
 _NUMBERED = re.compile(r"#\s*\d+\s*")
+_POINTED = re.compile(r"[-+]?\d*\.\d+")
+_HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
 
 
 class DelimitedReader(TableReader):
@@ -63,6 +66,21 @@ class DelimitedReader(TableReader):
         header = find_header(sample, options)
         line, cells = self._adopt(self._commented_header(header, sample) or header, sample)
         self._skip = line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
+        if self.delimiter == ";" and not options.decimal and self.spelling.decimal == ".":
+            self._refuse_doubtful_points([row for at, row in sample if at > line])
+
+    def _refuse_doubtful_points(self, rows: list[list[str]]) -> None:
+        """Semicolons go with decimal commas, so 1.020 beside 998 may well be a thousand."""
+        columns = [[cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue="")]
+        pointed = [[cell for cell in column if _POINTED.fullmatch(cell)] for column in columns]
+        if not all(EITHER_MARK.fullmatch(cell) for column in pointed for cell in column):
+            return
+        for name, column, doubtful in zip(self.names, columns, pointed, strict=False):
+            if doubtful and any(map(_HUNDREDS.fullmatch, column)):
+                raise TableError(
+                    f"{self.name}: in column '{name}', the point of '{doubtful[0]}' may mark "
+                    "thousands or decimals. Set 'decimal' to ',' for thousands, or else to '.'."
+                )
 
     def _head(self) -> list[str]:
         lines: list[str] = []
