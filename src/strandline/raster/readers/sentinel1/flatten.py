@@ -52,6 +52,9 @@ class FlatteningWarp(TerrainWarp):
         self._radar, self._from_lonlat = radar, transformer(LONLAT, grid.crs)
         self._gives_classes = scene.layout.is_integer
         self.facets = max(1, round(max(self._spread) / max(2, _FACET_M / radar.pixel_m)))
+        # A facet is sampled from the radar's pixels around it. One that holds any layover can be
+        # a thousand times too bright.
+        self._fringe = math.ceil(self.facets / max(self._spread) + 0.4)
 
     def _needs_dem(self, sensor: Sensor) -> bool:
         """Slopes change the backscatter of a pixel of any size."""
@@ -79,9 +82,10 @@ class FlatteningWarp(TerrainWarp):
         padded = np.pad(look, ((0, 0), (top // own.spacing, 0), (left // own.spacing, 0)), "edge")
         line, corner = np.empty((3, window.width)), nodes.corner_of(window)
         kernels.area_ratios(heights, padded, own.spacing, corner, self._radar.pixel_m, line, areas)
-        flags = _hidden(heights, look, own, nodes)[window.within(nodes.window)]
+        fringed = window.grown(self._fringe, self._fringe).within(nodes.window)
+        flags = _widened(_hidden(heights, look, own, nodes)[fringed], self._fringe)
         out = np.empty((patch.target.height, patch.target.width), np.float32)
-        kernels.flatten(values, areas, np.ascontiguousarray(flags), self._gives_classes, out)
+        kernels.flatten(values, areas, flags, self._gives_classes, out)
         return out
 
     def _look(self, nodes: Nodes, height: float) -> Array:
@@ -101,11 +105,21 @@ class FlatteningWarp(TerrainWarp):
 
         def within(metres: float) -> Nodes:
             metres = min(metres, _REACH_M, _REACH_FACETS / math.hypot(dx, dy))
-            rows, cols = (math.ceil(metres * abs(d)) + kernels.SLOPE_REACH + 3 for d in (dy, dx))
+            least = max(kernels.SLOPE_REACH, self._fringe) + 3
+            rows, cols = (math.ceil(metres * abs(d)) + least for d in (dy, dx))
             return self.nodes(window.grown(rows, cols))
 
         low, high = self.dem.height_range(self.pieces(within(_REACH_M)))
         return within((high - low) * max(tangent, 1 / tangent))
+
+
+def _widened(flags: Array, reach: int) -> Array:
+    """Spread flags by `reach` facets each way, and cut that many from each side."""
+    flags = np.ascontiguousarray(flags)
+    for _ in range(reach):
+        flags = flags[:-2] | flags[1:-1] | flags[2:]
+        flags = flags[:, :-2] | flags[:, 1:-1] | flags[:, 2:]
+    return flags
 
 
 def _hidden(heights: Array, look: Array, own: Nodes, nodes: Nodes) -> Array:
