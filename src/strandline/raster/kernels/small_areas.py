@@ -25,7 +25,7 @@ def sample_small_areas(
     source: Array, mesh: Array, blend: bool, held: Array, corner: tuple[int, int], out: Array
 ) -> None:
     """Resample a patch by area-weighted mean. Arguments are as for `sample_points`."""
-    room = np.empty((9, _RUN), np.float32), np.empty((2, _RUN), np.int32)
+    room = np.empty((9, _RUN), np.float32), np.empty((3, _RUN), np.int32)
     _sample(source.ravel(), source.shape, mesh, *room, np.empty((2, _RUN), source.dtype), out)
 
 
@@ -90,17 +90,28 @@ def _sample(
 ) -> None:
     height, width = np.uint32(shape[0]), np.uint32(shape[1])
     values, totals, weights, wests, norths = sums[0], sums[1], shapes[8], starts[0], starts[1]
+    firsts = starts[2]
     for row in range(len(out)):
         for left in range(0, out.shape[1], _RUN):
             run = out[row, left : left + _RUN]
             rows, cols = _shapes(mesh, row, left, len(run), shapes, starts)
             for i in range(len(run)):
                 totals[i] = weights[i] = 0
+            is_inside = True
+            for i in range(len(run)):
+                is_inside &= (wests[i] >= 0) & (wests[i] + cols <= shape[1])
+                is_inside &= (norths[i] >= 0) & (norths[i] + rows <= shape[0])
+                firsts[i] = norths[i] * shape[1] + wests[i]
             for down in range(rows):
                 for across in range(cols):
-                    for i in range(len(run)):
-                        x, y = np.uint32(wests[i] + across), np.uint32(norths[i] + down)
-                        values[i] = flat[y * width + x] if x < width and y < height else np.nan
+                    if is_inside:
+                        shifted = flat[down * shape[1] + across :]
+                        for i in range(len(run)):
+                            values[i] = shifted[np.uint32(firsts[i])]
+                    else:
+                        for i in range(len(run)):
+                            x, y = np.uint32(wests[i] + across), np.uint32(norths[i] + down)
+                            values[i] = flat[y * width + x] if x < width and y < height else np.nan
                     for i in range(len(run)):
                         dx, dy = shapes[0, i] + _F(across), shapes[1, i] + _F(down)
                         share = _overlap(dx * shapes[2, i] + dy * shapes[3, i], shapes[6, i])

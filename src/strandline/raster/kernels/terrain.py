@@ -15,6 +15,10 @@ SHADOW, LAYOVER = 1, 2
 SLOPE_REACH = 8
 """The most pixels either way over which a slope is taken."""
 
+_MOST_SQUEEZED = 0.1
+"""A slope with less than this share of level ground's extent in range counts as layover. One radar
+pixel then holds ground so far apart that the result would be decibels off."""
+
 _WHOLE = 0.999
 
 
@@ -134,7 +138,9 @@ def area_ratios(
         # A radar pixel that spans several facets, as on a slope that faces it, holds all of them.
         pixels_a_metre = math.hypot(dxs[0], dys[0])
         for col in range(len(slant)):
-            if 0 < 2 * slant[col] < pixel_m * pixels_a_metre * tangents[col]:
+            if slant[col] < _MOST_SQUEEZED * tangents[col]:
+                slant[col] = 0
+            elif 2 * slant[col] < pixel_m * pixels_a_metre * tangents[col]:
                 reach = min(pixel_m * tangents[col] / slant[col] / 2, SLOPE_REACH / pixels_a_metre)
                 dx, dy = reach * dxs[col], reach * dys[col]
                 if max(abs(dx), abs(dy)) < SLOPE_REACH + 1:
@@ -192,7 +198,7 @@ def flatten(beta0: Array, areas: Array, flags: Array, gives_classes: bool, out: 
                     echo = beta0[down, across] * slant
                     if echo != echo:
                         continue
-                    flag = flags[down, across] | LAYOVER * (slant <= 0) | SHADOW * (beam <= 0)
+                    flag = np.int64(flags[down, across])
                     if flag:
                         hidden, reasons = hidden + 1, reasons | flag
                     else:

@@ -63,11 +63,12 @@ class FlatteningWarp(TerrainWarp):
     def flattened(self, patch: TerrainPatch, beta0: Array, by_area: bool, blend: bool) -> Array:
         """Return the values of a patch's pixels."""
         window = self.facets_of(patch.target)
-        look = self._look(own := self.nodes(window.grown(1, 1)), self._radar.mean_height)
+        fringed = window.grown(self._fringe, self._fringe)
+        look = self._look(own := self.nodes(fringed), self._radar.mean_height)
         tangent, dx, dy = look[:, look.shape[1] // 2, look.shape[2] // 2].tolist()
         if not np.isfinite(look).all():
             return np.full((patch.target.height, patch.target.width), np.nan)
-        nodes = self._surroundings(window, tangent, dx, dy)
+        nodes = self._surroundings(fringed, tangent, dx, dy)
         heights = self.heights(nodes)
         inner = heights[own.window.within(nodes.window)]
         mesh = self.dense_mesh(window.grown(1, 1), patch.source, own, np.ascontiguousarray(inner))
@@ -76,14 +77,16 @@ class FlatteningWarp(TerrainWarp):
         sample = self.kernel(by_area and not self._gives_classes, blend)
         sample(beta0, mesh, blend, values[:0], (0, 0), values)
 
-        areas = np.empty((2, window.height, window.width), np.float32)
+        areas = np.empty((2, fringed.height, fringed.width), np.float32)
         # The nodes of `look` begin where `own` does, and the heights must be cut to match.
         top, left = nodes.corner_of(own.window)
         padded = np.pad(look, ((0, 0), (top // own.spacing, 0), (left // own.spacing, 0)), "edge")
-        line, corner = np.empty((3, window.width)), nodes.corner_of(window)
+        line, corner = np.empty((3, fringed.width)), nodes.corner_of(fringed)
         kernels.area_ratios(heights, padded, own.spacing, corner, self._radar.pixel_m, line, areas)
-        fringed = window.grown(self._fringe, self._fringe).within(nodes.window)
-        flags = _widened(_hidden(heights, look, own, nodes)[fringed], self._fringe)
+        flags = (areas[0] <= 0) * np.uint8(kernels.LAYOVER)
+        flags |= (areas[1] <= 0) * np.uint8(kernels.SHADOW)
+        flags |= _hidden(heights, look, own, nodes)[fringed.within(nodes.window)]
+        flags, areas = _widened(flags, self._fringe), areas[:, *window.within(fringed)]
         out = np.empty((patch.target.height, patch.target.width), np.float32)
         kernels.flatten(values, areas, flags, self._gives_classes, out)
         return out
@@ -105,8 +108,7 @@ class FlatteningWarp(TerrainWarp):
 
         def within(metres: float) -> Nodes:
             metres = min(metres, _REACH_M, _REACH_FACETS / math.hypot(dx, dy))
-            least = max(kernels.SLOPE_REACH, self._fringe) + 3
-            rows, cols = (math.ceil(metres * abs(d)) + least for d in (dy, dx))
+            rows, cols = (math.ceil(metres * abs(d)) + kernels.SLOPE_REACH + 3 for d in (dy, dx))
             return self.nodes(window.grown(rows, cols))
 
         low, high = self.dem.height_range(self.pieces(within(_REACH_M)))
@@ -115,7 +117,6 @@ class FlatteningWarp(TerrainWarp):
 
 def _widened(flags: Array, reach: int) -> Array:
     """Spread flags by `reach` facets each way, and cut that many from each side."""
-    flags = np.ascontiguousarray(flags)
     for _ in range(reach):
         flags = flags[:-2] | flags[1:-1] | flags[2:]
         flags = flags[:, :-2] | flags[:, 1:-1] | flags[:, 2:]
