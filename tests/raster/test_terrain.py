@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import numpy as np
@@ -191,7 +192,40 @@ def test_a_ridge_hides_the_ground_before_it_and_behind_it(tmp_path, heading):
         is_inside = np.isfinite(classes) & (away > first + 80) & (away < last - 60)
         assert is_inside.sum() > 1000
         assert is_flagged[is_inside].all()
-        assert not is_flagged[(away < first - 40) | (away > last + 40)].any()
+        fringe = 2 * 20 * 2**0.5  # Two pixels, which may lie along a diagonal.
+        assert not is_flagged[(away < first - fringe - 40) | (away > last + fringe + 40)].any()
+
+
+@pytest.mark.parametrize("resolution", [10, 20, 100])
+def test_layover_brightens_no_pixel_beside_it(tmp_path, resolution):
+    """The image is made by adding each strip of ground to the radar pixel where it falls."""
+    scene = replace(SCENE, rows=200, cols=400)
+    (x0, x1), (y0, y1) = transform(4326, UTM)(*scene.lonlat(100, [200, 201], 0))
+
+    def outward(x, y):
+        return ((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0)) / np.hypot(x1 - x0, y1 - y0)
+
+    def ridge(away):
+        return 300 * np.exp(-((away / 120) ** 2))
+
+    angle, away = np.radians(scene.incidence(200)), np.arange(-2100, 2100, 0.05)
+    across_beam = np.maximum.accumulate(away * np.cos(angle) + ridge(away) * np.sin(angle))
+    pixels = 200.5 + (away - ridge(away) / np.tan(angle)) / 10
+    echoes = np.histogram(pixels, np.arange(401), weights=np.gradient(across_beam))[0]
+    gain = scene.gain(np.arange(200)[:, None], np.arange(400), "beta0")
+    dn = np.rint(np.sqrt(echoes / (10 * np.sin(angle)) + 1e-4) * gain)
+    dem = projected_dem(
+        tmp_path / "dem.tif", lambda x, y: ridge(outward(x, y)), 10, part=np.s_[900:1500, 900:1500]
+    )
+    # Tiles meet on the ridge.
+    bounds = [x0 - 512 * resolution, y0 - 500, x0 + 1000, y0 + 500]
+    how, grid = VV | {"dem": dem, "flatten": True}, {"resolution": resolution, "bounds": bounds}
+    product = write_product(scene, tmp_path, dn=dn)
+    gamma0 = read(mosaic(product, tmp_path, read=how, grid=GRID | grid))[
+        0, :, -2000 // resolution :
+    ]
+    assert 0.15 < np.isnan(gamma0).mean() < 0.4
+    assert np.nanmax(abs(gamma0)) < 0.5
 
 
 @pytest.mark.parametrize("edges", [[-180], [179, -180]], ids=["global", "two files"])
@@ -285,6 +319,45 @@ def test_a_project_follows_its_dem_and_not_where_it_lies(workspace, targets, tmp
     assert "dem.tif does not exist" in moved.plan().errors[0].message
     assert not moved.run().ok
     assert moved.files() == before
+
+
+@pytest.mark.parametrize("always_read", [0, 1 << 30], ids=["large", "small"])
+def test_any_edit_of_a_dem_changes_its_version(tmp_path, monkeypatch, always_read):
+    def version():
+        return Recipe.model_validate({"read": VV | {"dem": tmp_path}}).pixel_settings()["read.dem"]
+
+    monkeypatch.setattr("strandline.raster.terrain.dem_digest._ALWAYS_READ_BYTES", always_read)
+    path = projected_dem(tmp_path / "dem.tif", cell=40, crs=UTM)
+    first = version()
+    (tmp_path / "._dem.tif").write_bytes(b"Mac OS X")
+    with rasterio.open(path) as raster:
+        raster.stats()
+    assert (tmp_path / "dem.tif.aux.xml").exists()
+    assert version() == first
+    with rasterio.open(path, "r+") as raster:
+        raster.write(np.zeros((1, 1, 1), "float32"), window=((20, 21), (20, 21)))
+    second = version()
+    (tmp_path / "dem.tif.aux.xml").write_text(f"<PAMDataset><SRS>{UTM_3D}</SRS></PAMDataset>")
+    assert len({first, second, version()}) == 3
+
+
+def test_days_placed_by_tie_points_are_named_beside_new_ones(workspace, released):
+    def add(day):
+        write_product(
+            Acquisition(start=datetime(2024, 3, day, tzinfo=UTC)),
+            workspace.folder / "scenes",
+            sigma0=1,
+        )
+
+    add(1)
+    workspace.declare(read={"type": "sentinel1", "polarization": "HH"}, grid={"resolution": 2000})
+    released(workspace.folder, "run")
+    add(2)
+    assert list(workspace.steps("build")) == ["2024-03-02"]
+    assert "--from 2024-03-01 --to 2024-03-01 --force" in workspace.plan().notes[0].message
+    assert workspace.run(force=True).ok
+    add(3)
+    assert not workspace.plan().notes
 
 
 def test_the_new_keys_rebuild_no_stored_day():

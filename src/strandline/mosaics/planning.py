@@ -134,7 +134,10 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         from strandline.raster.terrain.dem import LocalDem
 
         plan.notes += [Remark(name, note) for note in LocalDem(dem).assumptions()]
-    _remark_on_store(name, {d: s for d, s in stored.items() if d not in builds}, plan)
+    unchanged = {day: each for day, each in stored.items() if day not in builds}
+    _remark_on_store(name, unchanged, plan)
+    if builds and product.read.type == "sentinel1":
+        _remark_on_tie_points(name, {d: s for d, s in unchanged.items() if d >= oldest_kept}, plan)
 
     expired = [
         day
@@ -213,6 +216,20 @@ def _remark_on_store(name: str, stored: Mapping[date, StoredDay], plan: Plan) ->
         plan.notes.append(Remark(name, f"Strandline did not write {some_of(foreign)}: {advice}."))
     if empty := [str(day) for day, each in stored.items() if not each.has_cog]:
         plan.notes.append(Remark(name, f"no granule has a pixel on the grid on {some_of(empty)}."))
+
+
+def _remark_on_tie_points(name: str, stored: Mapping[date, StoredDay], plan: Plan) -> None:
+    """Say which Sentinel-1 days will not line up with new ones. Format 1 has no `choice`."""
+    days = sorted(
+        d for d, s in stored.items() if s.has_cog and s.metadata and not s.metadata.choice
+    )
+    if days:
+        why = (
+            f"an earlier Strandline placed {counted(len(days), 'day')} by tie points, up to a "
+            "kilometre or more from where new days lie. To line them up: "
+            f"strandline backfill {name} --from {days[0]} --to {days[-1]} --force"
+        )
+        plan.notes.append(Remark(name, why))
 
 
 def fingerprint_of(product: Mosaic, granules: Sequence[Granule]) -> str:

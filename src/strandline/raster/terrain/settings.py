@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,7 +22,7 @@ from strandline.settings import Location, Settings, invalid, is_url
 LOWEST, HIGHEST = -600.0, 9000.0
 """In metres. A value beyond these is a void or the sea floor, and no surface that a sensor sees."""
 
-_SAMPLED_BYTES = 4096
+_SUFFIXES = (".tif", ".tiff")
 
 
 class Copernicus(Settings):
@@ -43,7 +42,7 @@ class DemFiles(Settings):
 
     def files(self) -> list[Path]:
         path = Path(self.path)
-        found = sorted(path.rglob("*")) if path.is_dir() else []
+        found = sorted(path.rglob("[!.]*")) if path.is_dir() else []  # macOS leaves ._NAME.tif.
         files = [path] if path.is_file() else [f for f in found if f.suffix.lower() in _SUFFIXES]
         if not files:
             problem = "holds no GeoTIFF" if path.is_dir() else "does not exist"
@@ -55,22 +54,14 @@ class DemFiles(Settings):
 
     @cached_property
     def version(self) -> str:
-        """A digest that survives a move or a copy. Samples suffice, and keep planning quick."""
-        digest = 0
+        """A digest of the content, so that it survives a move or a copy."""
+        from strandline.raster.terrain.dem_digest import digest
+
         try:
-            for path in self.files():
-                with path.open("rb") as file:
-                    size = os.fstat(file.fileno()).st_size
-                    digest = zlib.crc32(str(size).encode(), digest)
-                    for part in range(17):
-                        file.seek(max(0, size - _SAMPLED_BYTES) * part // 16)
-                        digest = zlib.crc32(file.read(_SAMPLED_BYTES), digest)
+            return f"the DEM {digest(self.files())}"
         except (SourceError, OSError):
             return "a DEM that cannot be read"  # Stored days must still open without it.
-        return f"the DEM {digest:08x}"
 
-
-_SUFFIXES = (".tif", ".tiff")
 
 DemChoice = Copernicus | DemFiles | str | float
 """The only text is `sea`."""
