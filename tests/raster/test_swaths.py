@@ -94,6 +94,28 @@ def test_a_global_curvilinear_grid_is_not_cropped_by_default_bounds(tmp_path):
     assert np.isfinite(read(mosaic(file, tmp_path, grid={"resolution": 1}))).all()
 
 
+@pytest.mark.parametrize(
+    ("overlap", "turned", "expected"),
+    [
+        ("latest", False, 3),
+        ("earliest", False, 1),
+        ("min", True, 1),
+        ("mean", False, 2),
+        ("median", False, 2),
+        ("count", True, 2),
+    ],
+)
+def test_an_orbit_that_overlaps_itself_obeys_overlap(tmp_path, overlap, turned, expected):
+    lon, lat = scan(900, 20, start=60, nadir_km=50, detectors=1, half_angle=35)
+    values = np.where(np.indices(lon.shape)[0] < 450, 1, 3).astype("float32")
+    lon, lat, values = (each.T if turned else each for each in (lon, lat, values))
+    path = write_swath(tmp_path / "orbit.nc", lon, lat, v=values)
+    grid = POLAR | {"resolution": 50_000, "bounds": [-1.2e6, -1.2e6, 1.2e6, 1.2e6]}
+    found = read(mosaic(path, tmp_path, grid=grid, overlap=overlap))[0]
+    assert np.nanmedian(found) == expected
+    assert np.mean(found[np.isfinite(found)] == expected) > 0.9
+
+
 def test_consecutive_granules_meet(tmp_path):
     lon, lat = scan(16, 136, start=60, nadir_km=10)
     files = [smooth(tmp_path / f"{n}.nc", lon[n : n + 80], lat[n : n + 80]) for n in (0, 80)]

@@ -166,7 +166,15 @@ class MosaicBuilder:
         return Engine(
             extent.open_ended(grid) if self._is_open_ended else grid,
             layout,
-            PaintOptions(recipe.resampling, blend, self._rule, output, recipe.provenance, area),
+            PaintOptions(
+                recipe.resampling,
+                blend,
+                self._rule,
+                output,
+                recipe.provenance,
+                area,
+                self._newest_first,
+            ),
             self._workers,
             self._cache,
             self._scratch,

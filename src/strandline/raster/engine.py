@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import filterfalse, zip_longest
+from itertools import count, filterfalse, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,8 @@ class PaintOptions:
     provenance: bool = False
     area: BaseGeometry | None = None
     """The polygons, in the grid's CRS, outside which nothing is painted."""
+    newest_first: bool = False
+    """The order in which scenes come, and so in which an orbit's laps are painted."""
 
 
 @dataclass(slots=True)
@@ -98,6 +100,7 @@ class Engine:
         )
         self._last_jobs: dict[Position, list[Future[None]]] = {}
         self._failure: BaseException | None = None
+        self._lap_numbers = count(-1, -1)  # Acquisitions of their own, apart from those given.
         self.failed_mark = 0
         """The number of the granule that was being painted when the engine failed, or 0."""
 
@@ -152,6 +155,22 @@ class Engine:
         tiles = _tiles(warp, self._clip, self.part)
         patches = self._patches(warp, list(filterfalse(self._canvas.is_covered, tiles)), by_area)
         result.reached_grid |= bool(patches) or any(map(self._canvas.is_covered, tiles))
+        for lap in sorted({patch.lap for patch in patches}, reverse=self._options.newest_first):
+            own = [patch for patch in patches if patch.lap == lap]
+            number = next(self._lap_numbers) if lap else acquisition
+            self._start(scene, own, by_area, blend, mark, number, result)
+
+    def _start(
+        self,
+        scene: Scene,
+        patches: list[Patch],
+        by_area: bool,
+        blend: tuple[bool, ...],
+        mark: int,
+        acquisition: int,
+        result: PaintResult,
+    ) -> None:
+        """Queue patches that do not overlap. Each waits for the earlier ones of its tile."""
         painted_mark = mark if self._options.provenance else 0
 
         def job(patch: Patch, block: Future[Array], span: Window, turn: list[Future[None]]) -> None:

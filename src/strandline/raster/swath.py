@@ -79,7 +79,9 @@ class Blocks:
         """Return the blocks that may reach into a chart."""
         flat, radii = np.einsum("ij,jk->ik", chart.axes, self.measures[:3]), self.measures[3]
         beyond = np.abs(flat[:2] - chart.middle[:, None]) - chart.half[:, None]
-        kept = np.flatnonzero((beyond.max(axis=0) <= radii) & (flat[2] > -radii))
+        return self.some(np.flatnonzero((beyond.max(axis=0) <= radii) & (flat[2] > -radii)))
+
+    def some(self, kept: Array) -> Blocks:
         return Blocks(self.corners[kept], self.measures[:, kept])
 
 
@@ -123,6 +125,19 @@ class Cells:
         )
         vectors: Array = upper * (1 - v) + lower * v
         return vectors
+
+    def laps(self, blocks: Blocks) -> list[Blocks]:
+        """Split the blocks near a place by the times that a long swath passes it, first to last."""
+        from strandline.raster.kernels.swaths import BLOCK
+
+        shape = self.nodes.shape[1:]
+        if max(shape) < 3 * min(shape):  # A model's grid, whose two ends may meet.
+            return [blocks]
+        along = blocks.corners[:, np.argmax(shape)]
+        lines = np.unique(along)
+        starts = lines[1:][np.diff(lines) > min(shape) + BLOCK]
+        lap = np.searchsorted(starts, along, "right")
+        return [blocks.some(np.flatnonzero(lap == each)) for each in range(len(starts) + 1)]
 
     def window(self, blocks: Blocks) -> Window:
         """Return the pixels that some blocks' cells lie between."""

@@ -202,9 +202,10 @@ class SwathWarp(Warp):
             samples = (down, across) if by_area else None
             fits = target.area * math.prod(samples or ()) <= most
             if view.chart and (target.area == 1 or (fits and view.chart.half.max() <= _WIDEST)):
-                where = self.grid, self._cells, view.blocks, view.chart
-                source = self._cells.window(view.blocks)
-                found.append(SwathPatch(target, source, np.empty((2, 0, 0)), *where, samples))
+                for lap, blocks in enumerate(self._cells.laps(view.blocks)):
+                    where = self.grid, self._cells, blocks, view.chart
+                    source, no_mesh = self._cells.window(blocks), np.empty((2, 0, 0))
+                    found.append(SwathPatch(target, source, no_mesh, *where, samples, lap=lap))
             elif target.area > 1:
                 views = [(part, self._view(part, view.blocks)) for part in halves(target)]
                 pending += [each for each in views if each[1].blocks]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -48,6 +48,8 @@ class Patch:
     pixel before the patch to that of the pixel after it; between them, positions are interpolated.
     A dense mesh has a node for each of those pixels, and NaN where a pixel has no source.
     """
+    lap: int = field(default=0, kw_only=True)
+    """How many times the scene has passed here before, as an orbit does that overlaps itself."""
 
     @property
     def tile(self) -> tuple[int, int]:
