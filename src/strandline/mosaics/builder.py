@@ -139,6 +139,8 @@ class MosaicBuilder:
         self.engine.paint(steps, self._marks[id], self._numbers.get(id, ()), result)
         if is_new:
             self._outlines[id] = outline(scene, self.engine.grid)
+        if scene.remark:  # Painting may have made it, as where a DEM has no heights.
+            self._remarks[id] = scene.remark
         return result
 
     def _take_in(self, granule: Granule, scene: Scene) -> None:
@@ -150,8 +152,6 @@ class MosaicBuilder:
         self.engine = self.engine or self._start_engine(scene)
         if self.recipe.counts_acquisitions:
             self._numbers[granule.id] = self._acquisitions.numbers(granule, scene)
-        if scene.remark:
-            self._remarks[granule.id] = scene.remark
 
     def _start_engine(self, scene: Scene) -> Engine:
         recipe, grid, layout = (
