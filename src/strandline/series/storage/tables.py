@@ -135,7 +135,7 @@ REJECTION: dict[str, ColumnType] = {
 
 def new_revision() -> str:
     """A series' revision. It starts with the time, which is thus stored along with the readings."""
-    return f"{datetime.now(UTC).isoformat(timespec='seconds')} {uuid.uuid4().hex[:12]}"
+    return f"{datetime.now(UTC).isoformat(timespec='milliseconds')} {uuid.uuid4().hex[:12]}"
 
 
 def time_of_revision(revision: str | None) -> str | None:

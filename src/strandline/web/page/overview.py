@@ -12,7 +12,6 @@ from strandline.core.project import Project
 from strandline.core.status import status_lines
 from strandline.core.status_line import StatusLine
 from strandline.errors import StrandlineError, explain
-from strandline.series.selection import select
 from strandline.settings import fingerprint
 from strandline.store.database.schema import TableStamp
 from strandline.web.page import colours
@@ -32,13 +31,12 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
         if not project.products or any(each.uses_database for each in project.products.values()):
             trouble = explain(error)
 
-    def described(line: StatusLine, context: Context) -> dict[str, Any]:
+    def described(line: StatusLine) -> dict[str, Any]:
         name, view = line.name, None
         held: object = None
         with suppress(StrandlineError):  # Its line says why it cannot be read.
             if line.role == "source" and name in sites:
-                view = "sites"
-                held = [(each.id, each.revision) for each in select(context, sites[name]).series]
+                view, held = "sites", (line.count, line.loaded)
             elif line.role == "product" and raster_format(project, name):
                 view = "raster"
                 held = rasters.revision(name)
@@ -54,8 +52,7 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
 
     with closing(Context(project)) as context:
         lines = status_lines(context)
-        lines = [*_written_in_place(project, lines), *lines]
-        shown = [described(line, context) for line in lines]
+    shown = [described(line) for line in [*_written_in_place(project, lines), *lines]]
     for name in (name for name, owner in tables.items() if owner is None):
         loose = {"role": "table", "view": "table", "revision": stamps[name].revision}
         shown.append(asdict(StatusLine(name, "product", "table")) | loose)
