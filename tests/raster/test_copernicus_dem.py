@@ -85,7 +85,8 @@ def test_a_probe_tries_the_dem_and_a_day_waits_for_it(mirror, targets, workspace
         strandline.probe(strandline.load_project(workspace.file), "daily")
     assert not workspace.run().ok
     mirror.wants = None
-    assert strandline.probe(strandline.load_project(workspace.file), "daily").ok
+    picture = workspace.folder / "probe.png"
+    assert strandline.probe(strandline.load_project(workspace.file), "daily", picture=picture).ok
     assert workspace.run().ok
     assert workspace.path("2024-03-01").exists()
 

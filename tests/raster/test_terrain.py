@@ -387,6 +387,13 @@ def test_a_scene_with_no_orbit_is_placed_by_its_tie_points(tmp_path):
         ({"dem": "copernics"}, "copernics does not exist"),
         ({"dem": __file__}, "the DEM .* is damaged or not a GTiff"),
         ({"flatten": True, "calibration": "sigma0"}, "gives gamma0"),
+        ({"inputs": {"a": {"flatten": True}, "b": {"scale": "db"}}}, "flatten: holds for all"),
+        ({"inputs": {"a": {"dem": 0}}}, "dem: holds for all"),
+        ({"inputs": {"a": {"band": "layover_shadow"}}}, "band: holds for all"),
+        (
+            {"band": "layover_shadow", "inputs": {"a": {"scale": "db"}}, "compute": {"b": "a"}},
+            "cannot follow 'band'",
+        ),
     ],
 )
 def test_a_bad_setting_is_named_and_never_skips_the_scene(targets, tmp_path, keys, cause):

@@ -31,6 +31,8 @@ _OF_RESULTS = frozenset({"unit", "kind", "classes", "flags"})
 """Keys that describe the bands that are stored. With `compute`, those are not the inputs."""
 _OF_DATA = _OF_RESULTS | {"scale", "scale_factor", "add_offset", "nodata", "bands"}
 """Keys that an input does not inherit if it is only a mask."""
+_OF_TERRAIN = frozenset({"dem", "flatten", "band"})
+"""Keys that act as a scene is painted, once its inputs are combined."""
 
 _WHOLE = ""
 """The name of the input that the reader would read with no `inputs`."""
@@ -71,8 +73,9 @@ class Composite(Reader):
             if name in formula.CONSTANTS or keyword.iskeyword(name) or not name.isidentifier():
                 advice = "Name it with letters, digits and _, and start with a letter"
                 raise invalid(f"'{name}' cannot stand in a formula. {advice}.", "inputs", name)
-        if self.read.compute and getattr(self.read, "flatten", False):
-            raise invalid("cannot follow 'flatten', which applies after it. Drop one.", "compute")
+        if self.read.compute and getattr(self.read, "needs_slopes", False):
+            key = "flatten" if getattr(self.read, "flatten", False) else "band"
+            raise invalid(f"cannot follow '{key}', which applies after it. Drop one.", "compute")
         if not (self.parts and self.data):
             raise invalid("are all masks. Add the input that they are to mask.", "inputs")
 
@@ -98,6 +101,9 @@ class Composite(Reader):
         if isinstance(given := read.inputs.get(name), dict):
             if nested := sorted({"type", *KEYS} & given.keys()):
                 raise invalid("cannot be set for one input.", "inputs", name, nested[0])
+            if shared := sorted(_OF_TERRAIN & given.keys() & fields.keys()):
+                advice = "Move it up, under 'read', or give the input a product of its own"
+                raise invalid(f"holds for all inputs. {advice}.", "inputs", name, shared[0])
             return given
         if given is not None:
             is_variable = "variable" in fields and not re.search(r"[*?{[]|\.[a-zA-Z]\w*$", given)
