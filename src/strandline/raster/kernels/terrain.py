@@ -198,7 +198,7 @@ def flatten(beta0: Array, areas: Array, flags: Array, gives_classes: bool, out: 
                     echo = beta0[down, across] * slant
                     if echo != echo:
                         continue
-                    flag = np.int64(flags[down, across])
+                    flag = int(flags[down, across])
                     if flag:
                         hidden, reasons = hidden + 1, reasons | flag
                     else:
