@@ -5,13 +5,14 @@ import json
 import pickle
 import shutil
 
+import icechunk
 import numpy as np
 import pytest
 import zarr
 
 import strandline
 from strandline.store import Credentials, supply_credentials
-from strandline.store.repository import SessionStore
+from strandline.store.repository import CAN_REINDEX, SessionStore
 from tests.support.cubes import days_of, open_cube, open_icechunk, patchy, repository, write_cog
 
 SHAPE = (520, 600)
@@ -90,6 +91,37 @@ def test_only_new_and_replaced_days_are_written(days):
     days.check(open_icechunk(days.store), 1, 2, 3, 4)
 
 
+def test_days_that_only_move_are_not_written_again(days):
+    def sync(*shown, **settings):
+        before = set(days.folder.glob("chunks/*"))
+        [outcome] = days.sync(**settings).outcomes
+        days.check(open_icechunk(days.store), *shown)
+        written = set(days.folder.glob("chunks/*")) - before
+        moved = [note for note in outcome.notes if "only moved" in note]
+        assert bool(moved) != CAN_REINDEX
+        return sum(file.stat().st_size > 10_000 for file in written)
+
+    days.add(2, 4, 5, 6)
+    days.pixels[5][...] = np.nan
+    write_cog(days.file(5), days.pixels[5])
+    days.sync()
+    days.add(3)
+    counts = [sync(2, 3, 4, 5, 6)]
+    days.add(6, 7, seed=10)
+    counts += [sync(3, 4, 5, 6, 7, keep=5), sync(5, 6, 7, keep=3)]
+    assert counts == ([1, 2, 0] if CAN_REINDEX else [3, 4, 2])
+
+
+@pytest.mark.skipif(not CAN_REINDEX, reason="Only Icechunk 2 upgrades a repository.")
+def test_an_upgraded_repository_is_left_as_it_is(days):
+    days.add(1)
+    days.sync()
+    icechunk.upgrade_icechunk_repository(repository(days.store), dry_run=False)
+    days.add(2)
+    assert "Icechunk's format 2" in days.workspace.run().plan.errors[0].message
+    days.check(open_icechunk(days.store), 1)
+
+
 def test_an_empty_day_leaves_nothing_of_the_day_that_had_its_slot(days):
     days.add(1, 2, 3)
     days.sync()
@@ -109,9 +141,12 @@ def test_a_snapshot_expires_by_when_it_was_replaced_unless_it_is_tagged(days):
         days.sync(keep_snapshots="1h")
     assert len(days.commits()) == 3
     size = sum(file.stat().st_size for file in days.folder.glob("chunks/*"))
+    reader = strandline.open_dataset(days.declare(), "series")
     days.add(1, seed=30)
     [outcome] = days.sync(keep_snapshots=0).outcomes
     assert "2 old snapshots expired." in outcome.notes
+    with pytest.raises(strandline.StrandlineError, match="has expired"):
+        reader.load()
     assert len(days.commits()) == 1
     assert sum(file.stat().st_size for file in days.folder.glob("chunks/*")) < 0.8 * size
     days.check(open_icechunk(days.store), 1)
@@ -157,6 +192,22 @@ def test_another_format_stops_the_cube_and_adopting_converts_it(days, old, new):
     strandline.adopt(days.declare(format=new), "series", "former")
     days.sync(format=new)
     days.check((open_cube if new == "zarr" else open_icechunk)(days.store), 1, 2)
+    assert not (days.workspace.store / "zarrs/former").exists()
+
+
+def test_a_new_name_keeps_tagged_snapshots_and_a_conversion_does_not_drop_them(days):
+    days.add(1)
+    days.sync(name="former")
+    repo = repository(days.store, "former")
+    repo.create_tag("paper", repo.lookup_branch("main"))
+    days.add(2)
+    days.sync(name="former", keep=1)
+    with pytest.raises(strandline.ProjectError, match="tags or branches paper"):
+        strandline.adopt(days.declare(format="zarr", keep=1), "series", "former")
+    strandline.adopt(days.declare(keep=1), "series", "former")
+    days.sync(keep=1)
+    days.check(open_icechunk(days.store), 2)
+    days.check(open_icechunk(days.store, tag="paper"), 1)
     assert not (days.workspace.store / "zarrs/former").exists()
 
 

@@ -13,11 +13,11 @@ from strandline.cubes.cogs import list_cogs
 from strandline.cubes.formats import open_as, open_declared, stored_format, writer_of
 from strandline.cubes.item import write_item
 from strandline.cubes.selection import format_days, origin_of
-from strandline.cubes.state import ROOT, branch_key, product_folder
+from strandline.cubes.state import ROOT, branch_key, cube_folder, product_folder
 from strandline.cubes.stored import StoredCube
 from strandline.errors import ProjectError
 from strandline.mosaics import identity
-from strandline.tasks import counted
+from strandline.tasks import counted, some_of
 
 if TYPE_CHECKING:
     from strandline.cubes.product import Cube
@@ -30,6 +30,8 @@ def rename(name: str, former: str, cube: Cube, context: Context) -> str:
     with store.lock(f"cube-{first}") as one, store.lock(f"cube-{second}") as other:
         claims.require_unclaimed(name, folder, context)
         old = open_as(stored_format(former, store) or "zarr", former, cube.variable, context)
+        if old.state and old.format == cube.format == "icechunk" and not stored_format(name, store):
+            _copy_repository(old, name)
         new = open_declared(name, cube, context)
         if old.state:
             _require_nothing_lost(old, new, cube, context)
@@ -42,9 +44,12 @@ def rename(name: str, former: str, cube: Cube, context: Context) -> str:
             state.variable = cube.variable
             state.former_variables = tuple(sorted(set(former_variables) - {cube.variable}))
             writer = writer_of(new, state, one if first == name else other)
-            writer.begin([], resume=False)
-            writer.carry_over(old, dict(enumerate(each.slot for each in days)))
-            writer.commit()
+            if new.format == "zarr" or new.state != old.state:
+                writer.begin([], resume=False)
+                writer.carry_over(old, dict(enumerate(each.slot for each in days)))
+                writer.commit()
+            else:
+                state = old.state
             write_item(store, name, cube, state)
             # Without these it is no cube, so what a kill leaves of it is never moved again.
             for key in (f"{old.folder}/time/{ROOT}", f"{old.folder}/{ROOT}", branch_key(former)):
@@ -56,8 +61,21 @@ def rename(name: str, former: str, cube: Cube, context: Context) -> str:
     return f"{counted(len(old.days or new.days), 'day')} moved from '{former}'"
 
 
+def _copy_repository(old: StoredCube, name: str) -> None:
+    """Copy an Icechunk repository with its history. The branch comes last, and makes it a cube."""
+    store, folder, head = old.home, cube_folder(name, "icechunk"), branch_key(old.name)
+    files = [entry.key for entry in store.list(old.folder) if entry.key != head]
+    store.each(lambda key: store.copy(key, folder + key.removeprefix(old.folder)), files)
+    store.copy(head, branch_key(name))
+
+
 def _require_nothing_lost(old: StoredCube, new: StoredCube, cube: Cube, context: Context) -> None:
-    """Refuse to replace a cube under the new name if it has the only copy of a day."""
+    """Refuse to delete a tag or a branch, or to replace the only copy of a day."""
+    if labels := old.labels() - new.labels():
+        raise ProjectError(
+            f"'{old.name}' has the tags or branches {some_of(sorted(labels))}, which cannot move "
+            f"into '{new.name}'. Delete them with Icechunk first, or leave the cube as it is."
+        )
     elsewhere = {*old.days, *(cog.slice.day for cog in list_cogs(cube, context))}
     if lost := {*new.days, *new.days_without_root} - elsewhere:
         raise ProjectError(

@@ -11,7 +11,7 @@ from strandline.cubes.formats import open_declared, open_files
 from strandline.cubes.reading import StoredSlice
 from strandline.cubes.state import ROOT, CubeState, read_state
 from strandline.cubes.stored import StoredCube
-from strandline.errors import StoreError
+from strandline.errors import GranuleError, StoreError
 from strandline.raster.crs import Array
 from strandline.raster.dataset import as_dataset
 from strandline.raster.grid import Window
@@ -87,6 +87,17 @@ class _SnapshotReader(_SliceReader):
     @cached_property
     def store(self) -> Store:
         return open_files(self._name, "icechunk", open_store(self._location), self._snapshot)
+
+    def read(self, window: Window) -> Array:
+        try:
+            return super().read(window)
+        except (GranuleError, StoreError):
+            if open_store(self._location).stat(f"{self._folder}/snapshots/{self._snapshot}"):
+                raise
+        raise StoreError(
+            f"The snapshot of '{self._name}' that this dataset reads has expired. Open it again; "
+            "for longer jobs, raise 'keep_snapshots'."
+        )
 
     def has_changed(self) -> bool:
         return False

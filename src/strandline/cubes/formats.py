@@ -45,7 +45,14 @@ def open_declared(name: str, cube: Cube, context: Context) -> StoredCube:
         raise StoreError(
             f"it is stored as {other}, and its 'format' is {cube.format}. Either undo the edit; "
             f"or give it a new name, and convert its days with `strandline adopt NEW --from "
-            f"{name}`; or delete {store.href(cube_folder(name, other))}, to start from the COGs."
+            f"{name}`; or delete {store.href(cube_folder(name, other))}, to start from the COGs "
+            "and lose any day that has none."
+        )
+    if cube.format == "icechunk" and store.stat(f"{stored.folder}/repo"):
+        raise StoreError(
+            f"{store.href(stored.folder)} is in Icechunk's format 2, and Strandline writes only "
+            "format 1. Put back a copy from before its upgrade, or give the cube a new name, to "
+            "start from the COGs."
         )
     is_headless = cube.format == "icechunk" and not store.stat(branch_key(name))
     if is_headless and store.list(f"{stored.folder}/manifests"):

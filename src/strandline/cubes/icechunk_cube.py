@@ -7,14 +7,14 @@ from datetime import timedelta
 from pathlib import Path
 
 from strandline.core.context import Context
-from strandline.cubes import metadata
+from strandline.cubes import keys, metadata
 from strandline.cubes.shards import Slicer
 from strandline.cubes.state import ROOT, CubeState, Slice, branch_key, cube_folder, difference
 from strandline.cubes.stored import StoredCube
 from strandline.cubes.writer import CubeWriter
 from strandline.errors import StoreError
 from strandline.store import Entry, Lock, Store
-from strandline.store.repository import Repository, SessionStore
+from strandline.store.repository import CAN_REINDEX, Repository, SessionStore
 from strandline.tasks import counted
 
 
@@ -34,6 +34,9 @@ class IcechunkCube(StoredCube):
     def _has_root(self) -> bool:
         return f"{self.folder}/{ROOT}" in self.entries
 
+    def labels(self) -> set[str]:
+        return self.repository.labels() if self.state else set()
+
     @property
     def unfinished(self) -> list[str]:
         """Nothing: a snapshot holds only what was committed."""
@@ -41,7 +44,7 @@ class IcechunkCube(StoredCube):
 
 
 class IcechunkWriter(CubeWriter):
-    """Writes a cube's next state as one commit. Days that keep their slot are not written again."""
+    """Writes a cube's next state as one commit. Days that stay are not written again."""
 
     def __init__(self, stored: IcechunkCube, state: CubeState, lock: Lock) -> None:
         super().__init__(stored, state, lock)
@@ -49,6 +52,9 @@ class IcechunkWriter(CubeWriter):
         state.generation = 0
         self._repository, self._has_filled = stored.repository, False
         self._is_same_array = stored.state is not None and not stored.misdescribed
+        self._origins: dict[int, int] = {}
+        """For each slot of the draft that has stored chunks, the slot that they had."""
+        self._rewritten = 0
 
     def begin(self, wanted: Sequence[Slice], resume: bool) -> None:
         stored, state = self._stored, self.state
@@ -71,13 +77,26 @@ class IcechunkWriter(CubeWriter):
         if not self._is_same_array:
             doomed, state.slots = set(before), [None] * state.listed
         self._delete([f"{self._folder}/{node}/{ROOT}" for node in sorted(doomed) if before[node]])
-        for slot in stored.shards(0):
-            if slot >= state.listed:
-                self._clear(slot)
+        if self._is_same_array:
+            self._arrange(wanted, nodes[state.variable])
         # Icechunk takes only the chunks that lie within an array's shape.
         self._put_json(f"{self._folder}/{ROOT}", metadata.group(state))
         for node, document in nodes.items():
             self._put_json(f"{self._folder}/{node}/{ROOT}", document)
+
+    def _arrange(self, wanted: Sequence[Slice], array: metadata.Document) -> None:
+        """Move the days that stay to their new slots, and clear the slots past the last."""
+        stored, state = self._stored, self.state
+        held = {each.slice: each.slot for each in stored.days.values()}
+        staying = {slot: held[each] for slot, each in enumerate(wanted) if each in held}
+        self._origins = {slot: slot for slot in (*held.values(), *stored.shards(0))}
+        if CAN_REINDEX and any(slot != origin for slot, origin in staying.items()):
+            shape = [max(state.listed, max(self._origins) + 1), *array["shape"][1:]]
+            self._put_json(f"{self._folder}/{state.variable}/{ROOT}", array | {"shape": shape})
+            self._draft.reindex(state.variable, staying)
+            self._origins = staying
+        for slot in [slot for slot in self._origins if slot >= state.listed]:
+            self._clear(slot)
 
     def fill(
         self,
@@ -95,10 +114,11 @@ class IcechunkWriter(CubeWriter):
     def carry_over(self, source: StoredCube, origins: Mapping[int, int]) -> None:
         moving, old = dict(origins), source.state
         for slot, origin in origins.items():
-            if old and source is self._stored and self._is_same_array and slot == origin:
+            if old and source is self._stored and self._origins.get(slot) == origin:
                 self._take(slot, old, moving.pop(slot))
             else:
                 self._clear(slot)
+        self._rewritten = len(moving) if self._is_same_array else 0
         super().carry_over(source, moving)
 
     def checkpoint(self) -> None:
@@ -114,6 +134,10 @@ class IcechunkWriter(CubeWriter):
         self._lock.check()
         self._draft.commit(f"{counted(state.listed, 'day')}: {change or 'none added or dropped'}")
 
+    def notes(self) -> list[str]:
+        said = f"Icechunk 1 had to copy {counted(self._rewritten, 'day')} that only moved."
+        return [f"{said} Use Python 3.12 or later, which has Icechunk 2."] * bool(self._rewritten)
+
     def expire(self, age: timedelta) -> str | None:
         try:
             self._lock.check()
@@ -123,8 +147,10 @@ class IcechunkWriter(CubeWriter):
         return f"{counted(count, 'old snapshot')} expired." if count else None
 
     def _clear(self, slot: int) -> None:
-        if self._is_same_array:
-            self._delete([entry.key for entry in self._stored.shards(0).get(slot, {}).values()])
+        if slot in self._origins:
+            shards = self._stored.shards(0).get(self._origins.pop(slot), {})
+            names = (keys.chunk_key(0, self.state.variable, slot, *rest) for rest in shards)
+            self._delete([f"{self._folder}/{name}" for name in names])
 
 
 def _layout(array: metadata.Document) -> list[object]:

@@ -74,6 +74,10 @@ class StoredCube:
             return array == state.variable
         return array in (self._variable, state.variable, *state.former_variables)
 
+    def labels(self) -> set[str]:
+        """The names under which users keep other versions of it. Plain Zarr has none."""
+        return set()
+
     def refreshed(self) -> StoredCube:
         return type(self)(self.name, self._context, self._variable)
 

@@ -64,7 +64,7 @@ def sync(name: str, cube: Cube, context: Context) -> Outcome:
     if failures:
         return _failure(name, cube, failures, f"No day was replaced or dropped ({change}).")
     message = f"{counted(writer.state.listed, 'day')}: {change}"
-    notes = (*filter(None, [selection.note, expired]), *schema.notes)
+    notes = (*filter(None, [selection.note, expired]), *writer.notes(), *schema.notes)
     return Outcome(name, "done", message, notes, store.href(stored.folder))
 
 

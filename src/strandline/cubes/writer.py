@@ -141,6 +141,10 @@ class CubeWriter:
         if self._has_checkpoint:
             self._delete([checkpoint_key(self._stored.name)])
 
+    def notes(self) -> list[str]:
+        """What the user should know of how the state was written."""
+        return []
+
     def expire(self, age: timedelta) -> str | None:
         """Delete old snapshots, and say so. Plain Zarr has none."""
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
@@ -22,6 +22,8 @@ from strandline.store.credentials import Supplier, fetch_credentials, supplier_f
 from strandline.tasks.slots import Slot
 
 BRANCH = "main"
+CAN_REINDEX = hasattr(icechunk.Session, "reindex_array")
+"""Whether chunks can change their index without being written again: from Icechunk 2."""
 
 if "ICECHUNK_LOG" not in os.environ:
     # It warns that commits to a folder must not race, and ours are made under a lock.
@@ -40,8 +42,10 @@ class Repository:
     def create(self) -> None:
         """Start an empty repository, in place of whatever is in its folder."""
         self.home.delete([entry.key for entry in self.home.list(self.folder)])
+        # Every Icechunk reads and writes format 1, so machines need not share a Python.
+        options: dict[str, Any] = {"spec_version": 1} if CAN_REINDEX else {}
         with self.explained("create"):
-            self._opened = icechunk.Repository.create(self._storage())
+            self._opened = icechunk.Repository.create(self._storage(), **options)
 
     def snapshot(self, snapshot_id: str | None = None) -> SessionStore:
         """Open a snapshot for reading: by default, the branch's latest."""
@@ -53,6 +57,11 @@ class Repository:
         """Begin changes to the branch, which no reader sees until they are committed."""
         with self.explained("write"):
             return SessionStore(self, self._opened.writable_session(BRANCH))
+
+    def labels(self) -> set[str]:
+        """The tags and the branches that its users have made."""
+        with self.explained("read"):
+            return self._opened.list_tags() | (self._opened.list_branches() - {BRANCH})
 
     def expire(self, age: timedelta) -> int:
         """Delete the untagged snapshots that were replaced longer ago than `age`; count them."""
@@ -130,6 +139,18 @@ class SessionStore(Store):
     def clear(self) -> None:
         with self.repository.explained("write"):
             sync(self._zarr.clear())
+
+    def reindex(self, array: str, origins: Mapping[int, int]) -> None:
+        """Give each index of an array's first axis the chunks of its origin, and others none."""
+
+        def by(places: Mapping[int, int], index: Sequence[int]) -> Sequence[int] | None:
+            return [places[index[0]], *index[1:]] if index[0] in places else None
+
+        targets = {origin: target for target, origin in origins.items()}
+        session: Any = self._session  # Icechunk 1 lacks the method.
+        with self.repository.explained("write"):
+            # It takes plain functions only.
+            session.reindex_array(f"/{array}", lambda i: by(targets, i), lambda i: by(origins, i))
 
     def href(self, key: str) -> str:
         return self._home.href(key)
