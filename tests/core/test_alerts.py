@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import strandline
+from strandline.remote.airflow.stages import STAGES
+from strandline.remote.airflow.steps import plan_stages, run_batch, send_alerts
 from tests.support.projects import GRID, all_shown
 
 KEY = "h00kKey9Zq"
@@ -97,6 +99,88 @@ def test_only_an_address_that_refused_is_tried_again_and_none_is_shown(workspace
     stored = [file.read_text() for file in workspace.store.rglob("*.json")]
     packed = strandline.pack(report.plan.tasks[0], report.plan.context)
     assert KEY not in repr([all_shown(report), caplog.text, stored, packed])
+
+
+def test_a_failure_that_ends_while_the_address_is_down_is_still_told(workspace, inbox):
+    declare(workspace)
+    spoil(workspace)
+    inbox.refused = {f"/{KEY}"}
+    cause = workspace.run().failures[0].message
+    workspace.granule("2024-01-01")
+    assert not workspace.run().ok
+    inbox.refused = set()
+    assert all(workspace.run().ok for _ in range(2))
+    [message] = inbox.take()
+    assert cause[:60] in message["message"]
+    assert "daily no longer fails" in message["message"]
+    assert not list(workspace.store.glob(".receipts/alerts/*"))
+
+
+def test_a_run_that_cannot_reach_its_workers_is_told_once(workspace, inbox):
+    workspace.granule("2024-01-01")
+    project = declare(workspace)
+    for _ in range(2):
+        with pytest.raises(strandline.StrandlineError, match="Cannot reach"):
+            strandline.run(project, on="dask", scheduler="nonesuch://127.0.0.1:9")
+    assert strandline.notify(project).sent == []
+    [message] = inbox.take()
+    assert "Cannot reach the Dask scheduler" in message["message"]
+    assert workspace.run().ok
+    assert [each["type"] for each in inbox.take()] == ["success"]
+
+
+def test_airflows_last_step_tells_of_failures_with_and_without_a_receipt(workspace, inbox):
+    def run(is_killed=False):
+        file, has_failed = str(workspace.file), is_killed
+        planned = json.loads(json.dumps(plan_stages(file, {}, {})))
+        for batch in [] if is_killed else [each for stage in STAGES for each in planned[stage]]:
+            try:
+                run_batch(file, batch, {}, 1)
+            except strandline.StrandlineError:
+                has_failed = True
+        send_alerts(file, {}, {}, planned, has_failed)
+        return [each["message"] for each in inbox.take()]
+
+    declare(workspace)
+    spoil(workspace)
+    [message] = run()
+    assert "strandline backfill daily" in message
+    assert "Airflow" not in message
+    assert run() == []
+    workspace.granule("2024-01-01")
+    assert ["no longer fails" in each for each in run()] == [True]
+    workspace.granule("2024-01-02")
+    assert ["log in Airflow" in each for each in run(is_killed=True)] == [True]
+    assert ["no longer fails" in each for each in run()] == [True]
+
+
+def test_dagster_fails_when_its_alert_is_refused(workspace, inbox, monkeypatch):
+    import dagster as dg
+
+    from strandline.remote.dagster import definitions
+
+    def run():
+        job = definitions(workspace.file).resolve_job_def("daily_job")
+        with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
+            return job.execute_in_process(instance=instance, raise_on_error=False).success
+
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+    workspace.granule("2024-01-01")
+    declare(workspace, stale_after="3d")
+    inbox.refused = {f"/{KEY}"}
+    assert not run()
+    inbox.refused = set()
+    assert run()
+    assert [each["title"] for each in inbox.take()] == ["Strandline ice: daily is stale"]
+
+
+def test_a_probe_checks_the_addresses_and_sends_nothing(workspace, inbox):
+    workspace.granule("2024-01-01")
+    project = declare(workspace, ["${ALERT_URL}", f"nonesuch://127.0.0.1/{KEY}"])
+    found = strandline.probe(project, "daily", picture=workspace.folder / "probe.png")
+    assert ([step.status for step in found.steps], found.ok) == (["skipped", "failed"], False)
+    assert KEY not in repr(found)
+    assert inbox.take() == []
 
 
 def test_another_project_in_the_store_does_not_take_the_alert_back(workspace, inbox):

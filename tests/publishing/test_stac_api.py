@@ -114,6 +114,33 @@ def test_anothers_collection_and_items_are_left_alone(api):
     assert httpx.get(api.url).json()["title"] == "Theirs"
 
 
+def test_a_probe_reads_the_api_and_writes_nothing(api):
+    def step(name, *arguments, **settings):
+        picture = api.workspace.folder / "probe.png"
+        found = strandline.probe(api.declare(*arguments, **settings), name, picture=picture)
+        return found.ok, found.steps[-1].message
+
+    api.add(1)
+    for is_ok, said in (step("daily"), step("series", cube={})):
+        assert is_ok
+        assert "will be made" in said
+    assert httpx.get(api.url).status_code == 404
+    is_ok, said = step("daily", {"url": f"{api.root}/nowhere"})
+    assert not is_ok
+    assert "not a STAC API's root" in said
+
+
+def test_a_copy_of_the_project_with_another_store_changes_nothing(api):
+    api.add(1, 2)
+    api.sync(keep=2)
+    api.add(3, 4)
+    for _ in range(2):
+        [failure] = strandline.run(api.declare(store="staging", keep=2)).failures
+        assert "has no record of" in failure.message
+    assert api.days() == [1, 2]
+    assert api.sync(keep=2) == ["add 2 items, delete 2 items, replace the collection"]
+
+
 def test_a_mistyped_store_does_not_empty_the_api(api):
     api.add(*range(1, 8))
     api.sync(keep=30)

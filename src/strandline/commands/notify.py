@@ -20,7 +20,7 @@ def notify(project: Project, *, test: bool = False) -> Notifications:
         raise ProjectError('There is no one to tell. Add, for example: notify: ["${ALERT_URL}"]')
     if not test:
         refs = [*(Ref("sources", name) for name in project.sources), *nodes]
-        return tell(project, list(dict.fromkeys(refs)), {})
+        return tell(project, list(dict.fromkeys(refs)), {}, None)
     require("notify", "'notify'")
     result = Notifications()
     for address in range(len(project.notify)):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, closing, nullcontext
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import date
 from functools import partial
 
 from strandline.core.context import Context, Options
 from strandline.core.failures import record_result
 from strandline.core.plan import Plan, Report
-from strandline.core.planning import chosen_products, make_plan, plan_backfill
+from strandline.core.planning import chosen_products, chosen_refs, make_plan, plan_backfill
 from strandline.core.project import Project
 from strandline.core.running import run_here, run_plan
-from strandline.errors import ProjectError
+from strandline.errors import ProjectError, explain
 from strandline.settings import suggest
 from strandline.tasks import Observer, Result
+
+log = logging.getLogger(__name__)
 
 PLACES = ("local", "dask", "maap")
 
@@ -51,10 +54,34 @@ def run(
         raise ProjectError("--scheduler goes with --on dask, and --no-wait with --on maap.")
     names = [names] if isinstance(names, str) else list(names)
     context = what.context if isinstance(what, Plan) else Context(what, options)
-    with access(what, names, on=on, only=only), closing(context):
+    with (
+        _alerting(what, names, only, sources),
+        access(what, names, on=on, only=only),
+        closing(context),
+    ):
         plan = what if isinstance(what, Plan) else make_plan(context, names, only, sources)
         elsewhere = partial(_run_elsewhere, on=on, scheduler=scheduler, wait=wait)
         return run_plan(plan, threads, observer, run_here if on == "local" else elsewhere)
+
+
+@contextmanager
+def _alerting(what: Project | Plan, names: list[str], only: bool, sources: bool) -> Iterator[None]:
+    """Tell the `notify` addresses of an error that stops a run, such as a lost scheduler."""
+    project = what.context.project if isinstance(what, Plan) else what
+    try:
+        yield
+    except ProjectError:  # A slip in the command, which would never be seen to recover.
+        raise
+    except Exception as error:
+        if project.notify:
+            from strandline.core.alerts import Ending, tell
+
+            refs = (
+                what.refs if isinstance(what, Plan) else chosen_refs(project, names, only, sources)
+            )
+            for problem in tell(project, refs, {}, Ending(explain(error))).errors:
+                log.warning(problem)
+        raise
 
 
 def _run_elsewhere(plan: Plan, on: str, scheduler: str | None, wait: bool) -> list[Result]:

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from strandline.core.context import Context
 from strandline.core.owners import Owner, owner_of
@@ -23,6 +24,9 @@ from strandline.errors.masking import masked
 from strandline.tasks import Ref, Remark, some_of
 
 FAILED, STALE, SITE = "failed", "stale", "site "
+STOPPED = "stopped"
+"""A run ended on an error that no task has recorded. Only a later run can show that it is over."""
+_FAILING = ("failed", "unknown")
 _LONGEST_CAUSE = 500
 
 
@@ -39,20 +43,21 @@ class Notifications:
         return not self.errors
 
 
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a run ended. By default, it did all that it had planned, whether tasks failed or not."""
+
+    error: str = ""
+    """What stopped it, if anything did."""
+    is_vague: bool = False
+    """Whether `error` is only worth telling if no line of `status` shows a failure."""
+
+
 def after_run(report: Report) -> None:
     """Tell of what a run has looked at. A message that cannot be sent is an error of the run."""
     plan = report.plan
-    project = plan.context.project
     if not plan.refs:
         return
-    read = {
-        n for p in plan.products if p in project.products for n in project.products[p].upstream()
-    }
-    listed = [
-        Ref("sources", name)
-        for name, each in project.sources.items()
-        if name in read and not each.has_tasks
-    ]
     # A destination that is full or read-only holds no receipt of its failure.
     causes = {
         ref: outcome.message
@@ -63,24 +68,34 @@ def after_run(report: Report) -> None:
     }
     for error in plan.errors:
         causes |= {ref: error.message for ref in plan.refs if str(ref) == error.product}
-    errors = tell(project, [*listed, *plan.refs], causes).errors
+    errors = tell(plan.context.project, plan.refs, causes, Ending()).errors
     plan.errors += [Remark("notify", each) for each in errors]
 
 
-def tell(project: Project, refs: Sequence[Ref], causes: dict[Ref, str]) -> Notifications:
-    """Send each address one message on all that has changed among these lines of `status`."""
+def tell(
+    project: Project, refs: Sequence[Ref], causes: dict[Ref, str], ending: Ending | None
+) -> Notifications:
+    """Send each address one message on all that has changed among these lines of `status`.
+
+    The listed sources that they read are included. `ending` is None if nothing was run.
+    """
     result = Notifications()
     try:
         require("notify", "'notify'")
     except StrandlineError as error:
         return Notifications(errors=[str(error)])
     with closing(Context(project)) as context, ExitStack() as locks:
-        lines = {ref: _line(ref, context) for ref in refs}
-        ledger = _Ledger(context)
+        lines = {ref: _line(ref, context) for ref in [*_listed_sources(project, refs), *refs]}
+        if ending and ending.is_vague and any(e.state in _FAILING for e in lines.values()):
+            ending = Ending()
+        endings, ledger = dict.fromkeys(refs, ending), _Ledger(context)
 
         def news(address: int) -> list[_News]:
-            found = (_News(r, e, causes.get(r), ledger.told(r, address)) for r, e in lines.items())
-            return [each for each in found if each.now != each.told]
+            found = (
+                _News(ref, line, causes.get(ref), endings.get(ref), *ledger.read(ref, address))
+                for ref, line in lines.items()
+            )
+            return [each for each in found if each.now != each.told or each.missed]
 
         addresses = range(len(project.notify))
         if not any(map(news, addresses)):
@@ -88,13 +103,27 @@ def tell(project: Project, refs: Sequence[Ref], causes: dict[Ref, str]) -> Notif
         ledger.lock(locks)
         for address in addresses:
             if changed := news(address):
-                body = "\n\n".join(text for each in changed for text in each.paragraphs())
+                texts = dict.fromkeys(text for each in changed for text in each.paragraphs())
+                body = "\n\n".join(texts)
                 is_bad = any(each.now - each.told for each in changed)
                 title = some_of([each.headline for each in changed])
-                if send(project, address, title, body, "failure" if is_bad else "success", result):
-                    for each in changed:
-                        ledger.record(each.ref, address, each.now)
+                kind = "failure" if is_bad else "success"
+                is_sent = send(project, address, title, body, kind, result)
+                for each in changed:
+                    told, unsent = (each.now, {}) if is_sent else (each.told, each.unsent())
+                    ledger.record(each.ref, address, told, unsent)
     return result
+
+
+def _listed_sources(project: Project, refs: Sequence[Ref]) -> list[Ref]:
+    """The sources that these products read, and that have no tasks of their own."""
+    products = (project.products[ref.name] for ref in refs if ref.role == "products")
+    read = {name for product in products for name in product.upstream()}
+    return [
+        Ref("sources", name)
+        for name, each in project.sources.items()
+        if name in read and not each.has_tasks
+    ]
 
 
 def _line(ref: Ref, context: Context) -> StatusLine:
@@ -125,27 +154,55 @@ def send(
 class _News:
     """The troubles of one line of `status`, beside those that an address has been told of."""
 
-    def __init__(self, ref: Ref, line: StatusLine, cause: str | None, told: set[str]) -> None:
-        self.ref, self.told, self._line = ref, told, line
-        is_failed = cause or line.state in ("failed", "unknown")
+    def __init__(
+        self,
+        ref: Ref,
+        line: StatusLine,
+        cause: str | None,
+        ending: Ending | None,
+        told: set[str],
+        unsent: dict[str, str],
+    ) -> None:
+        self.ref, self.told, self._line, self._unsent = ref, told, line, unsent
+        self._stop = ending.error if ending else ""
+        is_failed = cause or line.state in _FAILING
         self._cause = cause or line.message
         self.now = {FAILED} if is_failed else set()
         if line.state == "unknown":  # Its age cannot be read, which is no recovery.
-            self.now |= told
+            self.now |= told - {STOPPED}
         elif line.stale_sites:
             self.now |= {SITE + site for site in line.stale_sites}
         elif line.is_late:
             self.now.add(STALE)
+        if self._stop or (ending is None and STOPPED in told):
+            self.now.add(STOPPED)
+        self.missed = {each: text for each, text in unsent.items() if each not in self.now}
+        """The troubles that the address could not be told of while they lasted."""
+
+    def unsent(self) -> dict[str, str]:
+        """What to say later of each trouble that the address has not been told of."""
+        causes = {FAILED: f"failed: {self._cause}", STOPPED: f"could not be run: {self._stop}"}
+        when, found = f"On {datetime.now(UTC):%Y-%m-%d at %H:%M} UTC, {self.ref}", {}
+        for each in self.now - self.told:
+            age = "was stale" + "".join(f" at {site}" for site in _sites([each]))
+            found[each] = f"{when} {masked(causes.get(each, f'{age}.'))[:_LONGEST_CAUSE]}"
+        return found | self._unsent
 
     @property
     def headline(self) -> str:
         new = self.now - self.told
-        words = "failed" if FAILED in new else "is stale" if new else "has recovered"
+        if self.missed and self.now == self.told:
+            return f"{self.ref} had trouble"
+        words = "failed" if new & {FAILED, STOPPED} else "is stale" if new else "has recovered"
         return f"{self.ref} {'has partly recovered' if self.now and not new else words}"
 
     def paragraphs(self) -> Iterator[str]:
         ref, line, new, gone = self.ref, self._line, self.now - self.told, self.told - self.now
         run = shlex.join(["strandline", "run", ref.name])
+        if missed := sorted(self.missed.values()):
+            yield "\n".join(["This could not be sent at the time:", *missed[:20]])
+        if STOPPED in new:
+            yield f"The run failed: {self._stop[:_LONGEST_CAUSE]}\nMend that, and run it again."
         if FAILED in new:
             retry = line.failures[0].retry if line.failures else run
             yield f"{ref} failed: {self._cause[:_LONGEST_CAUSE]}\nOnce that is mended, run: {retry}"
@@ -155,11 +212,13 @@ class _News:
         if sites := _sites(new):
             ages = [f"{site} ({line.stale_sites[site] or 'no readings'})" for site in sites]
             yield f"{ref} is stale at {some_of(ages, 20)}.\nCheck those sites, and run: {run}"
-        if FAILED in gone:
+        if STOPPED in gone:
+            yield "The run no longer fails."
+        if FAILED in gone or FAILED in self.missed:
             yield f"{ref} no longer fails."
-        if STALE in gone:
+        if STALE in gone or STALE in self.missed:
             yield f"{ref} is no longer stale."
-        if sites := _sites(gone):
+        if sites := _sites({*gone, *self.missed}):
             yield f"{ref} is no longer stale at {some_of(sites, 20)}."
 
 
@@ -206,17 +265,20 @@ class _Ledger:
                 break
         self._read()
 
-    def told(self, ref: Ref, address: int) -> set[str]:
-        return {each for *_, kept in self._found.get((ref, address), []) for each in kept["told"]}
+    def read(self, ref: Ref, address: int) -> tuple[set[str], dict[str, str]]:
+        """The troubles that an address has been told of, and the words for those it refused."""
+        kept = [receipt for *_, receipt in self._found.get((ref, address), [])]
+        told = {trouble for each in kept for trouble in each["told"]}
+        return told, {key: text for each in kept for key, text in each.get("unsent", {}).items()}
 
-    def record(self, ref: Ref, address: int, troubles: set[str]) -> None:
+    def record(self, ref: Ref, address: int, troubles: set[str], unsent: dict[str, str]) -> None:
         for place, name, _ in self._found.get((ref, address), []):
             with where_possible():
                 place.delete(name)
         owner = self._owner(ref)
         # An address goes by its place in the list, since even its digest could give a key away.
-        receipt = {"node": ref, "address": address, "told": sorted(troubles)}
-        for place in self._places if troubles else ():
+        receipt = {"node": ref, "address": address, "told": sorted(troubles), "unsent": unsent}
+        for place in self._places if troubles or unsent else ():
             with where_possible():
                 key = [ref, address, owner and owner.file]
                 place.put(key, receipt | {"owner": owner and owner.to_json()})

@@ -105,6 +105,10 @@ class Node(ABC):
         """Add a finding for each fault in what is stored, with a repair that works."""
         inspection.check_outputs(name, self.stored_outputs(name, inspection.context))
 
+    def probe(self, name: str, context: Context) -> str | None:
+        """Try the service that a publication goes to, writing nothing. Say how it is, or raise."""
+        return None
+
     def open_dataset(self, name: str, context: Context, period: Period) -> xr.Dataset:
         """Its stored days within a period, for `strandline.open_dataset`."""
         advice = f" Use strandline.read_table(project, '{name}')." if self.uses_database else ""

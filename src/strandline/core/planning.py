@@ -158,7 +158,13 @@ def _wanted(project: Project, graph: Graph, names: list[str], only: bool) -> set
 
 def chosen_products(project: Project, names: list[str], only: bool) -> list[str]:
     """The products that a plan for these names takes in."""
+    reached = chosen_refs(project, names, only)
+    return [name for name in project.products if Ref("products", name) in reached]
+
+
+def chosen_refs(project: Project, names: list[str], only: bool, sources: bool = False) -> list[Ref]:
+    """The products and the loaded sources that a plan for these names takes in."""
     graph = Graph(project)
     wanted = _wanted(project, graph, names, only)
     reached = wanted if only else graph.with_upstream(wanted)
-    return [name for name in project.products if Ref("products", name) in reached]
+    return [ref for ref in graph.nodes if ref in reached and (ref.role == "sources" or not sources)]

@@ -1,7 +1,8 @@
 """Keeps a product's items and collection in step with a STAC API, from what the API holds.
 
 Each document that is sent names its origin: the public address of its JSON in the store. Only a
-document whose origin lies in this product's folder is ever replaced or deleted.
+document whose origin lies in this product's folder is ever replaced or deleted. A copy of the
+project has the same origins, so a receipt also lists the items that this store has sent.
 """
 
 from __future__ import annotations
@@ -58,6 +59,10 @@ class Changes:
     replace: list[str] = field(default_factory=list)
     delete: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    """The product's items that are in the API now."""
+    is_barred: bool = False
+    """Whether nothing may be written, since another store seems to publish as this one."""
 
     def __str__(self) -> str:
         items = {"add": self.add, "replace": self.replace, "delete": self.delete}
@@ -115,7 +120,9 @@ class StacApiPublisher(Node):
             return Outcome(name, "skipped", "there are no items to publish")
         client = self._client(name)
         changes = self._changes(name, catalogue, client, context)
-        self._note(name, None, context)
+        if changes.is_barred:
+            return Outcome(name, "failed", " ".join(changes.refusals))
+        self._note(name, None, [*catalogue.items, *changes.held], context)
         if changes.collection == "add":
             client.create(client.collection, catalogue.collection)
         for id_ in sorted([*changes.add, *changes.replace]):
@@ -133,7 +140,7 @@ class StacApiPublisher(Node):
             client.replace(client.collection, catalogue.collection)
         if changes.refusals:
             return Outcome(name, "failed", " ".join(changes.refusals))
-        self._note(name, catalogue.digest, context)
+        self._note(name, catalogue.digest, catalogue.items, context)
         if not str(changes):
             return Outcome(name, "skipped", "no item changed")
         is_local = self._address("", context).startswith("file:")
@@ -159,6 +166,17 @@ class StacApiPublisher(Node):
             problem = f"its STAC API is out of step{f': {changes}' * bool(str(changes))}."
             command, advice = ("run", name, "--only"), " ".join(changes.refusals)
             inspection.findings.append(Finding(name, problem, command, advice=advice))
+
+    def probe(self, name: str, context: Context) -> str:
+        client = self._client(name)
+        client.require_transactions()
+        if (held := client.get(client.collection)) is None:
+            state = "will be made"
+        elif str(held.get(ORIGIN)).startswith(tuple(self._folders(name, context))):
+            state = "is this product's"
+        else:
+            state = "is another's, and will take our items"
+        return f"it has transactions; {client.collection} {state}. Only a run tries writing"
 
     def _client(self, name: str) -> StacClient:
         from strandline.publishing.stac_client import StacClient
@@ -220,6 +238,17 @@ class StacApiPublisher(Node):
                 ours[id_] = said.get(DIGEST)
             elif id_ in wanted:
                 taken.add(id_)
+        sent = self._noted(name, context).get("items", [])
+        if unknown := sorted(ours.keys() - wanted.keys() - set(sent)):
+            why = (
+                f"the STAC API keeps {counted(len(unknown), 'item')} ({some_of(unknown)}) that "
+                "this store has no record of, and is left as it is. Check 'store', and give a copy "
+                "of a project its own 'public_url' or 'collection'. They can be deleted."
+            )
+            removal = guard.Removal("missing", len(ours), len(ours) - len(unknown), why)
+            if not guard.allows(removal, options):
+                return Changes(refusals=[guard.refusal(removal)], is_barred=True)
+        changes.held = list(ours)
         changes.add = sorted(wanted.keys() - ours.keys() - taken)
         changes.replace = [
             id_ for id_ in ours if id_ in wanted and (options.force or ours[id_] != wanted[id_][1])
@@ -261,11 +290,11 @@ class StacApiPublisher(Node):
     def _noted(self, name: str, context: Context) -> Document:
         return _receipts(context).get(name) or {}
 
-    def _note(self, name: str, digest: str | None, context: Context) -> None:
-        """Record the folder's address ahead of any write, and the digest after the last."""
+    def _note(self, name: str, digest: str | None, items: Iterable[str], context: Context) -> None:
+        """Record the folder's address and the items ahead of any write, and the digest after the last."""
         time = datetime.now(UTC).isoformat(timespec="seconds")
         receipt = {"folders": self._folders(name, context), "digest": digest, "time": time}
-        _receipts(context).put(name, receipt)
+        _receipts(context).put(name, receipt | {"items": sorted(set(items))})
 
 
 def _receipts(context: Context) -> Receipts:

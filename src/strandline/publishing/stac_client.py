@@ -41,10 +41,19 @@ class StacClient:
     def get(self, url: str) -> Document | None:
         return self._call("GET", url, accept=(404,))[1]
 
+    def require_transactions(self) -> None:
+        """Raise unless the API says that its items can be written."""
+        if not (classes := self._classes()):
+            raise StrandlineError(f"{self._url} is not a STAC API's root. Check 'stac_api.url'.")
+        if not any("/extensions/transaction" in each for each in classes):
+            raise StrandlineError(f"{self._url} is read-only. Turn on its transaction extensions.")
+
+    def _classes(self) -> list[str]:
+        return list((self.get(self._url) or {}).get("conformsTo", []))
+
     def items(self, fields: Sequence[str]) -> Iterator[Document]:
         """Yield every item of the collection. An API that can will send only these fields."""
-        classes = (self.get(self._url) or {}).get("conformsTo", [])
-        can_choose = any(each.endswith("ogcapi-features#fields") for each in classes)
+        can_choose = any(each.endswith("ogcapi-features#fields") for each in self._classes())
         query = f"limit={PAGE_SIZE}" + f"&fields={','.join(fields)}" * can_choose
         url, seen = f"{self.collection}/items?{query}", set()
         while url:

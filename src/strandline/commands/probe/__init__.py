@@ -7,12 +7,14 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
+from strandline.commands.probe.outlets import probe_outlets
 from strandline.commands.probe.product import ProductProbe, probe_product
 from strandline.commands.probe.source import SourceProbe, probe_source
 from strandline.core.context import Context, Options
@@ -39,7 +41,8 @@ def probe(
 ) -> ProductProbe | SourceProbe:
     """Check that a source can be reached, listed and fetched, or try a mosaic on one granule.
 
-    A source's failure is not raised: see `ok` and `steps`. `whole` fetches a large file whole.
+    A product's `stac_api` and the `notify` addresses are checked too. Their failure or a source's
+    is not raised: see `ok` and `steps`. `whole` fetches a large file whole.
     `save` names a HAR file for the requests and replies, without secrets. A probe's limits apply
     to the whole process, so run nothing beside it on another thread.
     """
@@ -49,7 +52,8 @@ def probe(
         raise ProjectError(f"Write the day as 2024-12-31, not '{day}'.") from None
     context = Context(project, Options(period=Period(chosen, chosen) if chosen else None))
     mosaics = {key: each for key, each in project.products.items() if isinstance(each, Mosaic)}
-    if name not in mosaics and name not in project.sources:
+    is_tried = name in mosaics or name in project.sources
+    if not (is_tried or getattr(project.products.get(name), "stac_api", None)):
         hint = suggest(name, [*mosaics, *project.sources])
         raise ProjectError(f"'{name}' is no source or mosaic. {hint}")
     found: ProductProbe | SourceProbe
@@ -63,8 +67,11 @@ def probe(
             if name in mosaics:
                 drawn = Path(picture or f"probe-{name}.png")
                 found = probe_product(mosaics[name], context, scratch, drawn)
-            else:
+            elif is_tried:
                 found = probe_source(name, context, scratch, whole=whole)
+            else:
+                found = SourceProbe([], 0)
+            found = replace(found, steps=[*found.steps, *probe_outlets(name, context)])
             outcome = "\n".join("  ".join(row) for row in found.rows())
         except Exception as error:
             outcome = explain(error)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
+from strandline.commands.probe.source import Step
 from strandline.core.context import Context
 from strandline.errors import GranuleError, SourceError
 from strandline.mosaics.assembly import assemble
@@ -47,11 +48,13 @@ class ProductProbe:
     input_bytes: int
     output_bytes: int
     """The seconds and bytes are for the whole day, scaled up from the one granule."""
+    steps: list[Step] = field(default_factory=list)
+    """The checks of its STAC API and of the `notify` addresses."""
 
     @property
     def ok(self) -> bool:
-        """Always true, since a mosaic that cannot be built raises."""
-        return True
+        """Whether no step failed. A mosaic that cannot be built raises."""
+        return all(step.status != "failed" for step in self.steps)
 
     def rows(self) -> list[tuple[str, str]]:
         share = self.share_in_footprint
@@ -68,6 +71,7 @@ class ProductProbe:
             ("fetching", f"{byte_size(self.input_bytes)} in {self.fetch_seconds:,.1f} s"),
             ("computing", f"up to {self.compute_seconds:,.1f} s, while fetching"),
             ("output", f"up to {byte_size(self.output_bytes)}, and as much again in scratch"),
+            *(step.row() for step in self.steps),
         ]
 
 

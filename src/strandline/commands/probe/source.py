@@ -27,6 +27,9 @@ class Step:
     status: Literal["ok", "failed", "skipped"]
     message: str
 
+    def row(self) -> tuple[str, str]:
+        return self.name, f"{self.status}: {self.message}"
+
 
 @dataclass(frozen=True, slots=True)
 class SourceProbe:
@@ -45,7 +48,7 @@ class SourceProbe:
         return all(step.status != "failed" for step in self.steps)
 
     def rows(self) -> list[tuple[str, str]]:
-        rows = [(step.name, f"{step.status}: {step.message}") for step in self.steps]
+        rows = [step.row() for step in self.steps]
         if self.granule:
             rows.append(("granule", self.granule))
         for asset in self.assets:

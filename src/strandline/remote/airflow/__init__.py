@@ -61,6 +61,14 @@ def make_dag(
         if planned["errors"]:
             raise StrandlineError("\n".join(planned["errors"]))
 
+    def note_failure() -> bool:
+        return True
+
+    def notify(planned: dict[str, Any] | None, has_failed: bool | None) -> None:
+        from strandline.remote.airflow.steps import send_alerts
+
+        send_alerts(file, choice, configuration(), planned, bool(has_failed))
+
     def fail_run() -> None:
         raise StrandlineError("A task failed, and the others went on. Its log says why.")
 
@@ -81,5 +89,10 @@ def make_dag(
             stages.append(step)
         # A run takes the state of its last tasks, and `publish` can succeed after a failure.
         watcher = task(fail_run, trigger_rule="one_failed", retries=0)()
-        watcher.set_upstream([planned, task(check_plan, retries=0)(planned), *stages])
+        steps = [planned, task(check_plan, retries=0)(planned), *stages]
+        # `fail_run` has to stay a last task, so another tells `notify` of a failure.
+        has_failed = task(note_failure, trigger_rule="one_failed")()
+        alerts = task(notify, trigger_rule="all_done")(planned, has_failed)
+        for each in (watcher, has_failed, alerts):
+            each.set_upstream(steps)
     return dag

@@ -1,4 +1,4 @@
-"""What the steps of the DAG do: plan in stages, and run a batch of tasks."""
+"""What the steps of the DAG do: plan in stages, run a batch of tasks, and send alerts."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field, PositiveInt, TypeAdapter
 
 from strandline.core import planning
+from strandline.core.alerts import Ending, tell
 from strandline.core.context import Context, Options
 from strandline.core.executing import begin_run
 from strandline.core.plan import Plan
@@ -23,7 +24,7 @@ from strandline.remote import packing
 from strandline.remote.airflow.stages import STAGES, in_stages
 from strandline.remote.worker import work
 from strandline.settings import Settings
-from strandline.tasks import Observer, Result, Task
+from strandline.tasks import Observer, Ref, Result, Task
 
 log = logging.getLogger("airflow.task")
 
@@ -40,7 +41,7 @@ class DagRunConfig(Settings):
 
 
 def plan_stages(file: str, choice: Mapping[str, Any], conf: Mapping[str, Any]) -> dict[str, Any]:
-    """Each stage's batches of packed tasks, and the errors that planning found."""
+    """Each stage's batches of packed tasks, the errors that planning found, and what it took in."""
     if is_veda := _is_veda(conf):
         options = _veda_options(conf)
         project = _veda_project(file, conf)
@@ -62,7 +63,8 @@ def plan_stages(file: str, choice: Mapping[str, Any], conf: Mapping[str, Any]) -
             stage: [list(map(pack, batch)) for batch in batches]
             for stage, batches in zip(STAGES, in_stages(plan), strict=True)
         }
-    return packed | {"errors": [f"{error.product}: {error.message}" for error in plan.errors]}
+    errors = [f"{error.product}: {error.message}" for error in plan.errors]
+    return packed | {"errors": errors, "refs": [list(ref) for ref in plan.refs]}
 
 
 def run_batch(file: str, batch: Iterable[str], conf: Mapping[str, Any], threads: int) -> None:
@@ -77,6 +79,27 @@ def run_batch(file: str, batch: Iterable[str], conf: Mapping[str, Any], threads:
     outcomes = (outcome for result in results for outcome in result.outcomes)
     if failures := [f"{o.product}: {o.message}" for o in outcomes if o.status == "failed"]:
         raise StrandlineError("\n".join(failures))
+
+
+def send_alerts(
+    file: str,
+    choice: Mapping[str, Any],
+    conf: Mapping[str, Any],
+    planned: Mapping[str, Any] | None,
+    has_failed: bool,
+) -> None:
+    """Tell the project's `notify` addresses of a run. `planned` is None if planning failed."""
+    if _is_veda(conf) or not (project := load_project(file)).notify:
+        return
+    if planned:
+        refs = [Ref(*each) for each in planned["refs"]]
+    else:
+        refs = planning.chosen_refs(project, choice["names"], choice["only"], choice["sources"])
+    # A worker that was killed, or could not write, has left no receipt.
+    error = "a task of its DAG failed, and left no cause. See the task's log in Airflow."
+    ending = Ending(error, is_vague=True) if has_failed else Ending()
+    if errors := tell(project, refs, {}, ending).errors:
+        raise StrandlineError("\n".join(errors))
 
 
 class _Log(Observer):

@@ -107,6 +107,8 @@ def _readings(
         failures = [outcome.message for outcome in report.failures]
         if not report.results:
             failures += [error.message for error in planned.errors]
+        else:
+            failures += _unsent(planned)
         # Dagster would skip the run's products, which can be built from what is stored.
         if failures and readers.isdisjoint(context.job_def.asset_layer.executable_asset_keys):
             raise dg.Failure("\n".join(failures))
@@ -195,10 +197,15 @@ def _products(
             if not whys:
                 metadata = _done(outcomes[key]) | _held(lines[name])
                 yield dg.MaterializeResult(asset_key=key, metadata=metadata)
-        if failures:
+        if failures := failures + _unsent(planned):
             raise dg.Failure("\n".join(failures))
 
     return build
+
+
+def _unsent(planned: Plan) -> list[str]:
+    """Why a run's alerts could not be sent."""
+    return [error.message for error in planned.errors if error.product == "notify"]
 
 
 def _status(project: Project, names: Sequence[str]) -> list[StatusLine]:
