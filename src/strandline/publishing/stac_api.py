@@ -291,7 +291,7 @@ class StacApiPublisher(Node):
         return _receipts(context).get(name) or {}
 
     def _note(self, name: str, digest: str | None, items: Iterable[str], context: Context) -> None:
-        """Record the folder's address and the items ahead of any write, and the digest after the last."""
+        """Record the address and the items ahead of any write, and the digest after the last."""
         time = datetime.now(UTC).isoformat(timespec="seconds")
         receipt = {"folders": self._folders(name, context), "digest": digest, "time": time}
         _receipts(context).put(name, receipt | {"items": sorted(set(items))})
