@@ -12,16 +12,22 @@ _LIBRARIES = [
     "psycopg",
     "obstore",
     "filelock",
-    "icechunk",
+    "zarr",
     "tests.support.victim",
 ]
 _UNUSED = ("__main__", "cli", "deployment", "remote", "web")
+# Icechunk 2 starts threads as it is imported, and hangs in a process that is forked after that.
+_UNFORKABLE = ("repository", "icechunk_cube")
 
 
 def _modules():
     package = Path(importlib.util.find_spec("strandline").origin).parent
     files = (file.relative_to(package).with_suffix("").parts for file in package.rglob("*.py"))
-    names = (parts for parts in files if parts[0] not in _UNUSED and parts[-1] != "__init__")
+    names = (
+        parts
+        for parts in files
+        if parts[0] not in _UNUSED and parts[-1] not in ("__init__", *_UNFORKABLE)
+    )
     return [".".join(("strandline", *parts)) for parts in names]
 
 
