@@ -15,7 +15,7 @@ from strandline.commands.examples import examples
 from strandline.errors import StrandlineError, explain
 from strandline.sources.base import Source
 
-EXAMPLES = ("opera-rtc", "sentinel1-arctic", "sentinel2", "osisaf", "ecmwf", "new-mexico")
+EXAMPLES = ("opera-rtc", "sentinel1-arctic", "sentinel2", "osisaf", "ecmwf", "cmems", "new-mexico")
 SAVED = Path("live")
 
 

@@ -431,6 +431,10 @@ def test_the_live_runner_skips_what_has_no_login(services, workspace, monkeypatc
 def test_the_live_projects_load_and_cover_every_service(monkeypatch):
     for name in ("USERNAME", "PASSWORD", "PROJECT"):
         monkeypatch.setenv(f"DIVERHUB_{name}", "1")
+    for name in ("HYDROVU_CLIENT_ID", "HYDROVU_CLIENT_SECRET", "WFS_LAYER"):
+        monkeypatch.setenv(name, "placeholder")
+    monkeypatch.setenv("WFS_URL", "http://127.0.0.1:9/wfs")
     projects = map(strandline.load_project, live.public_projects())
     kinds = {source.type for project in projects for source in project.sources.values()}
-    assert kinds == set(SOURCES.built_in) - {"files", "table"}
+    # The agencies that are declared as `json` cover it, and the other three contact no service.
+    assert kinds == set(SOURCES.built_in) - {"json", "files", "table", "unvented"}

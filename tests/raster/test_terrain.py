@@ -97,12 +97,14 @@ def test_a_dem_says_what_its_heights_are(targets, tmp_path, written):
 
 
 def test_the_geoid_has_the_published_heights():
-    """NGA's own test points for EGM96."""
+    """GeographicLib's example for EGM2008, at Timbuktu; and NGA's points for the older EGM96."""
+    timbuktu = np.array([-3 - 34 / 3600]), np.array([16 + 46 / 60 + 33 / 3600])
+    assert geoid_height(*timbuktu) == pytest.approx(28.788, abs=0.005)
     lon, lat = (
         np.array([269.779155, 305.021114, 102.448729, 359.9995]),
         np.array([38.628155, -14.621217, 46.874319, 38.625473]),
     )
-    assert geoid_height(lon, lat) == pytest.approx([-31.628, -2.969, -43.575, 50.066], abs=0.15)
+    assert geoid_height(lon, lat) == pytest.approx([-31.628, -2.969, -43.575, 50.066], abs=1)
 
 
 @needs_shared

@@ -66,6 +66,7 @@ class Stalls:
     def layer(self):
         esri = self.serve(arcgis.ArcGis({"well": "String"}, "Point"))
         esri.add({"x": -106.6, "y": 35.1}, well="a")
+        esri.last_edit = 1_700_000_000_000  # So the features are fetched by the task.
         from_a_task = lambda reply: (  # noqa: E731
             self._silence(reply) if list(self.workspace.store.glob(".strandline-*")) else reply
         )
