@@ -102,6 +102,7 @@ def test_the_overview_shows_flow_freshness_and_days(tab):
     expect(card(has_text=re.compile("^ice-cube"))).to_contain_text("Stale")
     expect(card(has_text=re.compile("^unbuilt"))).to_contain_text("No data")
     expect(card(has_text=re.compile("^files of crowd"))).to_contain_text("files source")
+    expect(card(has_text=re.compile("^files of crowd")).locator(".badge")).to_have_count(0)
     expect(card(has_text=re.compile("^repeat"))).not_to_contain_text("missing")
     calendar = page.get_by_label("Days of ice", exact=True)
     expect(calendar.locator(".held")).to_have_count(3)
@@ -280,6 +281,7 @@ def test_a_trend_and_a_zone_show_their_series(either, tab):
     assert foot > top
 
     expect(tab("product/by-field").get_by_label("Shown date")).to_have_value("2024-04-06")
+    assert "only.date=2024-04-06" in page.url
     choose_row(page, "F1")
     assert charted(page) == [1, 2, 3, 4]
 
@@ -366,6 +368,7 @@ def test_classes_provenance_and_two_days(either, tab):
     assert colour_at_centre(page) != colour_at(page, 0.8, 0.46)
     page.locator(".map").click()
     expect(page.locator(".reading strong")).to_have_text("3 forest")
+    expect(page.locator(".chart .ytick")).to_have_text(["3"])
 
     tab("product/repeat?day=2024-03-01&stretch=1,4").get_by_label("Compare with").select_option(
         "2024-04-06"
@@ -389,12 +392,22 @@ def test_colour_periods_and_the_edge_of_the_world(tab):
     page.locator(".map").click()
     expect(page.locator(".reading strong")).to_have_text("200, 100, 50")
 
+    tiles_are(tab("product/true?at=1e30,0,1"), "true/")
     tiles_are(tab("product/world?at=-180,90,0.25"), "world/")
     expect(page.locator(".days output")).to_have_text("Month from 2024-03-01")
     expect(page.locator(".ends small")).to_be_empty()
     expect(tab("product/many").locator(".granules li")).to_have_count(205)
     page.get_by_label("Find a granule").fill("g204")
     expect(page.locator(".granules li:visible")).to_have_count(1)
+
+
+def test_an_address_names_what_has_gone_and_shows_the_rest(either, tab):
+    page = tab("product/repeat?band=2")
+    expect(page.locator(".alert")).to_contain_text("Band 2 is gone")
+    tiles_are(page, "repeat/")
+    expect(tab("product/fiji?sort=old").locator(".alert")).to_have_text("The column old is gone.")
+    page.get_by_role("button", name="depth", exact=True).click()
+    expect(page.locator("td:first-child")).to_have_text(["École", "=sum", "100%"])
 
 
 # Keyboard and phone
@@ -413,6 +426,15 @@ def test_the_keyboard_chooses_and_keeps_its_place(either, tab):
     expect(page.locator(".picked h2 small")).to_have_text(MARKUP)
     page.get_by_role("button", name="falling").press("Enter")
     expect(page.locator(".picked h2 small")).to_have_text("a")
+
+
+def test_a_phone_shows_a_shared_view_above_its_panel(either, tab):
+    tab("left").set_viewport_size(PHONE)
+    page = tab('product/trends?sort=id&colour=slope_per_year&feature={"id":"a"}')
+    assert charted(page) == list(range(100, 114))
+    expect(page.get_by_label("Colour by")).to_have_value("slope_per_year")
+    mark, panel = (page.locator(each).bounding_box() for each in (".mark", ".picked"))
+    assert 0 < mark["y"] < mark["y"] + mark["height"] < panel["y"]
 
 
 @pytest.mark.parametrize(

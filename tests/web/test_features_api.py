@@ -6,9 +6,12 @@ import subprocess
 from itertools import combinations
 
 import pytest
+from starlette.testclient import TestClient
 
 import strandline
 from strandline.store.database import open_database
+from strandline.web import csv_items
+from strandline.web.app import create_app
 from tests.web.serving import serving
 
 VISITS = """name,seen,at,depth,big,@note,lon,lat
@@ -230,3 +233,26 @@ def test_csv_holds_no_formula(api):
     ]  # fmt: skip
     [row] = csv.DictReader(api.get(f"{ITEMS}/3", params={"f": "csv"}).text.splitlines())
     assert (row["name"], row["geometry"]) == ("'=1+1", "SRID=4326;POINT(1.5 1)")
+
+
+def test_csv_with_no_limit_is_every_row_of_one_moment(postgis_url, workspace, monkeypatch):
+    # No row of the first 10,000 has a shape.
+    rows = "".join(f"{n},{'1,2' if n > 10_000 else ','}\n" for n in range(10_050))
+    (workspace.folder / "long.csv").write_text(f"n,lon,lat\n{rows}")
+    assert strandline.load(workspace.folder / "long.csv", database=postgis_url).ok
+    workspace.write(database=postgis_url)
+    lines = csv_items._lines
+
+    def while_rows_go(rows):
+        if isinstance(rows, map):
+            database.execute("DELETE FROM long WHERE n = (SELECT min(n) FROM long)")
+        return lines(rows)
+
+    monkeypatch.setattr(csv_items, "_lines", while_rows_go)
+    app = create_app(strandline.load_project(workspace.file))
+    with open_database(postgis_url) as database, TestClient(app, "http://localhost") as client:
+        whole = client.get("/collections/public.long/items?f=csv").text.splitlines()
+        assert database.value("SELECT count(*) FROM long") < 10_050
+        page = client.get("/collections/public.long/items?f=csv&limit=2&sortby=-n").text
+    assert [int(row["n"]) for row in csv.DictReader(whole)] == list(range(10_050))
+    assert page.splitlines() == [whole[0], whole[-1], whole[-2]]

@@ -27,7 +27,7 @@ from strandline.web.page.view import View
 from tests.support.points import write_points
 from tests.support.projects import Workspace
 from tests.support.rasters import noise
-from tests.web.shown import CROWD, DAYS, scene
+from tests.web.shown import CROWD, DAYS, scene, write_gauges
 
 
 def get(client, path, **params):
@@ -341,7 +341,14 @@ def test_what_is_not_an_output_is_refused(site, path, status):
     assert (reply.status_code, "detail" in reply.json()) == (status, True)
 
 
-def test_what_load_wrote_is_shown_and_others_tables_are_not(workspace, database_address):
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"products": {"mine": {"type": "layer", "source": {"type": "files", "path": "a.csv"}}}},
+        {"sources": {"wells": {"type": "table", "path": "wells.csv"}}},
+    ],
+)
+def test_what_load_wrote_is_shown_and_others_tables_are_not(workspace, database_address, declared):
     strandline.load(write_points(workspace.folder / "loose.csv", "a"), database=database_address)
     with open_database(database_address) as database:
         database.execute("CREATE TABLE theirs (secret TEXT)")
@@ -351,11 +358,33 @@ def test_what_load_wrote_is_shown_and_others_tables_are_not(workspace, database_
     write_points(other.folder / "a.csv", "a")
     other.write(database=database_address, products={"claimed": layer})
     assert other.run().ok
-    workspace.write(database=database_address, products={"mine": layer})
+    with open_database(database_address) as database:  # As 0.1.0 left its tables.
+        for receipt in database.receipts("owners/"):
+            database.put_receipt(receipt, None)
+    more = write_points(workspace.folder / "more.csv", "b")
+    assert strandline.load(more, database=database_address, table="claimed").ok
+    workspace.write(database=database_address, **declared)
     client = in_process(workspace)
     assert get(client, "project")["tables"] == [["loose", None]]
     for name in ("loose", "theirs", "claimed"):
         assert client.get(f"/page/features/table/rows?name={name}").is_success == (name == "loose")
+    with client:
+        assert not client.get("/collections/public.claimed/items").is_success
+
+
+def test_a_sources_sites_are_kept_until_they_change(workspace, database_address, monkeypatch):
+    def names():
+        return [row["values"][:2] for row in get(client, "features/sites/rows", name="g")["rows"]]
+
+    source = {"type": "table", "path": "gauges.csv"}
+    workspace.write(database=database_address, sources={"g": source})
+    client = in_process(workspace)
+    for held in ("m", "mn"):
+        write_gauges(workspace.folder, *held)
+        assert workspace.run("g").ok
+        assert names() == [[site, "waterlevel"] for site in held]
+    monkeypatch.delattr("strandline.web.page.sites.select")
+    assert len(names()) == 2
 
 
 def test_nothing_is_written(either):
@@ -377,5 +406,6 @@ def test_the_page_is_guarded(site):
 def test_looking_at_a_new_project_makes_no_file(workspace):
     layer = {"type": "layer", "source": {"type": "files", "path": "a.csv"}}
     workspace.write(products={"mine": layer})
-    assert get(in_process(workspace), "project")["lines"][0]["state"] == "empty"
+    lines = get(in_process(workspace), "project")["lines"]
+    assert [line["state"] for line in lines] == [None, "empty"]
     assert list(workspace.folder.iterdir()) == [workspace.file]

@@ -35,6 +35,7 @@ class NamedFiles(Files):
     """The source of a `load`: the files and folders on its command line, all below `path`."""
 
     is_handpicked: ClassVar[bool] = True
+    is_of_load: ClassVar[bool] = True
 
     paths: tuple[Location, ...] = Field(description="Files, folders or bucket prefixes.")
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 from pydantic import Field, field_validator
 
@@ -131,6 +131,8 @@ class VedaConfig(Settings):
 
 class VedaObjects(Files):
     """The S3 objects that a VEDA config selects. Its prefix may end in the middle of a name."""
+
+    is_of_load: ClassVar[bool] = True
 
     prefix: str = Field(description="How the whole key begins.")
     key_regex: str = Field(description="Matched from the start of the whole key.")

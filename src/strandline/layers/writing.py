@@ -503,6 +503,11 @@ class TableWriter:
                 name: whole for name, whole in self.names.cut.items() if name in self.table.columns
             },
         }
+        # The lack of a claim cannot tell this, since 0.1.0 wrote none.
+        if getattr(self.layer.source, "is_of_load", False) and (
+            self.before is None or self.state.metadata.get("is_of_load")
+        ):
+            metadata["is_of_load"] = True
         if self.layer.takes_every_layer:
             parts = [file for file in self.listed.values() if file.layer]
             was = self.state.metadata.get("file_layer")

@@ -82,6 +82,8 @@ class Files(GranuleSource):
 
     is_handpicked: ClassVar[bool] = False
     """Whether the user names the files anew for each run, as with `load`."""
+    is_of_load: ClassVar[bool] = False
+    """Whether `load` made this source, so that it belongs to no project."""
 
     type: Literal["files"] = Field(description="The kind of source.")
     path: Location = Field(

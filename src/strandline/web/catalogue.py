@@ -26,7 +26,7 @@ from strandline.store.database import open_database
 from strandline.store.database.base import sql_file
 from strandline.store.database.schema import quote
 from strandline.web.filters import checked, within_bbox
-from strandline.web.own_tables import CLAIMS_ARE_READABLE, own_tables
+from strandline.web.own_tables import CLAIMS_ARE_READABLE, is_bare, own_tables
 from strandline.web.temporal import Period, parse_moment, within_period
 
 SESSION = {
@@ -43,6 +43,17 @@ class TableCollection(PgCollection):
     """A table as a tipg collection, with a stable order and our own bbox and time filters."""
 
     has_primary_key: bool
+    unpaged_query: str = ""
+    """The SQL of the items last asked for, less its limit. Each request has its own collection."""
+
+    def _features_query(self, conn: asyncpg.Connection, **asked: Any) -> Any:
+        shape = self.get_geometry_column(asked["geom"])
+        how = (asked[name] for name in ("bbox_only", "simplify", "geom_as_wkt"))
+        self.unpaged_query = (
+            f"{self._select(asked['properties'], shape, *how)} {self._from({}, [])} "
+            f"{self._where_clause(asked['where'])} {self._sortby(asked['sortby'])}"
+        )
+        return super()._features_query(conn, **asked)
 
     def _sortby(self, sortby: str | None) -> str:
         """The ORDER BY clause, with a tie-break so that pages neither repeat nor lose rows."""
@@ -125,7 +136,7 @@ class CollectionCatalogue:
         async with self.acquire() as connection:
             revisions = await self._revisions(connection, name)
             offered = set(revisions)
-            if offered and self._project.products and not self._all_tables:
+            if offered and not is_bare(self._project) and not self._all_tables:
                 offered &= await self._of_project(connection)
             tables = []
             for row in await connection.fetch(sql_file(__package__, "spatial_tables"), name):

@@ -1,12 +1,8 @@
 """OGC API Features: tipg's endpoints, over our own catalogue of tables."""
 
-import csv
-import io
-import json
 import math
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 from typing import Annotated, Any
 
 import asyncpg
@@ -24,6 +20,7 @@ from strandline.core.project import Project
 from strandline.errors import DatabaseError
 from strandline.store.database.address import is_postgres
 from strandline.web.catalogue import CollectionCatalogue
+from strandline.web.csv_items import csv_page, note_header
 from strandline.web.filters import Box, split_at_antimeridian
 from strandline.web.parameters import StrictRoute, check_parameters, column_filters
 from strandline.web.temporal import Period, parse_period, periods_meet
@@ -35,8 +32,6 @@ NEEDS_POSTGIS = (
 # tipg's pages show attribute values as markup, and load their scripts from the internet.
 _FORMATS = (given.OutputType, given.QueryablesOutputType, given.ItemsOutputType)
 _WRONG_TYPES = (asyncpg.DataError, asyncpg.UndefinedFunctionError, asyncpg.DatatypeMismatchError)
-_CSV_HEADER = ContextVar[list[str]]("csv_header")
-"""The columns that this request asks for. tipg gives its CSV writer nothing but the rows."""
 
 
 def add_features(app: FastAPI, project: Project, all_tables: bool) -> None:
@@ -53,7 +48,7 @@ def add_features(app: FastAPI, project: Project, all_tables: bool) -> None:
             yield
 
     app.state.catalogue = catalogue
-    factory.create_csv_rows = _csv_rows  # type: ignore[assignment]
+    factory.create_csv_rows = csv_page  # type: ignore[assignment]
     factory.properties_filter_query = column_filters  # type: ignore[assignment, attr-defined]
     shared: dict[str, Any] = {"collection_dependency": _collection, "with_common": False}
     features = OGCFeaturesFactory(
@@ -74,33 +69,6 @@ def add_features(app: FastAPI, project: Project, all_tables: bool) -> None:
 
 def _needs_postgis() -> None:
     raise HTTPException(501, NEEDS_POSTGIS)
-
-
-def _csv_rows(rows: Iterator[dict[str, Any]]) -> Iterator[str]:
-    """Features as CSV with formulas escaped. tipg's own writer fails where no feature matches."""
-    from strandline.publishing.exports import escape_formula
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, tuple):  # As tipg gives a single item's geometry.
-            [value] = value
-        if isinstance(value, dict | list):
-            value = json.dumps(value, ensure_ascii=False, default=str)
-        elif isinstance(value, bytes):
-            value = value.hex()
-        return escape_formula(value) if isinstance(value, str) else value
-
-    found, text = list(rows), io.StringIO()
-    header = found[0] if found else _CSV_HEADER.get()
-    csv.writer(text).writerows(map(cell, row) for row in [header, *map(dict.values, found)])
-    yield text.getvalue()
-
-
-def _csv_header(request: Request, table: Collection) -> list[str]:
-    """The columns that tipg would give the rows of this request."""
-    parameters = request.query_params
-    columns = table.columns(given.properties_query(parameters.get("properties")))
-    geometry = ["geometry"] if table.get_geometry_column(parameters.get("geom-column")) else []
-    return list(dict.fromkeys(["collectionId", "itemId", *columns, *geometry]))
 
 
 def _add_common(router: APIRouter, *parts: EndpointsFactory) -> None:
@@ -183,7 +151,8 @@ async def _collection(request: Request, collectionId: str) -> Collection:
     if not found:
         raise HTTPException(404, f"There is no collection '{collectionId}'. See /collections.")
     check_parameters(request, found[0])
-    _CSV_HEADER.set(_csv_header(request, found[0]))
+    note_header(request, found[0])
+    request.state.table = found[0]
     return found[0]
 
 

@@ -5,10 +5,16 @@ from __future__ import annotations
 from strandline.core.claims import require_own
 from strandline.core.context import Context
 from strandline.core.outputs import Output
+from strandline.core.project import Project
 from strandline.errors import OwnershipError
 from strandline.tasks import Ref
 
 CLAIMS_ARE_READABLE = "SELECT has_table_privilege(to_regclass({}), 'SELECT')"
+
+
+def is_bare(project: Project) -> bool:
+    """Whether only a database was named, so that all of Strandline's tables in it are served."""
+    return not (project.products or project.sources)
 
 
 def own_tables(context: Context) -> dict[str, str]:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from itertools import count
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import HTTPException, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from tipg.collections import Collection, features_settings
 
 from strandline.settings import suggest
+from strandline.web.csv_items import whole_csv
 
 CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
 
@@ -56,7 +55,9 @@ class StrictRoute(APIRoute):
             is_whole = self.path.endswith("/items") and not asked.keys() & {"limit", "offset"}
             try:
                 if is_whole and asked.get("f") == "csv":
-                    return await _whole_csv(answer, request)
+                    # CSV has no link to a next page. tipg checks the request and makes its query.
+                    await answer(_with(request, limit=1))
+                    return await whole_csv(request, request.state.table)
                 return await answer(request)
             except RequestValidationError as error:
                 faults = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
@@ -110,21 +111,3 @@ def _with(request: Request, **values: int) -> Request:
     pairs = [(k, v) for k, v in request.query_params.multi_items() if k not in values]
     query = urlencode([*pairs, *values.items()]).encode()
     return Request({**request.scope, "query_string": query}, request.receive)
-
-
-async def _whole_csv(answer: Callable[[Request], Awaitable[Any]], request: Request) -> Response:
-    """Every page as one CSV, since that format has no link to a next one."""
-    most = features_settings.max_features_per_query
-
-    async def page(offset: int) -> str:
-        reply = await answer(_with(request, limit=most, offset=offset))
-        return "".join([text async for text in reply.body_iterator])
-
-    async def pages(text: str) -> AsyncIterator[str]:
-        for offset in count(most, most):
-            yield text
-            if not (text := (await page(offset)).partition("\r\n")[2]):
-                return
-
-    attached = {"Content-Disposition": "attachment;filename=items.csv"}
-    return StreamingResponse(pages(await page(0)), media_type="text/csv", headers=attached)

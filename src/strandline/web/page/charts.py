@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from strandline.core import cadence
-from strandline.core.context import Context
 from strandline.core.display import TableDisplay
 from strandline.core.needs import ReadingsNeed
 from strandline.raster.crs import Array
@@ -19,7 +18,7 @@ from strandline.series.harmonise.analytes import usual_name
 from strandline.series.harmonise.units import DEPTH
 from strandline.series.products.limits import EPA, Limit, scale_for, with_built_in
 from strandline.series.products.site_series import DATES, Kind
-from strandline.series.selection import StoredSeries, select
+from strandline.series.selection import StoredSeries
 from strandline.series.storage.tables import DOUBT, READING, Tables
 from strandline.store.database.base import Database
 from strandline.store.database.schema import quote
@@ -51,7 +50,7 @@ def of_rows(rows: Rows, row: Row) -> Chart:
     ]
     return {
         "parameter": columns[0],
-        "notes": [str(value) for value in same.values()],
+        "notes": [f"{name} {value}" for name, value in same.items()],
         "are_days": True,
         "values": [days, lines[0]],
         "range": [[days, line] for line in lines[1:]],
@@ -59,16 +58,20 @@ def of_rows(rows: Rows, row: Row) -> Chart:
 
 
 def behind(
-    context: Context, needs: Sequence[ReadingsNeed], row: Row, display: TableDisplay
+    database: Database,
+    stored: Sequence[StoredSeries],
+    needs: Sequence[ReadingsNeed],
+    row: Row,
+    display: TableDisplay,
 ) -> list[Chart]:
     """The charts of the site, or the pooled sites, that a derived product's row names."""
-    found = {each.id: each for need in needs for each in select(context, need).series}
+    found = {each.id: each for each in stored}
     series = [each for each in found.values() if each.site.site == row.get("site", row.get("id"))]
     series = [each for each in series if each.source == row.get("source")] or series
     pooled = str(row.get("well_sites")).split(", ")
     series = [e for e in found.values() if f"{e.source}:{e.site.site}" in pooled] or series
     series = [each for each in series if each.parameter == row.get("parameter")] or series
-    charts = of_readings(context.database, series, display)
+    charts = of_readings(database, series, display)
     own = [chart for chart in charts if "parameter" in row and _is_of(chart, row)]
     if own and (slope := row.get(display.slope or "")) is not None:
         _add_trend(own, slope, needs[0])

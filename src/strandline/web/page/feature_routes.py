@@ -24,17 +24,17 @@ from strandline.core.project import Project
 from strandline.publishing.exports import write_csv
 from strandline.raster.crs import is_geographic, transformer
 from strandline.raster.grid import Bounds
-from strandline.series.selection import select
 from strandline.sources.readings import ReadingsSource
 from strandline.store.database.address import is_postgres
 from strandline.web.catalogue import SESSION
-from strandline.web.own_tables import own_tables
+from strandline.web.own_tables import is_bare, own_tables
 from strandline.web.page import charts, snippets
 from strandline.web.page.backdrop import backdrop
 from strandline.web.page.criteria import Filter, Where
 from strandline.web.page.replies import Viewport, as_json, bounds_of
 from strandline.web.page.rows import ROWS_A_PAGE, SelectedFeatures
-from strandline.web.page.tables import Features, SiteFeatures, TableFeatures
+from strandline.web.page.sites import SiteFeatures, SitesCache
+from strandline.web.page.tables import Features, TableFeatures
 from strandline.web.page.view import View, describe_for_page, map_for
 
 _MOST = 2**63 - 1
@@ -77,13 +77,15 @@ def sources_of_readings(project: Project) -> dict[str, ReadingsNeed]:
 def table_owners(context: Context) -> dict[str, str | None]:
     """The tables that the page may show, and their products.
 
-    Those with none are what `load` wrote, which no project claims. With no product, all of ours.
+    Those with none were made by `load`, and no project has written or claimed them since. With
+    only a database, they are all of Strandline's.
     """
-    database, products = context.database, context.project.products
+    database = context.database
     found: dict[str, str | None] = {
         table: None
-        for table in database.stamps()
-        if not (products and claim_on(TableOutput(table), context))
+        for table, stamp in database.stamps().items()
+        if is_bare(context.project)
+        or (stamp.metadata.get("is_of_load") and not claim_on(TableOutput(table), context))
     }
     found |= own_tables(context)
     is_ours = database.tables()
@@ -106,6 +108,7 @@ def _decoded(name: str, text: str, kind: Any) -> Any:
 def feature_routes(project: Project) -> APIRouter:
     router = APIRouter(prefix="/features/{kind}")
     sources = sources_of_readings(project)
+    sites = SitesCache()
     maps: dict[tuple[str, str], tuple[str, Bounds] | None] = {}
 
     # The name is in the query, since a table's may hold a slash.
@@ -113,8 +116,8 @@ def feature_routes(project: Project) -> APIRouter:
         with closing(read_only_context(project)) as context:
             database = context.database
             if kind == "sites" and name in sources:
-                series = select(context, sources[name]).series
-                yield OpenedFeatures(context, name, SiteFeatures(database, name, series))
+                stored = sites.get(context, name, sources[name])
+                yield OpenedFeatures(context, name, SiteFeatures(database, name, stored))
                 return
             tables = table_owners(context) if kind == "table" else {}
             if name not in tables or (table := database.describe(name)) is None:
@@ -124,7 +127,7 @@ def feature_routes(project: Project) -> APIRouter:
                 database, table, product.display() if product else TableDisplay()
             )
             is_public = features.is_postgis and not database.place(name)[0]
-            is_in_api = is_public and bool(product or not project.products)
+            is_in_api = is_public and (bool(product) or is_bare(project))
             yield OpenedFeatures(
                 context, name, features, product.needs() if product else (), is_in_api
             )
@@ -246,7 +249,8 @@ def feature_routes(project: Project) -> APIRouter:
         wanted = _decoded("feature", key, dict[str, str | int | float | bool | None])
         wanted = {features.table.id or "": id} if id else wanted
         if len(found := features.named(wanted)) != 1:
-            named = ", ".join(f"{column} {value}" for column, value in wanted.items() if value)
+            given = (each for each in wanted.items() if each[1] is not None)
+            named = ", ".join(f"{column} {value}" for column, value in given)
             trouble = "names several rows" if found else "is gone"
             return as_json({"gone": f"That feature {trouble}: {named}."})
         row = dict(zip(features.columns, found[0]["values"], strict=True))
@@ -255,12 +259,18 @@ def feature_routes(project: Project) -> APIRouter:
             x, y = shapely.get_coordinates(shapely.point_on_surface(shape)).T
             place = np.ravel(transformer(features.crs() or shown[0], shown[0])(x, y)).tolist()
         if isinstance(features, SiteFeatures):
-            series = [each for each in features.series if str(each.site.key) == found[0]["id"]]
+            series = features.sites.series[int(found[0]["id"])]
             drawn = charts.of_readings(features.database, series, display)
         elif display.series:
             drawn = [charts.of_rows(features, row)]
         else:
-            drawn = charts.behind(chosen.context, chosen.needs, row, display)
+            series = [
+                each
+                for index, need in enumerate(chosen.needs)
+                for own in sites.get(chosen.context, (chosen.name, index), need).series.values()
+                for each in own
+            ]
+            drawn = charts.behind(features.database, series, chosen.needs, row, display)
         lasting = features.key_of(found[0]) if id else wanted
         return as_json(found[0] | {"key": lasting, "place": place, "charts": drawn})
 

@@ -52,7 +52,9 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
 
     with closing(Context(project)) as context:
         lines = status_lines(context)
-    shown = [described(line) for line in [*_written_in_place(project, lines), *lines]]
+    # Only its product's line knows whether such a source is well, so it has no state.
+    shown = [described(line) | {"state": None} for line in _written_in_place(project, lines)]
+    shown += map(described, lines)
     for name in (name for name, owner in tables.items() if owner is None):
         loose = {"role": "table", "view": "table", "revision": stamps[name].revision}
         shown.append(asdict(StatusLine(name, "product", "table")) | loose)
@@ -73,7 +75,6 @@ def _written_in_place(project: Project, lines: list[StatusLine]) -> list[StatusL
         inputs = project.products[line.name].inputs()
         for source in (e for e in inputs if not (isinstance(e, str) or e.has_tasks)):
             own = StatusLine(f"{source.type} of {line.name}", "source", source.type)
-            own.state = "ok" if line.newest else "empty"
             own.newest, own.age_seconds = line.newest, line.age_seconds
             line.reads.append(own.name)
             found.append(own)

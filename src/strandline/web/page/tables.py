@@ -1,24 +1,17 @@
-"""The features of a table, or the sites of a source, on a map."""
+"""The features of a table, on a map."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import shapely
 
-from strandline.core.display import TableDisplay
-from strandline.formats.tabular.types import ColumnType
-from strandline.raster.crs import LONLAT, Array
+from strandline.raster.crs import Array
 from strandline.raster.grid import Bounds
-from strandline.series.selection import StoredSeries
-from strandline.series.storage.stored import among
-from strandline.series.storage.tables import SITE, Tables
-from strandline.store.database.base import Database
-from strandline.store.database.schema import Table, quote
+from strandline.store.database.schema import quote
 from strandline.web.filters import Box
 from strandline.web.page.criteria import Where, equal_to
 from strandline.web.page.rows import Rows
@@ -29,7 +22,6 @@ MOST_POINTS, MOST_SHAPES = 10_000, 4_000
 
 _PRIME, _STRIDE = 1_000_000_007, 618_033_989
 _LONGEST_LABEL = 200
-_NO_SITES = "(SELECT 0 AS id, '' AS site, '' AS parameters WHERE FALSE) AS sites"
 _OVERLAPS = "(maxx >= {} AND maxy >= {} AND minx <= {} AND miny <= {})"
 
 
@@ -76,7 +68,7 @@ class Features(Rows, ABC):
 
     def reaching(self, boxes: list[Box], where: Where) -> str:
         """The condition that a row reaches into any of the boxes."""
-        return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {_overlap(boxes, where)})"
+        return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {overlap(boxes, where)})"
 
     def extent(self) -> Bounds | None:
         sql = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {self._boxes()}"
@@ -135,7 +127,7 @@ class Features(Rows, ABC):
         return f"{_scattered(self._id or '', share)} AND {self.reaching(boxes, where)}"
 
 
-def _overlap(boxes: list[Box], where: Where, test: str = _OVERLAPS) -> str:
+def overlap(boxes: list[Box], where: Where, test: str = _OVERLAPS) -> str:
     tests = (test.format(*(where.bind(float(edge)) for edge in box)) for box in boxes)
     return f"({' OR '.join(tests) or 'FALSE'})"
 
@@ -180,18 +172,18 @@ class TableFeatures(Features):
             return super().reaching(boxes, where)
         envelope = f"ST_MakeEnvelope({{}}, {{}}, {{}}, {{}}, {geometry.srid})"
         column = quote(geometry.column).replace("{", "{{").replace("}", "}}")
-        return _overlap(boxes, where, f"{column} && {envelope}")
+        return overlap(boxes, where, f"{column} && {envelope}")
 
     def _count_within(self, boxes: list[Box], where: Where) -> int:
         if self.is_postgis or where.tests:
             return super()._count_within(boxes, where)
-        sql = f"SELECT count(*) FROM {self._boxes()} WHERE {_overlap(boxes, where)}"
+        sql = f"SELECT count(*) FROM {self._boxes()} WHERE {overlap(boxes, where)}"
         return int(self.database.value(sql, **where.values))
 
     def _sampled(self, boxes: list[Box], where: Where, share: int | None) -> str:
         if self.is_postgis:
             return super()._sampled(boxes, where, share)
-        test = f"{_scattered('id', share)} AND {_overlap(boxes, where)}"
+        test = f"{_scattered('id', share)} AND {overlap(boxes, where)}"
         return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {test})"
 
     def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
@@ -201,41 +193,3 @@ class TableFeatures(Features):
         rows = self.select(f"{what}, ST_AsBinary({shape})", where, rest)
         stored = np.array([row[-1] for row in rows], object)
         return shapely.from_wkb(stored, on_invalid="ignore"), rows
-
-
-class SiteFeatures(Features):
-    """The sites of some series, as a table."""
-
-    def __init__(self, database: Database, name: str, series: Sequence[StoredSeries]) -> None:
-        self.series, sites = series, {each.site.key: each.site for each in series}.values()
-        given = [name for name in SITE if any(getattr(site, name) is not None for site in sites)]
-        columns: dict[str, ColumnType] = {"site": "text", "parameters": "text"}
-        columns |= {name: SITE[name] for name in given}
-        joined = "string_agg" if database.dialect == "postgis" else "group_concat"
-        sql = f"""(
-            SELECT w.*, p.parameters FROM {{sites}} w JOIN (
-                SELECT site, {joined}(parameter, ', ') AS parameters FROM (
-                    SELECT DISTINCT site, parameter FROM {{series}}
-                    WHERE {among("id", (each.id for each in series))} ORDER BY site, parameter
-                ) AS s GROUP BY site
-            ) AS p ON p.site = w.id
-        ) AS sites"""
-        relation = Tables(database).sql(sql) if series else _NO_SITES
-        super().__init__(database, Table(name, columns, "id"), TableDisplay(("site",)), relation)
-
-    def crs(self) -> str | None:
-        return LONLAT if "longitude" in self.columns else None
-
-    def _boxes(self) -> str:
-        sides = "longitude AS minx, latitude AS miny, longitude AS maxx, latitude AS maxy"
-        return f"(SELECT id, {sides} FROM {self.relation}) AS boxes"
-
-    def reaching(self, boxes: list[Box], where: Where) -> str:
-        inside = "(longitude >= {} AND latitude >= {} AND longitude <= {} AND latitude <= {})"
-        return _overlap(boxes, where, inside)
-
-    def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
-        rows = self.select(
-            f"{what}, longitude, latitude", where, f"AND longitude IS NOT NULL {rest}"
-        )
-        return np.asarray(shapely.points(np.reshape([row[-2:] for row in rows], (-1, 2)))), rows

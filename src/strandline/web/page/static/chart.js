@@ -104,7 +104,8 @@ async function draw(node, chart, signal, onPick) {
       ...trace(chart.values),
       name: "values",
       mode: "lines+markers",
-      line: { color: colour("accent"), width: 1.6 },
+      // There is nothing between two classes.
+      line: { color: colour("accent"), width: 1.6, shape: chart.are_classes ? "hv" : "linear" },
       marker: { size, opacity: 1, line: { width: 0 } },
       error_y: chart.range?.length > 0 && {
         arrayminus: values.map((value, index) => value - chart.range[0][1][index]),
@@ -141,7 +142,12 @@ async function draw(node, chart, signal, onPick) {
       showgrid: false,
       ...(isShort && { dtick: 86400000 }),
     },
-    yaxis: { ...axis, fixedrange: true, autorange: chart.is_downward ? "reversed" : true },
+    yaxis: {
+      ...axis,
+      fixedrange: true,
+      autorange: chart.is_downward ? "reversed" : true,
+      ...(chart.are_classes && { tickvals: [...new Set(values)].filter((each) => each != null) }),
+    },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   };
   const options = { displayModeBar: false, responsive: true, showTips: false };

@@ -145,6 +145,7 @@ const STATES = {
 export const missing = ({ missing_sources: names }) =>
   names?.length > 0 && el("small.warn", `Missing source: ${names.join(", ")}`);
 export const badge = ({ state, is_late }) =>
+  state &&
   el(`span.badge.${state}`, STATES[state] + (is_late && state !== "stale" ? ", late" : ""));
 export const dot = ({ state }) =>
   el(`span.dot.${state}`, { role: "img", "aria-label": STATES[state], title: STATES[state] });

@@ -9,6 +9,9 @@ import { Selection } from "./selection.js";
 import { shapesOn } from "./shapes.js";
 import { openElsewhere } from "./snippets.js";
 
+/** The padding, in pixels, that keeps a point from opening under a button, label or scale. */
+const CLEAR_OF_CONTROLS = [66, 40];
+
 function tablesOf({ line, project }) {
   const own = project.tables.filter(([, owner]) => owner === line.name).map(([table]) => table);
   return line.role === "product" ? own.sort() : [line.name];
@@ -44,7 +47,8 @@ export async function showFeatures(view) {
   const rows = rowsOf(view, source, selection, (id) => pick({ id }));
   const [node, aside] = [el(".map"), el("aside")];
   fill(body, el(".work", el(".stage", table.extent && node, rows.node), aside));
-  const mapView = table.extent && new MapView(view, node, () => [`${root}/backdrop`, { name }]);
+  const backdrop = () => [`${root}/backdrop`, { name }];
+  const mapView = table.extent && new MapView(view, node, backdrop, CLEAR_OF_CONTROLS);
   const layer = mapView && shapesOn(mapView, view, source, selection, (id) => pick({ id }));
   fill(
     aside,

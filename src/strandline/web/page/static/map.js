@@ -16,8 +16,8 @@ const LINES = {
 
 export class MapView {
   /** `backdrop()` gives the path and the query at which land and graticule are found. */
-  constructor(view, node, backdrop) {
-    this.view = view;
+  constructor(view, node, backdrop, padding = [12, 12]) {
+    Object.assign(this, { view, padding });
     const options = { zoomSnap: 0, attributionControl: false };
     this.map = L.map(node, { crs: L.CRS.Simple, ...options });
     node.role = "application";
@@ -90,13 +90,21 @@ export class MapView {
     });
     const [x, y, pixel] = (!old && numbers(this.view.asked.get("at"), 3)) || [];
     if (kept) map.setView(...kept, { reset: true });
-    else if (pixel > 0) map.setView([y, x], Math.log2(grid.cell_width / pixel), { reset: true });
+    else if (pixel > 0 && this.isInReach(x, y))
+      map.setView([y, x], Math.log2(grid.cell_width / pixel), { reset: true });
     else this.fit({ reset: true });
     map.fire("zoomlevelschange");
   }
 
+  /** Whether the data can be seen from a centre, zoomed right out. One in another CRS seldom can. */
+  isInReach(x, y) {
+    const { x: width, y: height } = this.map.getSize();
+    const reach = (Math.max(width, height) * this.grid.cell_width) / 2 ** this.map.getMinZoom();
+    return boundsOf([x - reach, y - reach, x + reach, y + reach]).intersects(this.extent);
+  }
+
   fit(options) {
-    this.map.fitBounds(this.extent, { padding: [12, 12], ...options });
+    this.map.fitBounds(this.extent, { padding: this.padding, ...options });
   }
 
   /** Put the centre, and the side of a screen pixel, in the address. */
@@ -132,8 +140,13 @@ export class MapView {
   label(graticule) {
     const placed = [];
     const { x: width, y: height } = this.map.getSize();
+    const onScreen = (line) => latLngs(line).map((point) => this.map.latLngToContainerPoint(point));
+    const isUpright = (points) => Math.abs(points[0].x - points.at(-1).x) < 2;
+    const isCylindrical = graticule.every(
+      ({ label, line }) => !/[EW]/.test(label) || isUpright(onScreen(line)),
+    );
     for (const { label, line } of graticule) {
-      const points = latLngs(line).map((point) => this.map.latLngToContainerPoint(point));
+      const points = onScreen(line);
       const crossing = (axis, at, isInside) =>
         points
           .slice(1)
@@ -144,9 +157,8 @@ export class MapView {
           })
           .find(isInside);
       // On a map of the world, a meridian ends below the top edge.
-      const edge = /[NS]/.test(label)
-        ? 11
-        : Math.max(11, Math.min(...points.map(({ y }) => y)) + 11);
+      const end = isCylindrical && !/[NS]/.test(label) ? Math.min(...points.map(({ y }) => y)) : 0;
+      const edge = Math.max(0, end) + 11;
       const top = () => crossing("y", edge, ({ x, y }) => x > 70 && x < width - 50 && y < height);
       const right = () => crossing("x", width - 34, ({ y }) => y > 30 && y < height - 20);
       const at = /[NS]/.test(label) ? (right() ?? top()) : (top() ?? right());

@@ -116,7 +116,7 @@ function flow(lines, signal) {
     const [x1, y1] = [a.offsetLeft + a.offsetWidth, a.offsetTop + a.offsetHeight / 2];
     const [x2, y2] = [b.offsetLeft, b.offsetTop + b.offsetHeight / 2];
     const d = `M${x1} ${y1}C${x1 + 30} ${y1} ${x2 - 34} ${y2} ${x2 - 2} ${y2}m-6 -4l6 4l-6 4`;
-    return el(`svg:path.${from.state}`, { d });
+    return el(`svg:path.${from.state ?? "ok"}`, { d });
   };
   const draw = () =>
     fill(

@@ -11,10 +11,12 @@ export function pickedPanel(title, hint, onclose) {
   const close = el("button.close", { "aria-label": "Close", onclick: onclose }, "×");
   const clear = () => fill(node, section(title, el("p.muted", hint)));
   clear();
-  return {
-    node,
-    clear,
-    show: (label, ...children) =>
-      fill(node, section([title, el("small", { role: "status" }, label)], children), close),
-  };
+  function show(label, ...children) {
+    const isOpening = !close.isConnected;
+    fill(node, section([title, el("small", { role: "status" }, label)], children), close);
+    // The map fits above the panel once the heading has scrolled away.
+    const top = document.querySelector(".map")?.getBoundingClientRect().top;
+    if (isOpening && top > 0 && getComputedStyle(node).position === "fixed") scrollBy(0, top);
+  }
+  return { node, clear, show };
 }

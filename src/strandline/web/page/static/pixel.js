@@ -44,6 +44,7 @@ export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
         parameter: bandName(stretch.day.bands[index], index),
         notes: indexes.length > 1 && [],
         are_days: true,
+        are_classes: indexes.length === 1 && stretch.day.bands[index].is_classes,
         values: [dates, dates.map((date) => found.values[date]?.[index] ?? null)],
       }),
     );

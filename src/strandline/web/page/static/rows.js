@@ -15,6 +15,11 @@ export function rowsOf(view, source, selection, pick) {
     stepper("Next rows", "›", turn(1)),
   ];
   let chosen, counted;
+  const sort = view.asked.get("sort");
+  if (sort && !source.table.columns.some(([name]) => name === sort)) {
+    view.say(head, `The column ${sort} is gone.`);
+    view.remember({ sort: null, descending: null });
+  }
 
   function header(name) {
     const isSorted = view.asked.get("sort") === name;
@@ -22,6 +27,7 @@ export function rowsOf(view, source, selection, pick) {
     const onclick = () => {
       const descending = isSorted && !isDescending ? true : null;
       view.remember({ sort: isDescending ? null : name, descending, offset: null });
+      view.say(head, null);
       load();
     };
     const order = isSorted && (isDescending ? "descending" : "ascending");

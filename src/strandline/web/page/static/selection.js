@@ -118,6 +118,9 @@ export class Selection {
       const onclick = () => this.#setFilters(all.toSpliced(index, 1));
       return el("button.chip", { "aria-label": `Remove ${text}`, onclick }, `${text} ×`);
     };
+    // Or the address would show another date, or parameter, after the next run.
+    for (const { column, chosen } of this.facets)
+      this.view.remember({ [`only.${column}`]: chosen });
     fill(this.#facets, this.facets.map(facet));
     fill(this.#chips, this.filters.map(chip));
   }

@@ -37,7 +37,9 @@ export class Stretch {
   /** The stretch of the first day shown is kept for the others, so that days compare. */
   show(day) {
     this.day = day;
-    if (!day.bands[this.band]) this.band = 0;
+    const isGone = !day.bands[this.band];
+    this.view.say(this, isGone ? `Band ${this.band + 1} is gone. This is the first.` : null);
+    if (isGone) [this.band, this.low] = [0, null];
     if (!this.offered().includes(this.scale)) {
       if (this.scale) this.low = null;
       this.scale = day.is_colour ? "colour" : this.usualScale();
@@ -79,6 +81,7 @@ export class Stretch {
 
   change(values, isUsual) {
     Object.assign(this, values);
+    this.view.say(this, null);
     const isOwn = this.scale === "classes" || this.usualScale() === "classes";
     if ("band" in values && isOwn) this.scale = this.usualScale();
     if (isUsual) this.toUsual();
