@@ -277,7 +277,7 @@ def test_a_failed_or_suspect_result_is_never_an_all_clear(loader):
     [(why,)] = loader.query("SELECT indeterminate_reasons FROM screen WHERE id = 'failed'")
     assert why == "arsenic: set aside: fail (range)"
     unusable = dict(loader.query('SELECT id, n_unusable FROM "index"'))
-    assert unusable == {"failed": 1, "suspect": 1, "since": 1}
+    assert unusable == {"failed": 1, "only": 1, "suspect": 1, "since": 1}
     assert Counter(loader.rows("quality"))["fail",] == 3
 
 

@@ -28,7 +28,8 @@ def test_two_runs_share_four_connections_and_a_killed_one_frees_them(serve, tmp_
     tif = write_tif(tmp_path / "a.tif", flat(1))
     for day in (1, 2):
         for hour in range(6):
-            cdse.add(f"S5P_{day}_{hour}.tif", tif, start=f"2024-03-0{day}T0{hour}:00:00Z")
+            began = f"2024-03-0{day}T0{hour}:00:00Z"
+            cdse.add(f"S5P_{day}_{hour}.tif", tif, start=began, box=(14, 53, 16, 55))
     cdse.storage.fail("", lambda reply: (reply.status != 200 or gate.wait(60)) and reply, 99)
 
     def start(day):
