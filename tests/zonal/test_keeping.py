@@ -7,7 +7,9 @@ import pytest
 import shapely
 
 import strandline
+from strandline.core.executing import run_task
 from strandline.remote.access import side_files
+from strandline.remote.packing import pack, unpack
 from tests.support.projects import GRID
 from tests.support.stored import project_of, status
 
@@ -173,6 +175,37 @@ def test_a_period_is_computed_before_its_cog_is_pruned(farm):
     assert farm.means() == "a1 a2 a3 a4 a5 a6 b1 b2 b3 b4 b5 b6"
     line = status(farm.workspace)["series"]
     assert (line["state"], line["count"], line["newest"]) == ("ok", 12, "2024-01-06")
+
+
+@one_database
+@pytest.mark.parametrize("cause", ["alone", "failing", "paused"])
+def test_keep_leaves_no_gap_in_the_table(farm, cause):
+    cube = {"cube": {"type": "cube", "mosaic": "daily"}} if cause == "paused" else {}
+    farm.declare(key="nothing" if cause == "failing" else "code")
+    for _ in range(3):
+        farm.advance()
+        if cause != "paused":
+            assert farm.workspace.run(*["daily"] * (cause == "alone")).ok == (cause == "alone")
+    assert not farm.workspace.path("2024-01-03").exists() or cause == "paused"
+    farm.declare(more=cube)
+    farm.run()
+    assert farm.means() == "a1 a2 a3 a4 a5 a6 b1 b2 b3 b4 b5 b6"
+    assert not farm.workspace.path("2024-01-04").exists()
+
+
+@one_database
+def test_a_worker_that_cannot_see_the_table_keeps_an_unread_cog(farm):
+    for _ in range(2):
+        farm.advance()
+        assert farm.workspace.run("daily").ok
+    farm.advance()
+    plan = farm.workspace.plan()
+    for task in (each for each in plan if each.products == ("daily",)):
+        [outcome] = run_task(*unpack(pack(task, plan.context))).outcomes
+        assert outcome.status != "failed"
+    assert farm.workspace.path("2024-01-04").exists()
+    assert farm.workspace.run("daily", allow_shrink=True).ok
+    assert not farm.workspace.path("2024-01-04").exists()
 
 
 @one_database

@@ -167,3 +167,12 @@ def test_bands_are_unpacked_and_directions_average_round_the_circle(workspace):
         14,
     ]
     assert (wind["band"], wind["mean"], wind["max"]) == ("2", pytest.approx(5), None)
+
+
+def test_decibels_are_averaged_in_power(workspace):
+    power = np.array([[0.001, 0.1, np.nan]], "float32")
+    shapes = [on_ground(box(*span), UTM) for span in ((0, 0, 2, 1), (2, 0, 3, 1))]
+    both, gap = computed(workspace, power, UTM, shapes, read={"scale": "db"}, nodata=np.nan)
+    found = [both[key] for key in ("mean", "min", "max", "std")]
+    assert found == pytest.approx([10 * np.log10(0.0505), -30, -10, 10], abs=1e-4)
+    assert both["sum"] is gap["mean"] is None

@@ -13,6 +13,9 @@ from strandline.settings import Registry, Settings, StaleAfter
 from strandline.sources.base import Source
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
+    from datetime import date
+
     from strandline.core.context import Context
     from strandline.core.needs import ReadingsNeed
     from strandline.core.project import Project
@@ -58,6 +61,10 @@ class ProductNode(Settings, Node):
     def publications(self, name: str, project: Project) -> dict[str, Node]:
         """The product's exports and other publications, each under a short name."""
         return {}
+
+    def unread_days(self, name: str, days: Collection[date], context: Context) -> set[date]:
+        """Those of its mosaic's `days` that it has yet to read, and that `keep` must wait for."""
+        return set()
 
     def check(self, name: str, project: Project) -> None:
         """Raise `invalid(...)` if the product does not fit the rest of the project."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from strandline.core import guard
 from strandline.core.context import Context
 from strandline.errors import GranuleError, ShrinkError, SourceError, UnavailableError, explain
-from strandline.mosaics import collection
+from strandline.mosaics import collection, holds
 from strandline.mosaics.cog_metadata import as_receipt, read_inputs
 from strandline.mosaics.edits import outdated_days
 from strandline.mosaics.identity import choice_of, history_of
@@ -175,6 +175,10 @@ def prune(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
             return [Outcome(name, "skipped", "kept, because no day of the new kind has landed")]
     elif keys.day >= oldest_to_keep(landed, product.keep):
         return [Outcome(name, "skipped", "kept, because a newer day has not landed")]
+    elif readers := holds.still_reading(
+        name, keys.day, task.arguments.get(holds.READERS, []), context
+    ):
+        return [Outcome(name, "skipped", f"kept until '{readers[0]}' has read it")]
     cause: guard.Cause = "missing" if task.arguments == OUTDATED else "declared"
     after = len(landed - {keys.day})
     guard.require(guard.Removal(cause, len(landed), after, "The day is kept."), context.options)

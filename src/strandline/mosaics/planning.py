@@ -14,7 +14,7 @@ from strandline.core.context import Context
 from strandline.core.node import planning_for
 from strandline.core.plan import Plan
 from strandline.errors import ProjectError, ShrinkError, SourceError
-from strandline.mosaics import collection, edits
+from strandline.mosaics import collection, edits, holds
 from strandline.mosaics.cog_metadata import metadata_for, read_inputs, versions_of
 from strandline.mosaics.identity import changed_settings, history_of, of_metadata
 from strandline.mosaics.listing import AvailableDays, available_days, lister_of
@@ -22,7 +22,7 @@ from strandline.mosaics.stored import StoredDay, stored_days
 from strandline.raster.terrain.settings import DemFiles
 from strandline.settings import fingerprint
 from strandline.sources.granule import Granule
-from strandline.tasks import Remark, Task, counted, some_of
+from strandline.tasks import Ref, Remark, Task, counted, some_of
 
 if TYPE_CHECKING:
     from strandline.mosaics.product import Mosaic
@@ -121,7 +121,12 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         except ShrinkError as error:
             return error
 
-    builds, days = {}, sorted(day for day in wanted if day >= oldest_kept)
+    # Days that came and aged between two runs are built too, if a reader would have a gap.
+    first = min(stored, default=date.max)
+    past_keep = [day for day in {*wanted, *stored} if first <= day < oldest_kept]
+    readers = holds.readers_by_day(name, past_keep, stored, context)
+    missed = readers.keys() - stored.keys()
+    builds, days = {}, sorted(day for day in wanted if day >= oldest_kept or day in missed)
     for day, reason in zip(days, context.store.each(compare, days), strict=True):
         if isinstance(reason, ShrinkError):
             plan.notes.append(Remark(name, f"{day} {reason}"))
@@ -151,14 +156,32 @@ def _plan_product(name: str, product: Mosaic, plan: Plan) -> tuple[dict[date, _B
         Task((name,), "describe", day.isoformat(), reason)
         for day, reason in collection.items_to_rewrite(context.store, name, staying).items()
     ]
-    why_prune = f"older than the newest {newest}"
-    tasks += [Task((name,), "prune", day.isoformat(), why_prune) for day in expired]
+    tasks += _prunes(name, [*expired, *sorted(missed)], readers, newest, plan)
     why_drop = "it holds another quantity or grid, and cannot be rebuilt"
     tasks += [Task((name,), "prune", str(day), why_drop, arguments=OUTDATED) for day in dropped]
     changed = "days change" if builds or tasks else None
     if why := changed or collection.why_rewrite(context.store, name, product, stored):
         tasks.append(Task((name,), "catalog", "collection", why))
     return builds, tasks
+
+
+def _prunes(
+    name: str, days: Sequence[date], readers: Mapping[date, list[str]], newest: str, plan: Plan
+) -> list[Task]:
+    """The tasks that prune days past `keep`, less those whose readers are not in the plan."""
+    tasks, held = [], dict[str, list[str]]()
+    for day in days:
+        waiting = readers.get(day, [])
+        absent = [each for each in waiting if Ref("products", each) not in plan.refs]
+        if absent and not plan.context.options.allow_shrink:
+            held.setdefault(absent[0], []).append(str(day))
+        else:
+            task = Task((name,), "prune", str(day), f"older than the newest {newest}")
+            tasks.append(replace(task, arguments={holds.READERS: waiting}) if waiting else task)
+    for reader, some in held.items():
+        said = f"{some_of(some)}: past 'keep', but kept until '{reader}' has run."
+        plan.notes.append(Remark(name, said))
+    return tasks
 
 
 def oldest_to_keep(days_with_data: set[date], keep: int | None) -> date:

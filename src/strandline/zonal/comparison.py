@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,6 +70,12 @@ class Comparison:
             for day in self.cogs
             if day not in periods or periods[day][:2] != (self.version(day), zones)
         ]
+
+    def unread(self, days: Collection[date]) -> set[date]:
+        """Those of some periods that the table lacks: due, emptied, or newer and not yet built."""
+        waiting = {*self.due(self.state.zones_digest), *self.emptied()}
+        newest = date.fromisoformat(max(self.state.periods, default=str(date.max)))
+        return {day for day in days if str(day) in waiting or day > newest}
 
     def archived(self) -> list[str]:
         """The periods whose COGs are gone, so that their rows cannot be computed again."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from strandline.mosaics.holds import READERS
+from strandline.mosaics.planning import OUTDATED
 from strandline.tasks import Remark, Task
 from strandline.zonal.comparison import Comparison
 
@@ -20,9 +22,7 @@ def plan_zonal(name: str, product: Zonal, plan: Plan) -> None:
     found.days_to_drop()
     of_mosaic = [task for task in plan.tasks if product.mosaic in task.products and not task.part]
     # A day that is pruned for its quantity, and not for its age, takes its rows with it.
-    builds = [
-        t.id for t in of_mosaic if t.action == "build" or (t.action == "prune" and t.arguments)
-    ]
+    builds = [t.id for t in of_mosaic if t.action == "build" or t.arguments == OUTDATED]
     loads = plan.ids_for(product.zones)
     reasons = [f"{product.mosaic} changes"] * bool(builds) + found.reasons()
     reasons += [f"{product.zones} changes"] * bool(loads and found.cogs)
@@ -36,7 +36,7 @@ def plan_zonal(name: str, product: Zonal, plan: Plan) -> None:
         (name,), "update", "periods", ", ".join(reasons), len(due), after=(*builds, *loads)
     )
     plan.tasks.append(update)
-    expiring = [t for t in of_mosaic if t.action == "prune" and t.id not in builds and t.key in due]
+    expiring = [task for task in of_mosaic if name in task.arguments.get(READERS, ())]
     if expiring:
         _delay(expiring, update, plan)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -123,6 +124,11 @@ class Zonal(Published):
         from strandline.zonal.updating import Update
 
         return [Update(name, product, context).run() for name, product in products.items()]
+
+    def unread_days(self, name: str, days: Collection[date], context: Context) -> set[date]:
+        from strandline.zonal.comparison import Comparison
+
+        return Comparison(name, self, context).unread(days)
 
     def status(self, name: str, line: StatusLine, context: Context) -> None:
         from strandline.zonal.checks import fill_status

@@ -38,7 +38,7 @@ class _TileTotals(NamedTuple):
 def statistics(cog: Cog, outlines: Outlines, threads: int | None) -> Iterator[tuple[str, Columns]]:
     """Each band's name, and its columns with a value for each zone."""
     bands = cog.layout.bands
-    planes = len(bands) + 2 * sum(band.is_direction for band in bands)
+    planes = len(bands) + sum(2 if band.is_direction else _is_in_db(band) for band in bands)
     totals = np.zeros((HIGH + 1, outlines.count, planes))
     totals[LOW], totals[HIGH] = np.inf, -np.inf
     classes: dict[tuple[int, int], dict[int, float]] = defaultdict(lambda: defaultdict(float))
@@ -47,7 +47,7 @@ def statistics(cog: Cog, outlines: Outlines, threads: int | None) -> Iterator[tu
             merge.at(whole, tile.zones, part)
         for zone, number, value, area in tile.classes:
             classes[zone, number][value] += area
-    sines = len(bands)
+    derived = len(bands)  # The next of the planes that `_total` adds after the bands.
     names = [band.name for band in bands]
     for number, band in enumerate(bands):
         own = totals[:, :, number]
@@ -55,9 +55,17 @@ def statistics(cog: Cog, outlines: Outlines, threads: int | None) -> Iterator[tu
             coverage = np.where(own[AREA] > 0, np.minimum(own[AREA] / outlines.areas, 1), 0)
             numbers = {} if band.is_categorical else _measures(own, band)
         if band.is_direction:
-            mean = np.arctan2(*totals[MOMENT, :, sines : sines + 2].T) % math.tau / _radians(band)
+            mean = (
+                np.arctan2(*totals[MOMENT, :, derived : derived + 2].T) % math.tau / _radians(band)
+            )
             numbers = {"mean": np.where(own[AREA] > 0, mean, np.nan)}
-            sines += 2
+            derived += 2
+        elif _is_in_db(band):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                mean = 10 * np.log10(totals[MOMENT, :, derived] / own[AREA])
+            numbers["mean"] = np.clip(mean, numbers["min"], numbers["max"])
+            del numbers["sum"]
+            derived += 1
         numbers |= {"pixels": own[PIXELS].round(9), "coverage": coverage.round(9)}
         columns = {name: from_numpy(each, ~np.isnan(each)) for name, each in numbers.items()}
         if band.is_categorical:
@@ -88,6 +96,9 @@ def _total(cog: Cog, outlines: Outlines, window: Window, chosen: Array) -> _Tile
         if band.is_direction:
             angles = (values[number].astype(float) * band.scale + band.offset) * _radians(band)
             values = np.concatenate([values, [np.sin(angles), np.cos(angles)]])
+        elif _is_in_db(band):
+            logs = (values[number] * band.scale + band.offset) * (math.log(10) / 10)
+            values = np.concatenate([values, [np.exp(logs)]])
         elif band.is_categorical:
             plane = values[number]
             codes[number] = np.unique(plane[valid := ~np.isnan(plane)])
@@ -113,6 +124,11 @@ def _total(cog: Cog, outlines: Outlines, window: Window, chosen: Array) -> _Tile
         for (piece, number, code), area in zip(found[:count].tolist(), areas.tolist(), strict=False)
     ]
     return _TileTotals(zones, totals, classes)
+
+
+def _is_in_db(band: Band) -> bool:
+    """Whether a band's mean is taken in power, as the mosaic's own means are."""
+    return band.unit.lower() in ("db", "decibel", "decibels") and not band.is_categorical
 
 
 def _radians(band: Band) -> float:
