@@ -6,6 +6,8 @@ import pytest
 import shapely
 
 import strandline
+from strandline.formats.vector.assembly import read_features
+from strandline.formats.vector.features import ReadSettings
 from tests.support.layers import feature
 from tests.support.stored import project_of, status
 
@@ -50,6 +52,33 @@ def test_missed_coordinates_still_fail_unless_there_are_meant_to_be_none(towers)
     towers.declare(geometry_type="none")
     towers.run()
     assert (towers.names(), towers.database.describe("towers").geometry) == ("abc", None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,Longtitude,Lattitude\na,10,50",
+        "name,lnog,ltt\na,10.5,50.5",
+        "Name;Breite;Höhe;Länge\na;50,1234;7;10,4321",
+        "name,Rechtswert,Hochwert\na,512300,5923400\nb,498100,5901200",
+        'name,shape\na,"LINESTRING (0 0, 1 1)"',
+        'name,where\na,"(50.12, -10.43)"',
+        "name,n,w\na,50°30'N,10°15'W",
+    ],
+)
+def test_coordinates_under_unknown_names_are_not_taken_for_a_plain_table(tmp_path, text):
+    (path := tmp_path / "a.csv").write_text(f"{text}\n")
+    with pytest.raises(strandline.StrandlineError, match="Set 'x' and 'y'"):
+        read_features(path, path.name, ReadSettings(), tmp_path)
+
+
+def test_ordinary_numbers_are_not_taken_for_coordinates(tmp_path):
+    text = (
+        "lot,yield,price,pop,jobs,heat\n1,3.5,12.25,12000,10500,20°C\n2,4,9.5,910000,400000,9°C\n"
+    )
+    (path := tmp_path / "a.csv").write_text(text)
+    features = read_features(path, path.name, ReadSettings(), tmp_path)
+    assert (features.is_spatial, features.count) == (False, 2)
 
 
 def test_a_query_follows_the_layers_that_it_names_and_returns_any_geometry_or_none(towers):

@@ -54,15 +54,10 @@ def are_lonlat(x: str, y: str) -> bool:
     return all(_mentions(name, _LONGITUDE + _LATITUDE) for name in (x, y))
 
 
-def is_plain_table(names: Sequence[str]) -> bool:
-    """Whether columns were told apart, and none is named like a coordinate that was not found."""
-    projected = (name for pair in _PROJECTED for name in pair)
+def is_named_as_coordinate(name: str) -> bool:
+    projected = (each for pair in _PROJECTED for each in pair)
     words = (*_LONGITUDE, *_LATITUDE, *projected, *WKT_NAMES, "coordinates", "coords", "utm")
-    # A number among the names shows a missing header, and a brace shows JSON.
-    is_doubtful = (
-        _mentions(name, words) or re.fullmatch(r"-?\d+[.,]\d+|\[?\{.*", name) for name in names
-    )
-    return len(names) > 1 and not any(is_doubtful)
+    return _mentions(name, words)
 
 
 def find_pair(settings: ReadSettings, names: Sequence[str]) -> tuple[str, str] | None:

@@ -16,8 +16,8 @@ from strandline.formats import wkb
 from strandline.formats.tabular.arrays import binaries
 from strandline.formats.tabular.names import unique_name
 from strandline.formats.vector.attributes import from_arrow
-from strandline.formats.vector.coordinates import is_plain_table
 from strandline.formats.vector.features import ReadSettings
+from strandline.formats.vector.plain_tables import SAMPLE_ROWS, is_plain_table
 from strandline.formats.vector.reader import LONLAT, Chunk, VectorReader
 
 _AT_ONCE = 32_768
@@ -79,8 +79,7 @@ class GeoParquetReader(VectorReader):
                 crs = crs.replace("srid:", "EPSG:") if isinstance(crs, str) else crs
                 edges = "spherical" if logical["Type"] == "Geography" else "planar"
                 return column.name, {"crs": crs, "edges": edges}
-        is_plain = not self.settings.expects_geometry and is_plain_table(file.schema_arrow.names)
-        if self.is_spatial and not is_plain:
+        if self.is_spatial and (self.settings.expects_geometry or not _is_plain(file)):
             raise self.error(
                 "it is Parquet with no geometry column. Export it as GeoParquet or CSV, or set "
                 "'geometry_type: none'."
@@ -118,3 +117,16 @@ def _nested(value: Any) -> Any:
             raise ValueError("M without Z needs the WKB encoding")
         return [value[axis] for axis in "xyzm" if axis in value]
     return [_nested(item) for item in value] if isinstance(value, list) else value
+
+
+def _is_plain(file: pq.ParquetFile) -> bool:
+    """Whether a file with no GeoParquet metadata shows no sign of a location. Bytes may be WKB."""
+    rows = next(file.iter_batches(SAMPLE_ROWS), None) or file.schema_arrow.empty_table()
+    if any(each.type in (pa.binary(), pa.large_binary()) for each in rows.columns):
+        return False
+    return is_plain_table(
+        {
+            name: [] if pa.types.is_temporal(values.type) else values.to_pylist()
+            for name, values in zip(rows.column_names, rows.columns, strict=True)
+        }
+    )

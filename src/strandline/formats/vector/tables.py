@@ -19,6 +19,7 @@ from strandline.formats.tabular.names import find_column, normalised_name
 from strandline.formats.tabular.table import TableOptions, TableReader
 from strandline.formats.vector import coordinates
 from strandline.formats.vector.features import ReadSettings
+from strandline.formats.vector.plain_tables import SAMPLE_ROWS, is_plain_table
 from strandline.formats.vector.projection import Projection
 from strandline.formats.vector.reader import LONLAT, Chunk, Points, VectorReader
 from strandline.settings import suggest
@@ -56,7 +57,7 @@ class TabularReader(VectorReader):
                 raise
             self.pair = None
         if self.is_spatial and not self.wkt and not self.pair:
-            if settings.expects_geometry or not coordinates.is_plain_table(table.names):
+            if settings.expects_geometry or not is_plain_table(self._sample()):
                 raise self._no_geometry()
             self.is_spatial = False
             self.notes["plain"] = "it has no coordinates, so it is a table with no geometry."
@@ -90,6 +91,14 @@ class TabularReader(VectorReader):
                 if sample is None or "wkt" in candidate or coordinates.looks_like_geometry(sample):
                     return name
         return None
+
+    def _sample(self) -> dict[str, list[str]]:
+        """Each column's first values."""
+        rows = next(iter(self.table.rows()), None)
+        return {
+            name: rows.columns[at][:SAMPLE_ROWS].to_pylist() if rows else []
+            for at, name in enumerate(self.table.names)
+        }
 
     def _no_geometry(self) -> LayerError:
         names = self.table.names
