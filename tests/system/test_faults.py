@@ -29,6 +29,7 @@ FIRST = datetime(2024, 1, 1, tzinfo=UTC)
 ICECHUNK = {"format": "icechunk", "variable": "height", "keep_snapshots": 0}
 QUERIES = {
     "towers": "SELECT name, height FROM towers",
+    "masts": "SELECT ogc_fid, name, height FROM masts",
     "levels": "SELECT id, nrecords, mean FROM levels",
     "by_zone": "SELECT date, code, mean, coverage FROM by_zone",
     "strandline_observations": "SELECT site, CAST(value AS float) FROM strandline_observations",
@@ -52,6 +53,10 @@ class World:
             write_tif(path, noise((300, 400), self.day + left), origin=(left, 0))
         rows = "".join(f"t{self.day}-{n},{self.day},{n / 100},60\n" for n in range(2000))
         (self.folder / f"towers/{self.day % 2}.csv").write_text(f"name,height,lon,lat\n{rows}")
+        # A keyed reload adds, changes and removes rows, and the others keep their ids.
+        kept = range(10 * self.day, 10 * self.day + 300)
+        rows = "".join(f"m{n},{self.day * (n % 7 == 0)},{n / 100},60\n" for n in kept)
+        (self.folder / "masts.csv").write_text(f"name,height,lon,lat\n{rows}")
         # A zone is redrawn each day, so that stored periods change too.
         boxes = [shapely.box(90 * n, -4000, 90 * n + 80, -50) for n in range(200)]
         boxes[0] = shapely.box(0, -100 * self.day, 80, 0)
@@ -68,8 +73,9 @@ class World:
     def project(self, folder, store, database):
         folder.mkdir()
         workspace = Workspace(folder)
-        scenes, towers = (
-            {"type": "files", "path": str(self.folder / name)} for name in ("scenes", "towers")
+        scenes, towers, masts = (
+            {"type": "files", "path": str(self.folder / name)}
+            for name in ("scenes", "towers", "masts.csv")
         )
         grid = {"crs": "EPSG:32633", "resolution": 30, "bounds": [0, -9000, 18_000, 0]}
         zones = {"zones": str(self.folder / "zones.csv"), "key": "code"}
@@ -85,6 +91,7 @@ class World:
                 "iced": {"type": "cube", "mosaic": "daily"} | ICECHUNK,
                 "by-zone": {"type": "zonal", "mosaic": "daily"} | zones,
                 "towers": {"type": "layer", "source": towers},
+                "masts": {"type": "layer", "source": masts, "key": "name"},
                 "levels": {"type": "summary", "sources": ["wells"], "parameter": "waterlevel"},
             },
         )
