@@ -43,7 +43,7 @@ def test_flags_become_settings(flags, expected):
         ("-sql 'SELECT 1'", "'-sql' is not supported"),
         ("--config PG_USE_COPY YES", "'--config' is not supported"),
         ("-oo X_POSIBLE_NAMES=a", "Did you mean 'X_POSSIBLE_NAMES'"),
-        ("-lco SCHEMA=other", "'-lco SCHEMA=other' is not supported"),
+        ("-lco LAUNDER=NO", "'-lco LAUNDER=NO' is not supported"),
         ("-lco LAUNDER=NO", "'-lco LAUNDER=NO' is not supported"),
         ("-nlt CURVEPOLYGON", "'-nlt CURVEPOLYGON' is not supported"),
         ("-nln", "'-nln' needs a value"),

@@ -153,6 +153,17 @@ def test_table_config_indexes_and_analyses_in_postgis(s3, postgis_url, postgis):
     assert not strandline.load(config, database=postgis_url).results
 
 
+def test_a_schema_comes_from_table_config_or_from_a_flag(s3, tmp_path, postgis_url, postgis):
+    config = masts(s3, indexes=[{"columns": ["name"]}], schema="Fires")
+    assert strandline.load(config, database=postgis_url).ok
+    assert not strandline.load(config, database=postgis_url).results
+    assert postgis.value("SELECT to_regclass('fires.idx_masts_name') NOTNULL")
+    (path := tmp_path / "wells.csv").write_text("name,lon,lat\na,1,2\n")
+    assert strandline.load(path, database=postgis_url, flags=["-lco", "SCHEMA=gis"]).ok
+    assert postgis.value("SELECT name FROM gis.wells") == "a"
+    assert not any(map(postgis.exists, ("masts", "wells")))
+
+
 def test_an_index_on_no_column_loads_nothing(s3, database_address, database):
     def load(*columns):
         indexes = [{"columns": [column], "method": "brin"} for column in columns]
@@ -168,7 +179,8 @@ def test_an_index_on_no_column_loads_nothing(s3, database_address, database):
     ("keys", "reason"),
     [
         ({"dag": "veda_discover"}, "only the configs of veda_ingest_vector"),
-        ({"table_config": {"schema": "fires"}}, "takes only public"),
+        ({"table_config": {"schema": "a"}, "extra_flags": ["-lco", "SCHEMA=b"]}, "Keep one"),
+        ({"table_config": {"schema": "a"}, "collection": "b.masts"}, "only one schema"),
         ({"table_config": {"indexes": [{"columns": ['a"); --']}]}}, "columns"),
         ({"table_config": {"indexes": [{"columns": ["a"], "method": "btree (a);"}]}}, "method"),
     ],

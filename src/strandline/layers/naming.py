@@ -47,10 +47,14 @@ def check_table_of(product: str, layer: Layer, project: Project) -> None:
             raise invalid(f"'{name}' writes the table {table} too. Give another 'table'.", "table")
 
 
-def declared_schema(layer: Layer) -> str | None:
-    """The schema that `table` or `table_template` starts with, as in gis.wells."""
-    found = re.fullmatch(r"([^{.]+)\.\D.*", layer.table_template or layer.table or "")
+def schema_in(name: str) -> str | None:
+    """The schema that a table's name or template starts with, as in gis.wells."""
+    found = re.fullmatch(r"([^{.]+)\.\D.*", name)
     return stored_name(found[1]) if found else None
+
+
+def declared_schema(layer: Layer) -> str | None:
+    return schema_in(layer.table_template or layer.table or "")
 
 
 def check_schema(layer: Layer, table: str, database: Database) -> None:

@@ -92,7 +92,7 @@ OPTIONS: dict[str, dict[str, Mapper]] = {
         "LAUNDER": _one_of(YES={}),
         "SPATIAL_INDEX": _one_of(GIST={}, YES={}),
         "GEOM_TYPE": _one_of(GEOMETRY={}),
-        "SCHEMA": _one_of(PUBLIC={}),
+        "SCHEMA": _to("schema"),
         "PRECISION": _NO_EFFECT,
         "FID64": _NO_EFFECT,
     },
@@ -102,6 +102,7 @@ OPTIONS: dict[str, dict[str, Mapper]] = {
 def layer_settings(flags: Iterable[str], crs: str | None = None) -> LayerSettings:
     """The layer settings that these flags stand for. A bare word names the layer to read.
 
+    They may hold a `schema`, which `one_layer` makes a part of the table's name.
     `crs` is a target that is known already, which -a_srs leaves as it is.
     """
     settings: LayerSettings = {}

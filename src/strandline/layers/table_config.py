@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from strandline.errors import LayerError
-from strandline.settings import Settings, invalid, suggest
+from strandline.settings import Settings, suggest
 from strandline.store.database.base import sql_file
 from strandline.store.database.names import column_name
 from strandline.store.database.schema import NAME_BYTES, Table, marked_name, quote, quote_all
@@ -83,15 +83,7 @@ class TableConfig(Settings):
 
     indexes: tuple[IndexConfig, ...] = Field((), description="The indexes to create.")
     analyze: bool = Field(True, description="Update PostgreSQL's statistics of the table.")
-    schema_name: str = Field("public", alias="schema", description="The table's schema.")
-
-    @field_validator("schema_name")
-    @classmethod
-    def _is_public(cls, schema: str) -> str:
-        if schema != "public":
-            advice = f"Remove it, and start the table's name with '{schema}.'."
-            raise invalid(f"is {schema}, but it takes only public. {advice}")
-        return schema
+    schema_name: Identifier | None = Field(None, alias="schema", description="The table's schema.")
 
     def missing(self, database: Database, name: str) -> list[tuple[str, ...]]:
         """The columns of each index that a table lacks."""

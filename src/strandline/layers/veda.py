@@ -111,8 +111,9 @@ class VedaConfig(Settings):
             "invalidate_cloudfront": self.invalidate_cloudfront,
             "table_config": self.table_config,
         }
+        schema = self.table_config and self.table_config.schema_name
         if self.is_fire:
-            return _FIRE_SETTINGS | common
+            return _FIRE_SETTINGS | common | {"schema": schema}
         keys = {
             "-nln": self.collection,
             "-s_srs": self.source_projection,
@@ -123,6 +124,8 @@ class VedaConfig(Settings):
             flags += ["-oo", f"{axis}_POSSIBLE_NAMES={names}"] if names else []
         target = self.target_projection or "EPSG:4326"
         settings = layer_settings(flags) | layer_settings(self.extra_flags, target)
+        if schema and settings.setdefault("schema", schema).lower() != schema.lower():
+            raise ProjectError(f"SCHEMA is not the schema of table_config, {schema}. Keep one.")
         if "table" not in settings:
             # VEDA formats the template, so one with no {} names a single table.
             settings["table_template" if "{}" in self.id_template else "table"] = self.id_template
