@@ -62,6 +62,10 @@ class ProductNode(Settings, Node):
         """The product's exports and other publications, each under a short name."""
         return {}
 
+    def may_write(self, table: str) -> bool:
+        """Whether a table may be one of those whose names depend on the product's data."""
+        return False
+
     def unread_days(self, name: str, days: Collection[date], context: Context) -> set[date]:
         """Those of its mosaic's `days` that it has yet to read, and that `keep` must wait for."""
         return set()

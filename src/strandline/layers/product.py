@@ -131,6 +131,12 @@ class Layer(ReadSettings, Published):
     def outputs(self, name: str) -> tuple[Output, ...]:
         return () if self.table_template else (TableOutput(table_name(name, self)),)
 
+    def may_write(self, table: str) -> bool:
+        if not self.table_template:
+            return False
+        fixed = re.split("{(?:layer)?}", self.table_template.lower().replace("-", "_"))
+        return bool(re.fullmatch(".+".join(map(re.escape, fixed)), table))
+
     def stored_outputs(self, name: str, context: Context) -> tuple[Output, ...]:
         from strandline.layers.records import tables_of
 

@@ -7,7 +7,7 @@ import pickle
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
-from functools import cache, reduce
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 from strandline.errors import DatabaseError
 from strandline.formats.tabular.types import ColumnType, widen
 from strandline.series.products.base import Columns, Sources, WholeProduct
+from strandline.series.products.query_tables import tables_named
 from strandline.series.storage.tables import VIEW, Tables
 from strandline.settings import Location, fingerprint, invalid, suggest
 from strandline.sources.readings import Texts
@@ -60,7 +61,7 @@ class Query(WholeProduct):
             raise invalid(f"there is no file {self.file}.", "file")
         if not re.match(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(?:select|with)\b", self.text):
             raise invalid("must be one SELECT statement.", "file" if self.file else "query")
-        if not self.sources and (self.parameter or self.area or VIEW in _tables_named(self.text)):
+        if not self.sources and (self.parameter or self.area or VIEW in tables_named(self.text)):
             raise invalid("is required to read readings. Name their sources.", "sources")
         return self
 
@@ -83,12 +84,17 @@ class Query(WholeProduct):
 
     def products_read(self, project: Project) -> list[str]:
         """The products in `reads`, and those whose tables the query names."""
-        tables = _tables_named(self.text)
+        tables = tables_named(self.text) - {VIEW}
+        declared = {
+            name: {each.name for each in product.outputs(name) if each.is_in_database}
+            for name, product in project.products.items()
+        }
+        others = tables.difference(*declared.values())
         named = [
             name
             for name, product in project.products.items()
             if product is not self
-            and any(each.is_in_database and each.name in tables for each in product.outputs(name))
+            and (tables & declared[name] or any(map(product.may_write, others)))
         ]
         return list(dict.fromkeys([*super().products_read(project), *named]))
 
@@ -149,20 +155,6 @@ class Query(WholeProduct):
         found: Columns = {name: "text" if kind == "empty" else kind for name, kind in kinds.items()}
         found |= dict.fromkeys(axes, "float")
         return found | {stored_name(name): kind for name, kind in self.types.items()}
-
-
-@cache
-def _tables_named(query: str) -> set[str]:
-    """The names that follow FROM or JOIN in a query, less those that its WITH defines."""
-    text = re.sub(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/", " ", query.lower()).replace('"', "")
-    text = re.sub(r"\bdistinct\s+from\b|\bextract\s*\(\s*\w+\s+from\b", " ", text)
-    text = re.sub(r"\b(?:main|public)\.", "", text)
-    lists = re.findall(
-        r"\b(?:from|join)[\s(]+((?:[\w.]+(?:\s+as)?(?:\s+\w+)?\s*,\s*)*[\w.]+)", text
-    )
-    plain = (each for each in lists if not each.startswith("select"))
-    named = {item.split()[0] for each in plain for item in each.split(",")}
-    return named - set(re.findall(r"(\w+)\s*(?:\([\w\s,]*\))?\s+as\s*\(", text))
 
 
 def _names(given: Sequence[str]) -> list[str]:
