@@ -81,6 +81,32 @@ def test_ordinary_numbers_are_not_taken_for_coordinates(tmp_path):
     assert (features.is_spatial, features.count) == (False, 2)
 
 
+@pytest.mark.parametrize("settings", [{}, {"geometry_type": "none"}])
+def test_a_value_that_is_spelt_like_a_coordinate_is_not_the_header(tmp_path, settings):
+    (path := tmp_path / "a.csv").write_text("owner,member\nAnn,n\nBo,y\nLong,n\n")
+    features = read_features(path, path.name, ReadSettings(**settings), tmp_path)
+    assert (list(features.columns), features.count) == (["owner", "member"], 3)
+
+
+@pytest.mark.parametrize(
+    ("query", "read"),
+    [
+        ("SELECT * FROM (SELECT b, c FROM a) s, b ORDER BY 1, c", "a b"),
+        ("SELECT * FROM a JOIN b ON f(a.x, c) = b.x, public.c, unnest(a.y)", "a b c"),
+        ("WITH a AS (SELECT * FROM a), c(n) AS (SELECT 1) SELECT * FROM a, c", "a"),
+        ("WITH RECURSIVE c AS (SELECT 1 UNION SELECT n FROM c) SELECT * FROM c, `b`", "b"),
+        ("SELECT extract(year FROM b), 'FROM c' FROM a WHERE x IS DISTINCT FROM c -- FROM b", "a"),
+        ('SELECT * FROM ("town_roads" r JOIN a USING (x, b))', "a town"),
+    ],
+)
+def test_the_tables_that_a_query_reads_are_found(workspace, query, read):
+    layer = {"type": "layer", "source": {"type": "files", "path": "."}}
+    products = {name: dict(layer) for name in "abc"} | {"q": {"type": "sql", "query": query}}
+    workspace.write(products=products | {"town": layer | {"table_template": "town_{layer}"}})
+    project = project_of(workspace)
+    assert project.products["q"].products_read(project) == read.split()
+
+
 def test_a_query_follows_the_layers_that_it_names_and_returns_any_geometry_or_none(towers):
     def made(query):
         layers = {

@@ -246,6 +246,7 @@ def test_it_is_exported_and_lies_between_two_queries(farm):
     ("rows", "said"),
     [
         ("a,POINT (15 54)\na,POINT (15 55)", "several zones with the same code (a)"),
+        ("a,", "zones.csv has no geometry"),
         (",POINT (15 54)", "1 zone(s) of zones.csv have no code"),
         ('a,"LINESTRING (15 54, 15 55)"', "has lines (a)"),
     ],

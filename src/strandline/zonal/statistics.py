@@ -55,9 +55,8 @@ def statistics(cog: Cog, outlines: Outlines, threads: int | None) -> Iterator[tu
             coverage = np.where(own[AREA] > 0, np.minimum(own[AREA] / outlines.areas, 1), 0)
             numbers = {} if band.is_categorical else _measures(own, band)
         if band.is_direction:
-            mean = (
-                np.arctan2(*totals[MOMENT, :, derived : derived + 2].T) % math.tau / _radians(band)
-            )
+            sines, cosines = totals[MOMENT, :, derived : derived + 2].T
+            mean = np.arctan2(sines, cosines) % math.tau / _radians(band)
             numbers = {"mean": np.where(own[AREA] > 0, mean, np.nan)}
             derived += 2
         elif _is_in_db(band):

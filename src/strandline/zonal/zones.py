@@ -132,6 +132,8 @@ def _checked(
     if not sum(map(len, found)):
         raise StrandlineError(f"{product.zones_name} holds no zones, so nothing is changed.")
     keys, wkb = (pa.concat_arrays([batch.column(at) for batch in found]) for at in (0, 1))
+    if wkb.null_count == len(wkb):
+        raise StrandlineError(f"{product.zones_name} has no geometry. Give polygons or points.")
     if keys.null_count:
         raise StrandlineError(
             f"{keys.null_count:,} zone(s) of {product.zones_name} have no {product.key}. Fill it "

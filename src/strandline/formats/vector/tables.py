@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -35,18 +36,17 @@ class TabularReader(VectorReader):
 
     def __init__(self, path: Path, name: str, settings: ReadSettings, scratch: Path) -> None:
         super().__init__(path, name, settings, scratch)
-        self.table = table = self._open(
-            TableOptions(
-                delimiter=settings.delimiter,
-                encoding=settings.encoding,
-                sheet=settings.layer,
-                header_line=settings.header_line,
-                decimal=settings.decimal,
-                date_format=settings.date_format,
-                expected=coordinates.expected_names(settings),
-            )
+        options = TableOptions(
+            delimiter=settings.delimiter,
+            encoding=settings.encoding,
+            sheet=settings.layer,
+            header_line=settings.header_line,
+            decimal=settings.decimal,
+            date_format=settings.date_format,
         )
-        self.notes, self.optional, self.spelling = table.notes, table.unnamed, table.spelling
+        # In a plain table, a value such as `y` or `Long` must not be taken for the header.
+        expected = coordinates.expected_names(settings) if self.is_spatial else frozenset[str]()
+        self.table = table = self._open(replace(options, expected=expected))
         self._total: tuple[int, str] | None = None
         """The ordinal and the label of a last row that may sum the others."""
         self.wkt = self._find_wkt() if self.is_spatial else None
@@ -57,10 +57,12 @@ class TabularReader(VectorReader):
                 raise
             self.pair = None
         if self.is_spatial and not self.wkt and not self.pair:
-            if settings.expects_geometry or not is_plain_table(self._sample()):
+            table = self._open(options)
+            if settings.expects_geometry or not is_plain_table(_sample(table)):
                 raise self._no_geometry()
-            self.is_spatial = False
-            self.notes["plain"] = "it has no coordinates, so it is a table with no geometry."
+            self.table, self.is_spatial = table, False
+            table.notes["plain"] = "it has no coordinates, so it is a table with no geometry."
+        self.notes, self.optional, self.spelling = table.notes, table.unnamed, table.spelling
         self.z = find_column(settings.z, table.names)
         if settings.z and not self.z:
             raise self.error(
@@ -91,14 +93,6 @@ class TabularReader(VectorReader):
                 if sample is None or "wkt" in candidate or coordinates.looks_like_geometry(sample):
                     return name
         return None
-
-    def _sample(self) -> dict[str, list[str]]:
-        """Each column's first values."""
-        rows = next(iter(self.table.rows()), None)
-        return {
-            name: rows.columns[at][:SAMPLE_ROWS].to_pylist() if rows else []
-            for at, name in enumerate(self.table.names)
-        }
 
     def _no_geometry(self) -> LayerError:
         names = self.table.names
@@ -175,6 +169,15 @@ class TabularReader(VectorReader):
         places = zip(ordinals, self.table.locate(ordinals), strict=True)
         total = self._total and self._total[0]
         return [place + ", which may be a row of totals" * bool(n == total) for n, place in places]
+
+
+def _sample(table: TableReader) -> dict[str, list[str]]:
+    """Each column's first values."""
+    rows = next(iter(table.rows()), None)
+    return {
+        name: rows.columns[at][:SAMPLE_ROWS].to_pylist() if rows else []
+        for at, name in enumerate(table.names)
+    }
 
 
 class CsvReader(TabularReader):
