@@ -47,6 +47,12 @@ rasterio.session.Session.from_environ = rasterio.session.DummySession
 SLOWEST = ("system", "remote", "web", "manual", "cubes")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a server or a lock."""
+    return (yield) + 1
+
+
 def pytest_collection_modifyitems(items):
     """Start the folders with long tests first, so that no worker is left to end alone."""
     items.sort(key=lambda item: not item.nodeid.startswith(tuple(f"tests/{f}/" for f in SLOWEST)))

@@ -43,6 +43,15 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
+@pytest.fixture(scope="module")
+def schema():
+    """The published schema, which another test shows to be current."""
+    content = json.loads((DOCS / "strandline.schema.json").read_text())
+    validator = jsonschema.validators.validator_for(content)
+    validator.check_schema(content)
+    return validator(content)
+
+
 def test_generated_pages_are_current():
     stale = [path.name for path, text in reference.generated().items() if path.read_text() != text]
     assert not stale, "Run: make docs"
@@ -57,25 +66,21 @@ def test_generated_pages_are_current():
         if "plugins" not in page.stem  # These need their plugins, and are run with them.
     ],
 )
-def test_yaml_examples_are_valid_projects(text, tmp_path, monkeypatch):
+def test_yaml_examples_are_valid_projects(text, schema, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, "postgresql://127.0.0.1/db" if "DATABASE" in name else "value")
     (tmp_path / "strandline.yaml").write_text(text)
     monkeypatch.setenv("ALERT_URL", "json://127.0.0.1:9")
     assert strandline.load_project(tmp_path).store
-    jsonschema.validate(
-        yaml.load(text, yaml.BaseLoader) if "<<" not in text else yaml.safe_load(text),
-        reference.schema(),
-    )
+    schema.validate(yaml.load(text, yaml.BaseLoader) if "<<" not in text else yaml.safe_load(text))
 
 
-def test_the_schema_takes_the_init_examples_and_refuses_a_slip():
-    schema = json.loads((DOCS / "strandline.schema.json").read_text())
+def test_the_schema_takes_the_init_examples_and_refuses_a_slip(schema):
     for file in examples().values():
-        jsonschema.validate(yaml.safe_load(file.read_text()), schema)
+        schema.validate(yaml.safe_load(file.read_text()))
     slip = {"products": {"a": {"type": "mosaic", "source": "s", "grid": {"resolutoin": 1}}}}
     with pytest.raises(jsonschema.ValidationError, match="resolutoin"):
-        jsonschema.validate(slip, schema)
+        schema.validate(slip)
 
 
 def test_commands_in_the_manual_parse_and_every_command_is_there():
