@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -79,7 +79,7 @@ class Selection:
                         self.zones.setdefault(each.id, zone)
                     is_named = each.source == query.label
                     found.setdefault(
-                        each.id, each if is_named else replace(each, source=query.label)
+                        each.id, each if is_named else each._replace(source=query.label)
                     )
                     self._ids[query.label].add(each.id)
                 else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from strandline.series.ingest.sites import SiteValues, declared_sites, site_values
@@ -69,7 +68,8 @@ class WritableInventory(StoredInventory):
         return ids
 
     def _merged(self, site: str, given: SiteValues) -> SiteValues:
-        stored = {name: getattr(self.sites.get(site), name, None) for name in SITE}
+        known = self.sites.get(site)
+        stored = {name: getattr(known, name) for name in SITE} if known else dict.fromkeys(SITE)
         return stored | given | self._declared.get(site, {})
 
     def _stale_sites(self, rows: Mapping[str, SiteValues]) -> list[SiteValues]:
@@ -125,7 +125,7 @@ class WritableInventory(StoredInventory):
             with self.writing():
                 sql = f"UPDATE {{series}} SET {column} = :value WHERE {among('id', ids)}"
                 self.database.execute(self.tables.sql(sql), value=value)
-            self.series |= {id_: replace(self.series[id_], **{column: value}) for id_ in ids}
+            self.series |= {id_: self.series[id_]._replace(**{column: value}) for id_ in ids}
 
     def _stale_deployments(
         self, wanted: Iterable[Deployment], is_declared: bool

@@ -72,13 +72,13 @@ def _leading(records: Sequence[SiteSeries], well: Well) -> StoredSeries:
     """The first series, with what its site lacks taken from the well's other sites."""
     first, site = records[0].series, records[0].series.site
     if well.depth and not site.well_depth:  # Agencies write 0 for unknown.
-        site = replace(site, well_depth=well.depth)
+        site = site._replace(well_depth=well.depth)
     for other in (each.series.site for each in records if each.series.site is not first.site):
         names = ["name"] if site.name is None else []
         names += ["longitude", "latitude", "location_note"] if site.longitude is None else []
         names += ["elevation", "elevation_datum"] if site.elevation is None else []
-        site = replace(site, **{name: getattr(other, name) for name in names})
-    return first if site is first.site else replace(first, site=site)
+        site = site._replace(**{name: getattr(other, name) for name in names})
+    return first if site is first.site else first._replace(site=site)
 
 
 def described(records: list[SiteSeries], wells: Wells | None) -> SiteRecords:
@@ -114,7 +114,7 @@ def _merged(records: list[SiteSeries], lead: StoredSeries) -> list[SiteSeries]:
     for first, *others in _alike(records):
         for other in others:
             first = _joined(first, other)
-        found.append(replace(first, series=replace(first.series, site=lead.site)))
+        found.append(replace(first, series=first.series._replace(site=lead.site)))
     return found
 
 

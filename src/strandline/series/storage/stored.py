@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from strandline.series.storage.tables import OTHER_IDS, SITE, Tables
 from strandline.store.database.base import FORMAT, as_time
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
     from strandline.store.database.base import Database
 
 
-@dataclass(frozen=True, slots=True)
-class StoredSite:
+class StoredSite(NamedTuple):
     """A row of the sites table."""
 
     key: int
@@ -35,8 +33,7 @@ class StoredSite:
     alternate_site_id: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class StoredSeries:
+class StoredSeries(NamedTuple):
     """One parameter at one stored site. It may have no reading yet."""
 
     id: int

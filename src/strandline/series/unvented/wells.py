@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from strandline.errors import SourceError
@@ -83,7 +83,7 @@ class Inputs:
             sites = [each.site for each in (*logger, *series[2])]
             state = [
                 [(each.id, each.revision) for some in series for each in some],
-                [astuple(site) for site in sites],
+                [tuple(site) for site in sites],
                 [deployments[each.site.key] for each in logger],
                 [str(each.time) for each in source.moves if each.site == id_],
             ]
