@@ -97,7 +97,7 @@ def test_a_dem_says_what_its_heights_are(targets, tmp_path, written):
 
 
 def test_the_geoid_has_the_published_heights():
-    """GeographicLib's example for EGM2008, at Timbuktu; and NGA's points for the older EGM96."""
+    """EGM2008's published height at Timbuktu, and NGA's points for the older EGM96."""
     timbuktu = np.array([-3 - 34 / 3600]), np.array([16 + 46 / 60 + 33 / 3600])
     assert geoid_height(*timbuktu) == pytest.approx(28.788, abs=0.005)
     lon, lat = (

@@ -256,3 +256,19 @@ def test_csv_with_no_limit_is_every_row_of_one_moment(postgis_url, workspace, mo
         page = client.get("/collections/public.long/items?f=csv&limit=2&sortby=-n").text
     assert [int(row["n"]) for row in csv.DictReader(whole)] == list(range(10_050))
     assert page.splitlines() == [whole[0], whole[-1], whole[-2]]
+
+
+def test_a_projects_table_in_a_schema_is_served_and_no_other_table_there(postgis_url, workspace):
+    (workspace.folder / "visits.csv").write_text(VISITS)
+    layer = {"type": "layer", "source": {"type": "files", "path": "visits.csv"}}
+    workspace.write(database=postgis_url, products={"visits": layer | {"table": "gis.visits"}})
+    assert workspace.run().ok
+    with open_database(postgis_url) as database:
+        database.execute("CREATE TABLE gis.private AS SELECT * FROM gis.visits")
+    with serving(workspace.folder, "--all-tables") as api:
+        assert [each["id"] for each in api.get("/collections").json()["collections"]] == [
+            "gis.visits"
+        ]
+        found = api.get("/collections/gis.visits/items", params={"filter": "depth > 2"}).json()
+        assert [each["properties"]["name"] for each in found["features"]] == [C, "none"]
+        assert api.get("/collections/gis.private/items").status_code == 404

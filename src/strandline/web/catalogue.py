@@ -140,7 +140,7 @@ class CollectionCatalogue:
                 offered &= await self._of_project(connection)
             tables = []
             for row in await connection.fetch(sql_file(__package__, "spatial_tables"), name):
-                if self._all_tables or row["name"] in offered:
+                if row["name"] in offered or (self._all_tables and row["schema"] == "public"):
                     table = _described(row)
                     if is_measured:
                         version = revisions.get(row["name"]), tuple(row)
@@ -198,9 +198,9 @@ def _described(row: asyncpg.Record) -> TableCollection:
     ids = (named[name] for name in (row["id"], "ogc_fid", "fid", "id") if name in named)
     return TableCollection(
         type="Table",
-        id=f"public.{row['name']}",
-        table=row["name"],
-        schema="public",
+        id=f"{row['schema']}.{row['table']}",
+        table=row["table"],
+        schema=row["schema"],
         description=row["description"],
         table_columns=columns,
         properties=columns,
@@ -224,7 +224,7 @@ def _column(name: str, type: str, declared: str, checks: str) -> Column:
 
 async def _measure(connection: asyncpg.Connection, table: TableCollection) -> TableCollection:
     """Fill in the spatial and temporal extents of a table's columns."""
-    source = f"public.{quote(table.table)}"
+    source = f"{quote(table.dbschema)}.{quote(table.table)}"
     for column in table.geometry_columns:
         shape = f"{quote(column.name)}::geometry"
         shape = shape if column.srid == 4326 else f"ST_Transform({shape}, 4326)"

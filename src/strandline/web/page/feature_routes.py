@@ -126,8 +126,7 @@ def feature_routes(project: Project) -> APIRouter:
             features = TableFeatures(
                 database, table, product.display() if product else TableDisplay()
             )
-            is_public = features.is_postgis and not database.place(name)[0]
-            is_in_api = is_public and (bool(product) or is_bare(project))
+            is_in_api = features.is_postgis and (bool(product) or is_bare(project))
             yield OpenedFeatures(
                 context, name, features, product.needs() if product else (), is_in_api
             )
@@ -175,12 +174,12 @@ def feature_routes(project: Project) -> APIRouter:
     def described(chosen: Chosen) -> Response:
         features, shown = chosen.features, map_of(chosen, is_fresh=True)
         display, columns = features.display, features.columns
+        place = features.database.place(chosen.name)
         if isinstance(features, SiteFeatures):
             code = snippets.for_readings(project.database, chosen.name)
         else:
-            place = features.database.place(chosen.name)
             code = snippets.for_table(project.database, features.table, place)
-        api = f"collections/public.{quote(chosen.name, safe='')}"
+        api = "collections/" + quote(f"{place[0] or 'public'}.{place[1]}", safe="")
         facets = (name for name in display.facets if name in columns)
         return as_json(
             {

@@ -1,6 +1,8 @@
--- The spatial tables and views in public that may be read, or the one named $1.
+-- The spatial tables and views that may be read, or the one that a project would call $1.
 SELECT
-    c.relname AS name,
+    ours.name,
+    n.nspname AS schema,
+    c.relname AS table,
     obj_description(c.oid, 'pg_class') AS description,
     -- Counts the changes of other programs, a little late. A view has no count: look each minute.
     concat_ws(
@@ -31,14 +33,19 @@ SELECT
         ORDER BY a.attnum
     ) AS columns
 FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace
+CROSS JOIN LATERAL (SELECT concat_ws('.', nullif(n.nspname, 'public'), c.relname) AS name) ours
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 JOIN pg_type t ON t.oid = a.atttypid
-WHERE c.relnamespace = 'public'::regnamespace
+WHERE n.nspname NOT IN ('pg_catalog', 'information_schema')
+    -- A table in public whose own name has a dot goes first.
+    AND (n.nspname = 'public' OR to_regclass('public.' || quote_ident(ours.name)) IS NULL)
     AND c.relkind IN ('r', 'p', 'v', 'm')
-    AND ($1::text IS NULL OR c.relname::text = $1)
+    AND ($1::text IS NULL OR ours.name = $1)
     AND c.relname NOT IN ('raster_columns', 'raster_overviews')
     AND NOT starts_with(c.relname, 'strandline_')
+    AND has_schema_privilege(n.oid, 'USAGE')
     AND has_table_privilege(c.oid, 'SELECT')
-GROUP BY c.oid
+GROUP BY c.oid, n.nspname, ours.name
 HAVING bool_or(t.typname IN ('geometry', 'geography'))
-ORDER BY c.relname
+ORDER BY ours.name COLLATE "C"
