@@ -202,10 +202,10 @@ def test_a_database_that_drops_its_connections_fails_the_task_and_loses_nothing(
 
     for observer in (None, Restarts()):
         world.advance()
+        assert clean.run().ok  # Each day, since a keyed row's id depends on when it came.
         report = tested.run(observer=observer)
     assert not any("unexpected" in failure.message for failure in report.failures)
     assert tested.run().ok
-    assert clean.run().ok
     assert_clean(tested, seen(clean))
 
 
