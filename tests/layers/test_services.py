@@ -130,7 +130,7 @@ class Download(StandIn):
     def answer(self, call):
         mark, headers = f'"{md5(self.content)}"', {"Content-Type": "text/csv"}
         if mark in (call.headers.get("if-none-match"), call.headers.get("if-modified-since")):
-            return Reply(304)
+            return Reply(304, headers={self.validator: mark})
         return Reply(
             200, self.content, headers | ({self.validator: mark} if self.validator else {})
         )
@@ -153,3 +153,22 @@ def test_a_url_is_asked_whether_it_has_changed(workspace, serve, validator, name
     server.fail("", Reply(404), times=9)
     assert "404" in problems(workspace)
     assert names(workspace) == "ab"
+
+
+class Archive(StandIn):
+    """A file for each year, with a bare 304 for any date that is not before the file's."""
+
+    def answer(self, call):
+        year = call.params["year"]
+        if call.headers.get("if-modified-since", "")[12:16] >= year:
+            return Reply(304)
+        modified = {"Last-Modified": f"Mon, 01 Jan {year} 00:00:00 GMT"}
+        return Reply(200, f"name,lon,lat\ny{year},1,2\n".encode(), modified)
+
+
+def test_an_older_file_of_the_same_name_is_loaded(workspace, serve):
+    server = serve(Archive())
+    for year in (2024, 2018):
+        declare(workspace, {"type": "urls", "urls": f"{server.url}/a.csv?year={year}"})
+        assert (problems(workspace), names(workspace)) == ("", f"y{year}")
+    assert workspace.steps() == []

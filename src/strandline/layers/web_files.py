@@ -71,12 +71,15 @@ class WebFiles:
         if header in _CONDITIONS:
             headers[_CONDITIONS[header]] = unquote(value)
 
-        def read(reply: httpx.Response) -> Asset:
+        def read(reply: httpx.Response) -> Asset | None:
             if reply.status_code == 304:
+                # A date's 304 means only "not newer", which is true of another, older file too.
+                if header == "Last-Modified" and reply.headers.get(header) != unquote(value):
+                    return None
                 return _WebAsset(name, name, None, known, url=RedactedUrl(url))
             whole = name if _has_suffix(name) else name + _suffix(url, reply.headers)
-            for header in (each for each in _CONDITIONS if each in reply.headers):
-                version = f"{header}={quote(reply.headers[header], safe='')}"
+            for validator in (each for each in _CONDITIONS if each in reply.headers):
+                version = f"{validator}={quote(reply.headers[validator], safe='')}"
                 length = reply.headers.get("Content-Length", "")
                 is_plain = length.isdecimal() and "Content-Encoding" not in reply.headers
                 size = int(length) if is_plain else None
@@ -89,7 +92,8 @@ class WebFiles:
             return HeldAsset(whole, whole, held.file.tell(), digest.hexdigest()[:32], content=held)
 
         accept = {304} if len(headers) > 1 else ()
-        return self.source.session().call(Request(url, headers=headers, accept=accept), read)
+        asset = self.source.session().call(Request(url, headers=headers, accept=accept), read)
+        return asset or self._ask(names, {}, url)
 
 
 def _names(urls: tuple[str, ...]) -> dict[str, str]:
