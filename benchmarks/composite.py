@@ -11,6 +11,7 @@ import json
 import re
 import shutil
 import sys
+import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -24,7 +25,7 @@ from rasterio.warp import transform_bounds
 from benchmarks.harness import measure, print_table
 from tests.standins.stac import Stac
 
-FOLDER = Path("/tmp/strandline-bench/composite")
+FOLDER = Path(tempfile.gettempdir(), "strandline-bench", "composite")
 SIDE, SCENES, LATENCY = 5490, 8, 0.03
 CRS, WEST, NORTH = "EPSG:32613", 300_000, 4_000_020
 BOUNDS = [WEST, NORTH - 10 * SIDE, WEST + 10 * SIDE, NORTH]

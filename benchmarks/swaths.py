@@ -8,13 +8,14 @@ The swaths see a smooth field, so each result's error is known.
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import measure, print_table
 
-FOLDER = Path("/tmp/strandline-bench/swaths")
+FOLDER = Path(tempfile.gettempdir(), "strandline-bench", "swaths")
 CRS, CELL, HALF = "EPSG:3413", 1000, 2_500_000
 SIDE, WAVELENGTH_KM = 2 * HALF // CELL, 400
 REACH = 2700

@@ -7,6 +7,7 @@ import argparse
 import json
 import sqlite3
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -19,7 +20,7 @@ import yaml
 
 from benchmarks.harness import measure, print_table
 
-CACHE = Path("/tmp/strandline-bench/zonal")
+CACHE = Path(tempfile.gettempdir(), "strandline-bench", "zonal")
 STRANDLINE = [sys.executable, "-m", "strandline"]
 # Its quickest use: given a path, it opens the file and decodes its tiles again for each zone.
 RIVAL = """
