@@ -145,7 +145,8 @@ def test_a_sequence(seed, request, tmp_path, serve):
     places = {}
     if seed % 5 == 1:
         s3, database = map(request.getfixturevalue, ("s3", "postgis_url"))
-        places = {"store": s3.url, "database": database}
+        # A bucket's usual scratch is the system's, where other tests' kills leave files too.
+        places = {"store": s3.url, "database": database, "scratch": str(tmp_path / "scratch")}
     model = Model(World(tmp_path, places, serve(SensorThings()), random.Random(seed)))
     for name in [*random.Random(-seed).choices(STEPS, k=LENGTH - 1), "mend"]:
         print(name, end=": ", flush=True)
