@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from datetime import datetime
 
-from strandline.core.project.loading import checked
+from strandline.settings.validation import checked
 from strandline.sources.base import SOURCES
 from strandline.sources.readings import Window
 from tests.support.shared import SHARED

@@ -77,8 +77,8 @@ def given(**values: object) -> dict[str, Any]:
 
 def optional_project(file: Path | None, database: str | None) -> Project:
     """The project of a command that can do without one. With only `database`, no file is read."""
-    from strandline.core.project.loading import checked, load_project
-    from strandline.core.project.model import Project
+    from strandline.core.project import Project, load_project
+    from strandline.settings.validation import checked
 
     bare = checked(Project, given(database=database))
     if file is None and (database or not DEFAULT_PROJECT.exists()):

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from strandline.commands.mosaic_inputs import InputFiles, Url
-from strandline.core.project.loading import checked
 from strandline.errors import GranuleError, ProjectError
 from strandline.formats import path_dates, product_names
 from strandline.mosaics.cog_metadata import read_metadata
@@ -20,6 +19,7 @@ from strandline.mosaics.periods import UNDATED
 from strandline.mosaics.recipe import GridSettings, Overlap, Recipe
 from strandline.raster.readers.base import guess_reader
 from strandline.settings import is_url
+from strandline.settings.validation import checked
 from strandline.sources.base import Listing
 from strandline.sources.files import sidecar_keys
 from strandline.sources.granule import Granule

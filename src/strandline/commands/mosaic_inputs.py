@@ -78,8 +78,8 @@ class InputFiles:
         raise ProjectError(f"{given} holds nothing that the reader can read. Name the files.")
 
     def _remote(self, url: Url) -> tuple[Asset, GranuleSource]:
-        from strandline.core.project.loading import checked
         from strandline.net.addresses import RedactedUrl
+        from strandline.settings.validation import checked
         from strandline.sources.files import Files
         from strandline.sources.urls import Urls
 

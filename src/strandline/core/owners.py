@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from strandline.core.project.document import DICT_NAME
+from strandline.core.project.origin import DICT_NAME
 from strandline.settings import fingerprint, is_url
 
 if TYPE_CHECKING:
@@ -86,7 +86,9 @@ def owner_of(context: Context, ref: Ref | None = None, *, in_database: bool) -> 
         return None
 
     def make() -> Owner:
-        template = context.once("template", origin.template)
+        from strandline.core.project.document import template_of
+
+        template = context.once("template", lambda: template_of(origin))
         blocks = list(_blocks(project, template, ref)) if ref else []
         destination = project.database if in_database else project.store
         return Owner(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from strandline.errors import GranuleError
 from strandline.formats.product_names import day_of_year, times_in_name
@@ -58,7 +58,7 @@ _CLOCK = (
 _FOLDER_DAY = r"(?=/|\.[a-z]\w*$|$)"
 
 # In order of trust: each is looked for in the text that the earlier ones left. They are slow to
-# compile, and a layer's files need no date, so that waits for the first use.
+# compile, and most paths need only the first, so each waits for its first use.
 _SPELLINGS = [
     rf"(?i)(?<!\d){pattern}"
     for pattern in (
@@ -214,17 +214,17 @@ def advice(path: str) -> str:
     )
 
 
-@lru_cache
-def _spellings() -> list[re.Pattern[str]]:
-    return [re.compile(spelling) for spelling in _SPELLINGS]
+@cache
+def _compiled(spelling: str) -> re.Pattern[str]:
+    return re.compile(spelling)
 
 
 def _dates(path: str) -> Iterator[list[_Candidate]]:
     """Each date in a path, as its possible readings."""
-    for spelling in _spellings():
+    for spelling in _SPELLINGS:
         if not _YEAR.search(path):
             return
-        for found in spelling.finditer(path):
+        for found in _compiled(spelling).finditer(path):
             if _OTHER_NUMBER.search(path, max(0, found.start() - 10), found.start()):
                 continue
             if readings := list(_readings(found)):

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from strandline.core.project import Project
-from strandline.core.project.loading import checked
 from strandline.errors import ProjectError
 from strandline.layers.naming import schema_in
 from strandline.layers.product import Layer
+from strandline.settings.validation import checked
 from strandline.sources.files import Files
 from strandline.store.database.schema import stored_name
 

@@ -13,7 +13,6 @@ from pydantic import Field, field_validator
 
 from strandline.core.project import Project
 from strandline.core.project.cloudfront import Distribution
-from strandline.core.project.loading import checked
 from strandline.errors import ProjectError
 from strandline.layers.ogr_flags import layer_settings
 from strandline.layers.options import LayerOptions
@@ -21,6 +20,7 @@ from strandline.layers.product import Layer
 from strandline.layers.single_project import PathLike, one_layer
 from strandline.layers.table_config import TableConfig
 from strandline.settings import Settings, invalid
+from strandline.settings.validation import checked
 from strandline.sources.files import Files
 
 _LARGEST_CONFIG = 1 << 16

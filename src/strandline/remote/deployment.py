@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 
 from strandline.core.project import Project
+from strandline.core.project.document import template_of
 from strandline.errors import ProjectError
 from strandline.remote.secret_check import refuse_secrets
 from strandline.settings import fingerprint
@@ -54,7 +55,7 @@ def requirement(project: Project, *extras: str) -> str:
         example = 'deploy: {package: "git+https://example.org/strandline@v1"}'
         raise ProjectError(f"Say where to install Strandline from. Add, for example: {example}")
     # As written, since a variable in it may hold a token.
-    package = project.origin.template()["deploy"]["package"]
+    package = template_of(project.origin)["deploy"]["package"]
     refuse_secrets({"deploy": {"package": package}}, project.origin.name, "go into the files")
     chosen = f"[{','.join(sorted(set(extras)))}]" if extras else ""
     return f"strandline{chosen} @ {package}" if "://" in package else f"{package}{chosen}"

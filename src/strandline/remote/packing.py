@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from strandline._version import VERSION
 from strandline.core.context import Context, Options
 from strandline.core.project import Project
+from strandline.core.project.document import template_of
 from strandline.core.project.loading import parse_project
 from strandline.errors import ProjectError
 from strandline.remote.access import declared_for, local_parts, uses_database
@@ -46,7 +47,7 @@ def pack(task: Task, context: Context) -> str:
     project = context.project
     if project.origin is None:
         raise ProjectError("Only a project that was read from a file can be run elsewhere.")
-    content = _needed(project.origin.template(), task, project)
+    content = _needed(template_of(project.origin), task, project)
     refuse_secrets(content, project.origin.name, "travel with each task")
     parcel = PackedTask(
         VERSION,

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from strandline.core.project.document import Keys
 from strandline.errors import ProjectError
+from strandline.settings.validation import Keys
 
 _SECRET_KEY = re.compile(r"password|passwd|token|api_?key", re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(

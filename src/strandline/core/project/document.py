@@ -3,61 +3,35 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from strandline.core.project.origin import DICT_NAME, Origin
 from strandline.errors import ProjectError
 from strandline.settings import secrets
+from strandline.settings.validation import Keys
 
 if TYPE_CHECKING:
     from strandline.core.project.variables import Variable
-
-Keys: TypeAlias = tuple[str | int, ...]
 
 MAX_BYTES = 2 << 20
 MAX_VALUES = 200_000
 MAX_DEPTH = 40
 
-DICT_NAME = "<dict>"
-"""In place of a file's name, for a project that was given as a dict."""
-
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 _TAG = "tag:yaml.org,2002:"
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """The file that a project was read from."""
+def template_of(origin: Origin) -> dict[str, Any]:
+    """A project file's content, with each variable that is set left as `${NAME}`."""
+    content: dict[str, Any] = Document(origin.source, origin.name, keep_variables=True).content
+    return content
 
-    name: str = field(compare=False)
-    folder: Path
-    source: bytes = field(repr=False, compare=False)
 
-    @property
-    def is_file(self) -> bool:
-        """False for a dict, which counts as a file called `<dict>` in its folder."""
-        return Path(self.name).name != DICT_NAME
-
-    @property
-    def root(self) -> Path:
-        """The file's folder, spelled as the project's own paths spell it."""
-        return self.folder.resolve()
-
-    @property
-    def file(self) -> str:
-        return str(self.root / Path(self.name).name)
-
-    def template(self) -> dict[str, Any]:
-        """The file's content, with each variable that is set left as `${NAME}`."""
-        content: dict[str, Any] = Document(self.source, self.name, keep_variables=True).content
-        return content
-
-    def variables(self) -> list[str]:
-        """The names of all the file's variables, set or not."""
-        return Document(self.source, self.name).variables
+def variables_of(origin: Origin) -> list[str]:
+    """The names of all a project file's variables, set or not."""
+    return Document(origin.source, origin.name).variables
 
 
 def variables_in(text: str) -> list[str]:

@@ -10,8 +10,10 @@ from typing import Any
 
 import yaml
 
-from strandline.core.project.document import DICT_NAME, MAX_DEPTH, Keys
+from strandline.core.project.document import MAX_DEPTH
+from strandline.core.project.origin import DICT_NAME
 from strandline.errors import ProjectError
+from strandline.settings.validation import Keys
 
 
 def as_yaml(content: Mapping[str, Any]) -> bytes:

@@ -13,7 +13,7 @@ from strandline.core.outputs import Output
 from strandline.core.product import AnyProduct, ProductNode
 from strandline.core.project.cloudfront import Distribution
 from strandline.core.project.deploy import Deploy
-from strandline.core.project.document import Origin
+from strandline.core.project.origin import Origin
 from strandline.core.text import overview
 from strandline.settings import Location, Settings, invalid, is_url, suggest
 from strandline.sources.base import AnySource, GranuleSource, Source

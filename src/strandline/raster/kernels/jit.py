@@ -34,6 +34,8 @@ def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk for later runs."""
     compiled = numba.njit(**_OPTIONS)(function)
     compiled._cache = _QuickCache(function)
+    # Kernels use no extensions of Numba, for which it would search every installed package.
+    compiled._compilation_chain_init_hook = lambda: None
     return cast(F, compiled)
 
 

@@ -16,7 +16,6 @@ from strandline.core.context import Context, Options
 from strandline.core.executing import begin_run
 from strandline.core.plan import Plan
 from strandline.core.project import Project, load_project
-from strandline.core.project.loading import checked
 from strandline.core.running import run_plan
 from strandline.errors import StrandlineError
 from strandline.layers.veda import VedaConfig, veda_project
@@ -24,6 +23,7 @@ from strandline.remote import packing
 from strandline.remote.airflow.stages import STAGES, in_stages
 from strandline.remote.worker import work
 from strandline.settings import Settings
+from strandline.settings.validation import checked
 from strandline.tasks import Observer, Ref, Result, Task
 
 log = logging.getLogger("airflow.task")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from strandline.core.project import Project
-from strandline.core.project.document import variables_in
+from strandline.core.project.document import template_of, variables_in, variables_of
 from strandline.core.project.loading import DEFAULT_FILE
 from strandline.errors import ProjectError
 from strandline.remote.access import local_parts, nodes_of, side_files, source_paths, uses_store
@@ -121,11 +121,11 @@ def _workflow(project: Project, place: Path, job: Job, on: str) -> str:
     words += [] if place.name == DEFAULT_FILE else [f"--project={place.name}"]
     command = shlex.join(words) + ' ${DAYS:+--days "$DAYS"}' * takes_days
     # Left unset, one of these could fall back on a default: a folder that vanishes.
-    written = project.origin.template()
+    written = template_of(project.origin)
     vital = variables_in(f"{written.get('store')} {written.get('database')}")
     checks = [f': "${{{name}:?Set this repository secret.}}"' for name in vital]
 
-    secrets = [*project.origin.variables(), *project.deploy.secrets]
+    secrets = [*variables_of(project.origin), *project.deploy.secrets]
     if on == "maap":
         secrets += ["MAAP_PGT", *listing_logins(project, job.names)]
     else:
