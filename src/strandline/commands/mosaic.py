@@ -112,10 +112,11 @@ def _check_paths(paths: list[Path | Url], target: Path) -> None:
         raise ProjectError("There are no files to mosaic.")
     if target.is_dir():
         raise ProjectError(f"{target} is a folder. Give the output's file name.")
+    is_replaced = target.exists()
     for path in (each for each in paths if isinstance(each, Path)):
         if not path.exists():
             raise ProjectError(f"{path} does not exist.")
-        if target.exists() and path.samefile(target):
+        if is_replaced and path.samefile(target):
             raise ProjectError(f"{path} is both an input and the output. Write to another file.")
 
 

@@ -71,9 +71,11 @@ class InputFiles:
             asset = replace(asset, href=str(path))
             return self._reader.select([asset]) or (asset,)
         folder = Folder(given.absolute())
+        if not given.is_dir():
+            whole = (Asset(given.name, folder.href("")),)
+            return self._reader.select(whole) or whole
         assets = [Asset(each.key, folder.href(each.key)) for each in folder.list()]
-        whole = () if given.is_dir() else (Asset(given.name, folder.href("")),)
-        if chosen := self._reader.select(whole or assets) or whole:
+        if chosen := self._reader.select(assets):
             return chosen
         raise ProjectError(f"{given} holds nothing that the reader can read. Name the files.")
 

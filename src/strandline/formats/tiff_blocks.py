@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 Read = Callable[[int, int], bytes]
 """Returns the bytes at an offset, of a length."""
 
 _MOST_IMAGES, _MOST_TAGS, _LONGEST_VALUE = 64, 1000, 64 << 20
+_HEAD = 4096
 _SIZES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8), 1))
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _WIDTH, _HEIGHT, _PLANAR = 256, 257, 284
 _BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR = 258, 259, 266, 317
 _STRIP_OFFSETS, _STRIP_ROWS, _STRIP_SIZES = 273, 278, 279
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_SIZES = 322, 323, 324, 325
+BLOCK_TAGS = frozenset({_STRIP_OFFSETS, _STRIP_SIZES, _TILE_OFFSETS, _TILE_SIZES})
+SIZE_TAGS = frozenset({_WIDTH, _HEIGHT, _STRIP_ROWS})
 _POINTERS = {330, 513}
 """Sub-directories and old JPEG tables: more that a decoder would look for elsewhere."""
 
@@ -32,6 +36,11 @@ class Image:
     offsets: Sequence[int]
     sizes: Sequence[int]
     is_planar: bool
+    is_little_endian: bool
+    tags: Mapping[int, tuple[int, bytes]]
+    """The type and the bytes of each."""
+    numbers: Mapping[int, Sequence[int]]
+    """The values of those that hold integers."""
     is_deflated_differences: bool = False
     """Whether it is in tiles of one little-endian 16-bit sample, differenced and deflated."""
 
@@ -57,6 +66,17 @@ def read_images(read: Read) -> list[Image] | None:
         return None
 
 
+def images_in(path: Path) -> list[Image] | None:
+    """As `read_images`, of a local file."""
+    with path.open("rb", buffering=_HEAD) as file:
+
+        def read(offset: int, length: int) -> bytes:
+            file.seek(offset)
+            return file.read(length)
+
+        return read_images(read)
+
+
 def _images(read: Read) -> Iterator[Image]:
     head = read(0, 16)
     order = {b"II": "<", b"MM": ">"}[head[:2]]
@@ -72,22 +92,26 @@ def _images(read: Read) -> Iterator[Image]:
             break
         table = read(at + lead, entries * entry.size + width)
         tags: dict[int, Sequence[int]] = {}
+        raw = {}
         for code, kind, number, value in entry.iter_unpack(table[:-width]):
             length = number * _SIZES.get(kind, 0)
             if code in _POINTERS or length > _LONGEST_VALUE:
                 raise ValueError(code)
             if length > width:
                 value = read(struct.unpack(order + word, value)[0], length)
+            raw[code] = kind, value[:length]
             letter = _INTEGERS.get(kind)
             tags[code] = struct.unpack_from(f"{order}{number}{letter}", value) if letter else ()
-        yield _image(tags, order == "<")
+        yield _image(tags, raw, order == "<")
         [at] = struct.unpack(order + word, table[-width:])
         if not at:
             return
     raise ValueError("too many directories or tags")
 
 
-def _image(tags: dict[int, Sequence[int]], is_little_endian: bool) -> Image:
+def _image(
+    tags: dict[int, Sequence[int]], raw: Mapping[int, tuple[int, bytes]], is_little_endian: bool
+) -> Image:
     shape = tags[_HEIGHT][0], tags[_WIDTH][0]
     if _TILE_OFFSETS in tags:
         block = tags[_TILE_HEIGHT][0], tags[_TILE_WIDTH][0]
@@ -102,4 +126,14 @@ def _image(tags: dict[int, Sequence[int]], is_little_endian: bool) -> Image:
         tuple(tags.get(code, (1,))) for code in (_BITS, _COMPRESSION, _PREDICTOR, _FILL_ORDER)
     ]
     is_usual = is_little_endian and _TILE_OFFSETS in tags and coding == [(16,), (8,), (2,), (1,)]
-    return Image(shape, block, offsets, sizes, tags.get(_PLANAR, [1])[0] == 2, is_usual)
+    return Image(
+        shape,
+        block,
+        offsets,
+        sizes,
+        tags.get(_PLANAR, [1])[0] == 2,
+        is_little_endian,
+        raw,
+        tags,
+        is_usual,
+    )

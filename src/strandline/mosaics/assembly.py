@@ -18,7 +18,9 @@ from strandline.errors import NO_ROOM, GranuleError, SourceError, StoreError, Un
 from strandline.mosaics.builder import MosaicBuilder
 from strandline.mosaics.default_grid import StartOver
 from strandline.mosaics.granule_files import Fetcher, GranuleFiles, ground_of
+from strandline.mosaics.recipe import Recipe
 from strandline.raster.coverage import misses
+from strandline.raster.engine import is_tiny
 from strandline.raster.scene import Scene
 from strandline.raster.tile_cache import TileCache
 from strandline.raster.workers import Workers, all_of, workers
@@ -82,6 +84,7 @@ class _Pass:
         granules = {id: granule for builder in builders for id, granule in builder.granules.items()}
         self._order = sorted(granules.values(), key=lambda g: (g.start, g.id), reverse=newest_first)
         self._files: dict[str, GranuleFiles] = {}
+        self._ways = {builder: _way_of_reading(builder.recipe, fetcher) for builder in builders}
         self._cache = cache = TileCache(scratch)
         for number, builder in enumerate(builders):
             rereads = fetcher.is_local or fetcher.reads_by_range(builder.recipe)
@@ -125,7 +128,10 @@ class _Pass:
                         builder.check()
                 is_needed_again = any(builder.is_in_parts for builder in scenes)
                 files = self._files[granule.id] if is_needed_again else self._files.pop(granule.id)
-                released.append(all_of(jobs, partial(files.release, is_needed_again)))
+                if jobs:
+                    released.append(all_of(jobs, partial(files.release, is_needed_again)))
+                else:
+                    files.release(is_needed_again)
                 progress(number / (len(self._order) + 1))
                 if all(builder.error for builder in self._builders):
                     break
@@ -137,7 +143,7 @@ class _Pass:
         for granule in self._order:
             if builder.wants(granule.id):
                 with self._attributing_errors(builder, granule):
-                    key = self._scene_key(builder, granule)
+                    key = granule.id, self._ways[builder]
                     if key not in self._surveyed:
                         self._surveyed[key] = self._open(
                             builder, granule, GranuleFiles(self._fetcher, self._scratch)
@@ -158,7 +164,9 @@ class _Pass:
         may_copy = are_small and all(each.recipe.overlap == "median" for each in self._builders)
         loads_numba = not (self._fetcher.is_local or may_copy)
         stagers = Pool(ahead, "stage")
-        queue: deque[tuple[Granule, Future[dict[MosaicBuilder, Scene | Exception]]]] = deque()
+        queue: deque[tuple[Granule, Callable[[], dict[MosaicBuilder, Scene | Exception]]]] = deque()
+        # Passing a tiny local granule to a thread costs more than opening it.
+        uses_threads = not self._fetcher.is_local or len(self._order) > 1
         upcoming = (
             (number, granule)
             for number, granule in enumerate(self._order)
@@ -169,14 +177,19 @@ class _Pass:
                 for number, granule in islice(upcoming, ahead + 1 - len(queue)):
                     folder = self._scratch / f"granule-{number}"
                     self._files.setdefault(granule.id, GranuleFiles(self._fetcher, folder))
-                    queue.append((granule, stagers.submit(self._stage, granule, folder)))
+                    stage = partial(self._stage, granule, folder)
+                    queue.append((granule, stagers.submit(stage).result if uses_threads else stage))
                 if not queue:
                     return
-                granule, scenes = queue.popleft()
+                granule, staged = queue.popleft()
                 if loads_numba:
                     # Numba loads while the first requests are under way, and not after them.
                     import_module("strandline.raster.kernels.points")
-                yield granule, scenes.result()
+                scenes = staged()
+                uses_threads = not self._fetcher.is_local or not all(
+                    isinstance(scene, Scene) and is_tiny(scene) for scene in scenes.values()
+                )
+                yield granule, scenes
         finally:
             stagers.shutdown(cancel_futures=True)
 
@@ -184,7 +197,7 @@ class _Pass:
         """Fetch and prepare a granule, once for each file and for each way of reading it."""
         files = self._files[granule.id]
         scenes: dict[tuple[str, str], Scene | Exception] = {}
-        keys = {d: self._scene_key(d, granule) for d in self._builders if d.wants(granule.id)}
+        keys = {d: (granule.id, self._ways[d]) for d in self._builders if d.wants(granule.id)}
         for builder, key in keys.items():
             if key not in scenes:
                 try:
@@ -206,12 +219,6 @@ class _Pass:
         finally:
             if any(map(_may_be_cut_short, files.downloads())):
                 self._unchecked.add(granule.id)
-
-    def _scene_key(self, builder: MosaicBuilder, granule: Granule) -> tuple[str, str]:
-        """What builders must agree on to share a scene. By range, the grid picks the overview."""
-        recipe = builder.recipe
-        by_grid = f"{recipe.grid}{recipe.resampling}" * self._fetcher.reads_by_range(recipe)
-        return granule.id, recipe.reader.model_dump_json() + by_grid
 
     @contextmanager
     def _attributing_errors(
@@ -240,6 +247,12 @@ class _Pass:
             f"{error.strerror} under {self._scratch.parents[1]}, while working on {subject}. "
             "Free some space, or set 'scratch' to a larger disk."
         )
+
+
+def _way_of_reading(recipe: Recipe, fetcher: Fetcher) -> str:
+    """What builders must agree on to share a scene. By range, the grid picks the overview."""
+    by_grid = f"{recipe.grid}{recipe.resampling}" * fetcher.reads_by_range(recipe)
+    return recipe.reader.model_dump_json() + by_grid
 
 
 def _may_be_cut_short(file: Path) -> bool:

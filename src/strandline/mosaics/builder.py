@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import shutil
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from strandline.errors import GranuleError, StrandlineError, UnavailableError
 from strandline.mosaics.acquisitions import Acquisitions
-from strandline.mosaics.cog_metadata import InputGranule, as_gdal_items
+from strandline.mosaics.cog_metadata import InputGranule, Status, as_gdal_items
 from strandline.mosaics.default_grid import GridResolver, StartOver
 from strandline.mosaics.quantity import Quantity
 from strandline.mosaics.recipe import Recipe
@@ -81,7 +81,7 @@ class MosaicBuilder:
         self.engine = self.error = None
         self._resolver, self._is_surveyed = GridResolver(self.recipe.grid, self.recipe.area), False
         self._results: dict[str, PaintResult] = {}
-        self._unchecked: list[str] = []
+        self._unchecked: deque[str] = deque()
         self._numbers: dict[str, Sequence[int]] = {}
         self._due = set(self.granules)
 
@@ -186,9 +186,9 @@ class MosaicBuilder:
         """Reject granules whose painting failed."""
         while self._unchecked:
             result = self._results[self._unchecked[0]]
-            if wait(result.jobs, None if wait_for_all else 0).not_done:
+            if result.jobs and wait(result.jobs, None if wait_for_all else 0).not_done:
                 return
-            id = self._unchecked.pop(0)
+            id = self._unchecked.popleft()
             result.jobs = []
             if result.error:
                 self.reject(id, result.error)
@@ -217,26 +217,21 @@ class MosaicBuilder:
 
     def inputs(self) -> list[InputGranule]:
         """Return every granule, oldest first, with what became of it."""
-
-        def became(id: str, granule: Granule) -> InputGranule:
-            if error := self.skipped.get(id):
-                is_unavailable = isinstance(error, UnavailableError)
-                return InputGranule.of(
-                    granule, "unavailable" if is_unavailable else "skipped", str(error)
-                )
-            if self._results[id].changed_pixels:
-                return InputGranule.of(granule, "used")
-            if self._results[id].reached_grid:
-                return InputGranule.of(
-                    granule, "no pixels", "it is empty there, or others cover it."
-                )
-            what = "it" if id in self._outlines else "its footprint in the catalogue"
-            return InputGranule.of(granule, "no pixels", f"{what} lies outside the grid.")
-
         return [
-            replace(became(id, granule), outline=self._outlines.get(id, ()))
+            InputGranule.of(granule, *self._became(id), self._outlines.get(id, ()))
             for id, granule in self.granules.items()
         ]
+
+    def _became(self, id: str) -> tuple[Status, str]:
+        """A granule's status, and the reason for it."""
+        if error := self.skipped.get(id):
+            return "unavailable" if isinstance(error, UnavailableError) else "skipped", str(error)
+        if self._results[id].changed_pixels:
+            return "used", ""
+        if self._results[id].reached_grid:
+            return "no pixels", "it is empty there, or others cover it."
+        what = "it" if id in self._outlines else "its footprint in the catalogue"
+        return "no pixels", f"{what} lies outside the grid."
 
     def outcome(self, choice: dict[str, Any] | None = None) -> tuple[Engine | None, dict[str, str]]:
         """Return the finished engine and the COG's metadata items, or raise what stopped it.
@@ -258,10 +253,11 @@ class MosaicBuilder:
     def notes(self) -> tuple[str, ...]:
         """A line for each reason that granules, or parts of them, are not in the mosaic."""
         names: dict[str, list[str]] = {}
-        for each in self.inputs():
-            if each.status != "used":
-                what = "added no pixel" if each.status == "no pixels" else "skipped"
-                names.setdefault(f"{what}: {each.reason}", []).append(each.name)
+        for id, granule in self.granules.items():
+            status, reason = self._became(id)
+            if status != "used":
+                what = "added no pixel" if status == "no pixels" else "skipped"
+                names.setdefault(f"{what}: {reason}", []).append(granule.name)
         for id, remark in self._remarks.items():
             names.setdefault(remark, []).append(self.granules[id].name)
         return tuple(f"{some_of(granules)} {why}" for why, granules in names.items())

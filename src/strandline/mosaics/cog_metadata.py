@@ -38,11 +38,21 @@ class InputGranule:
     """The corners of its raster in the mosaic's CRS, if it has a simple shape there."""
 
     @classmethod
-    def of(cls, granule: Granule, status: Status, reason: str = "") -> InputGranule:
+    def of(
+        cls,
+        granule: Granule,
+        status: Status,
+        reason: str = "",
+        outline: Sequence[Sequence[float]] = (),
+    ) -> InputGranule:
         start, end = iso_text(granule.start), iso_text(granule.end)
         # With no version it differs from whatever is listed, and so is tried again.
         version = "" if status == "unavailable" else version_of(granule)
-        return cls(granule.id, granule.name, version, start, end, status, reason)
+        return cls(granule.id, granule.name, version, start, end, status, reason, outline)
+
+    def row(self) -> dict[str, Any]:
+        """As `asdict`, which would copy every corner."""
+        return {name: getattr(self, name) for name in self.__slots__}
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +88,7 @@ def as_gdal_items(
     settings: dict[str, Any], inputs: Iterable[InputGranule], choice: dict[str, Any] | None = None
 ) -> dict[str, str]:
     """Return a COG's GDAL metadata items. The short one is first, for a small read to find."""
-    rows = [asdict(each) for each in inputs]
+    rows = [each.row() for each in inputs]
     metadata = metadata_for(settings, {row["id"]: row["version"] for row in rows})
     metadata = replace(metadata, choice=choice)
     return {_SUMMARY: _json({"format": FORMAT, **asdict(metadata)}), _INPUTS: _json(rows)}

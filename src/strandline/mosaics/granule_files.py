@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
@@ -60,7 +61,8 @@ class GranuleFiles:
     def release(self, is_needed_again: bool) -> None:
         """Delete the folder; or, for a further round, all but headers and whole downloads."""
         if not is_needed_again:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            if os.access(self._folder, os.F_OK):
+                shutil.rmtree(self._folder, ignore_errors=True)
             return
         for unpacked in self._folder.glob("scene-*"):
             shutil.rmtree(unpacked, ignore_errors=True)

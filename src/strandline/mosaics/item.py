@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -67,7 +66,7 @@ def write_item(store: Store, stored: StoredDay) -> None:
                 "strandline:granules": [
                     {
                         key: value
-                        for key, value in asdict(each).items()
+                        for key, value in each.row().items()
                         if value and key not in ("version", "outline")
                     }
                     for each in inputs

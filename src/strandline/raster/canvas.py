@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from operator import call
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 Position = tuple[int, int]
 Sink = Callable[[int, int, Array], None]
 """Takes a finished tile's row, column and planes."""
+
+Runner = Callable[[Callable[[], None]], None]
+"""Runs a job, at once or on another thread."""
 
 _PLANES_A_BAND = {MEAN: 2, SUM: 2, COUNT: 2, ACQUISITION_MEAN: 3}
 
@@ -71,9 +75,11 @@ class Canvas:
         blend: tuple[bool, ...],
         mark: int,
         acquisition: int,
+        run: Runner = call,
     ) -> int:
         """Resample values onto a patch, and return how many changed.
 
+        If that finishes the tile, `run` is given the job of handing it over.
         Several threads may paint one scene's patches of a tile, but the scenes must take turns.
         """
         position = patch.tile
@@ -108,7 +114,7 @@ class Canvas:
                 self._covered.add(position)
             is_finished = position in self._covered and not self._painters[position]
         if is_finished and self._sink:
-            self._hand_over(position, self._sink)
+            run(partial(self._hand_over, position, self._sink))
         return changed
 
     def _merge(

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import count, filterfalse, zip_longest
+from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from strandline.errors import GranuleError
-from strandline.raster.canvas import Canvas, Position
+from strandline.raster.canvas import Canvas, Position, Runner
 from strandline.raster.clip import Clip
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 
 BATCH_VALUES = 12 << 20
 """The most values read at once, unless a patch needs more. With many bands, up to twice that."""
+
+TINY = 1 << 16
+"""Fewer values than this are read and painted sooner than they are passed between threads."""
 
 _TILES_A_THREAD = 32
 _MARKS = Layout((Band("granule"),), "uint32", 0)
@@ -91,6 +95,8 @@ class Engine:
         self._stacked: Counter[Position] = Counter()
         self._parts: Iterator[frozenset[Position]] | None = None
         self.grid, self.layout = grid, layout
+        self._packing = [(band.scale, band.offset) for band in layout.bands]
+        self._work_dtype = layout.work_dtype
         self._options, self._workers, self._cache, self._scratch = options, workers, cache, scratch
         self._pyramids = [] if open_ended else self._start_pyramids()
         sink = None if open_ended else self._take_tile
@@ -173,22 +179,45 @@ class Engine:
         """Queue patches that do not overlap. Each waits for the earlier ones of its tile."""
         painted_mark = mark if self._options.provenance else 0
 
-        def job(patch: Patch, block: Future[Array], span: Window, turn: list[Future[None]]) -> None:
+        def guarded(work: Callable[..., None], *arguments: object) -> None:
             try:
-                for earlier in turn:
-                    earlier.result()
-                if self._failure or self._canvas.is_covered(patch.tile):
-                    return
-                part = block.result()[:, *patch.source.within(span)]
-                values = self._in_layout(scene.values(part, patch.source), scene.layout)
-                if self._canvas.paint(patch, values, by_area, blend, painted_mark, acquisition):
-                    result.changed_pixels = True
+                work(*arguments)
             except GranuleError as error:
                 result.error = error
             except BaseException as error:
                 if self._failure is None:
                     self._failure, self.failed_mark = error, mark
 
+        def paint(patch: Patch, block: Array, span: Window, run: Runner = call) -> None:
+            part = block[:, *patch.source.within(span)]
+            values = self._in_layout(scene.values(part, patch.source), scene.layout)
+            if self._canvas.paint(patch, values, by_area, blend, painted_mark, acquisition, run):
+                result.changed_pixels = True
+
+        def in_turn(
+            patch: Patch, block: Future[Array], span: Window, turn: list[Future[None]]
+        ) -> None:
+            for earlier in turn:
+                earlier.result()
+            if not (self._failure or self._canvas.is_covered(patch.tile)):
+                paint(patch, block.result(), span)
+
+        def at_once(span: Window) -> None:
+            block = _read(scene, span)
+            for patch in patches:
+                paint(patch, block, span, aside)
+
+        def aside(hand_over: Callable[[], None]) -> None:
+            self._workers.read_ahead.take(0)
+            result.jobs.append(self._workers.painters.submit(guarded, hand_over))
+            result.jobs[-1].add_done_callback(partial(self._workers.read_ahead.release, 0))
+
+        if self._can_paint_at_once(scene, patches):
+            self.raise_failure()
+            guarded(at_once, reduce(Window.union, [patch.source for patch in patches]))
+            if not isinstance(self._failure, Exception | None):
+                raise self._failure  # Ctrl-C.
+            return
         jobs: dict[Position, list[Future[None]]] = {}
         for span, batch in _batches(patches, _budget(scene)):
             self.raise_failure()
@@ -198,12 +227,20 @@ class Engine:
             started = []
             for patch in batch:
                 turn = self._last_jobs.get(patch.tile, [])
-                started.append(self._workers.painters.submit(job, patch, block, span, turn))
+                started.append(
+                    self._workers.painters.submit(guarded, in_turn, patch, block, span, turn)
+                )
                 jobs.setdefault(patch.tile, []).append(started[-1])
             ended = all_of([*started, block])
             ended.add_done_callback(partial(self._workers.read_ahead.release, weight))
             result.jobs.append(ended)
         self._last_jobs |= jobs
+
+    def _can_paint_at_once(self, scene: Scene, patches: list[Patch]) -> bool:
+        """Whether patches are too little work for other threads, and need wait for no others."""
+        if not is_tiny(scene) or sum(patch.target.area for patch in patches) > 4 * TINY:
+            return False
+        return all(job.done() for patch in patches for job in self._last_jobs.get(patch.tile, ()))
 
     def _patches(self, warp: Warp, tiles: list[Position], by_area: bool) -> list[Patch]:
         """Compute patches on several threads: near a pole that takes longer than painting."""
@@ -216,10 +253,10 @@ class Engine:
     def _in_layout(self, values: Array, layout: Layout) -> Array:
         """Convert a scene's values to the mosaic's work type, unpacked if the mosaic is."""
         packing = [(band.scale, band.offset) for band in layout.bands]
-        if packing != [(band.scale, band.offset) for band in self.layout.bands]:
+        if packing != self._packing:
             scale, offset = np.array(packing).T[..., None, None]
             values = values * scale + offset
-        return np.ascontiguousarray(values, self.layout.work_dtype)
+        return np.ascontiguousarray(values, self._work_dtype)
 
     def raise_failure(self) -> None:
         """Raise the error that stopped the painting, such as a full disk, if any."""
@@ -246,6 +283,10 @@ class Engine:
     def provenance_cog(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
         """Return the parts of the COG that holds each pixel's granule number."""
         return self._pyramids[1].parts(metadata)
+
+
+def is_tiny(scene: Scene) -> bool:
+    return scene.width * scene.height * len(scene.layout.bands) <= TINY
 
 
 def _tiles(

@@ -19,6 +19,7 @@ from strandline.raster.crs import (
     transformer,
 )
 from strandline.raster.grid import MAX_SIDE, Bounds, Grid, Window
+from strandline.raster.parallelogram import parallelogram
 from strandline.raster.placement import Regular
 from strandline.raster.scene import Scene
 from strandline.raster.swath import Swath
@@ -78,6 +79,11 @@ def _round_size(radians: float, crs: str) -> float:
 def scene_bounds(scene: Scene, crs: str) -> Bounds:
     """Return a scene's bounds in `crs`. Across the antimeridian, east is past 180 degrees."""
     is_own = isinstance(scene.placement, Regular) and same_crs(scene.placement.crs, crs)
+    shape = parallelogram(scene, crs)
+    if shape and shape.is_bounded_by_corners:
+        bounds = shape.bounds
+        if is_own or not is_geographic(crs) or _is_clear_of_seams(bounds):
+            return bounds
     x, y = _outermost(scene, crs, is_own)
     if not x.size:
         raise GranuleError("it lies outside the area that the grid's CRS can show.")
@@ -86,6 +92,11 @@ def scene_bounds(scene: Scene, crs: str) -> Bounds:
     if not is_own and max(np.ptp(x), np.ptp(y)) > _FAR:
         raise StrandlineError(f"a granule runs off to infinity in '{crs}'. Declare 'bounds'.")
     return Bounds(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+
+
+def _is_clear_of_seams(degrees: Bounds) -> bool:
+    """Whether bounds keep away from the poles and the antimeridian."""
+    return -180 < degrees.west < degrees.east < 180 and -90 < degrees.south < degrees.north < 90
 
 
 def _outermost(scene: Scene, crs: str, is_own: bool) -> Points:

@@ -45,10 +45,18 @@ class Window(NamedTuple):
 
     @property
     def area(self) -> int:
-        return self.height * self.width
+        top, left, bottom, right = self
+        return (bottom - top) * (right - left) if bottom > top and right > left else 0
 
     def intersection(self, other: Window) -> Window:
-        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        # Spelled out, since every patch takes several, and `max` is slow.
+        (top, left, bottom, right), (upper, first, lower, last) = self, other
+        return Window(
+            top if top > upper else upper,
+            left if left > first else first,
+            bottom if bottom < lower else lower,
+            right if right < last else last,
+        )
 
     def union(self, other: Window) -> Window:
         return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))

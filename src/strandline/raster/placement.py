@@ -7,15 +7,18 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.crs import Array, Points, full_turn, is_geographic, near_longitude
 from strandline.raster.sphere import degrees_of, unit_vectors
+
+if TYPE_CHECKING:
+    from strandline.raster.parallelogram import Parallelogram
 
 MAX_CONTROL_POINTS = 5000
 
@@ -47,6 +50,10 @@ class Regular(Placement):
     crs: str
     transform: tuple[float, ...]
     width: int
+    shapes: dict[tuple[str, int, int], Parallelogram | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+    """What `parallelogram` has found, by CRS and size."""
 
     def __post_init__(self) -> None:
         a, b, _, d, e, _ = self.transform

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -109,9 +109,13 @@ class Warp:
         self.scene, self.grid, self._margin = scene, grid, math.ceil(margin)
         self._wraps = scene.placement.wraps(scene.width)
         self._to_scene_crs = transformer(grid.crs, scene.placement.crs)
-        self._marks = self._to_grid(*lattice(scene.window.grown(self._margin, self._margin), 17))
         self.region = self._region()
         self._spread = self._typical_spread() if self.region.area else (1.0, 1.0)
+
+    @cached_property
+    def _marks(self) -> Points:
+        """A lattice of the scene's points, projected onto the grid."""
+        return self._to_grid(*lattice(self.scene.window.grown(self._margin, self._margin), 17))
 
     @property
     def spread(self) -> tuple[float, float]:
@@ -150,9 +154,8 @@ class Warp:
     def _region(self) -> Window:
         """Return a window of the grid that is sure to hold the scene.
 
-        The marks are a lattice of the scene's points, projected onto the grid. Across a pole or a
-        seam neighbouring marks land far apart, which widens the margin to take in whatever lies
-        between.
+        Across a pole or a seam neighbouring marks land far apart, which widens the margin to take
+        in whatever lies between.
         """
         limits = []
         for marks in self._marks:
@@ -183,6 +186,8 @@ class Warp:
         """Return the tiles that the scene may reach. Halving makes empty ones cost nothing."""
         if not self.region.area:
             return []
+        if max(self.region.width, self.region.height) <= TILE:
+            return self.region.tiles()
         blocks, size = [self.region], TILE << max(self.region[2:]).bit_length()
         while size > TILE:
             size //= 2
@@ -306,7 +311,9 @@ def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> 
 
 def _errors(meshes: Array) -> list[float]:
     """Return each mesh's interpolation error: an eighth of its second difference."""
-    down, across = (np.abs(np.diff(meshes, 2, axis)).max((1, 2, 3), initial=0) for axis in (2, 3))
+    steps = meshes[:, :, 1:] - meshes[:, :, :-1], meshes[..., 1:] - meshes[..., :-1]
+    bends = steps[0][:, :, 1:] - steps[0][:, :, :-1], steps[1][..., 1:] - steps[1][..., :-1]
+    down, across = (np.abs(each).reshape(len(meshes), -1).max(1, initial=0) for each in bends)
     errors: list[float] = ((down + across) / 8).tolist()
     return errors
 

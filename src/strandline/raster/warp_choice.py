@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from strandline.raster.grid import Grid
 from strandline.raster.scene import Scene
+from strandline.raster.small_warp import SmallWarp
 from strandline.raster.swath import Swath
 from strandline.raster.terrain.sensor import Sensor
 from strandline.raster.warp import Warp
@@ -27,4 +28,4 @@ def warp_of(scene: Scene, grid: Grid) -> Warp:
         from strandline.raster.terrain.warp import TerrainWarp
 
         return TerrainWarp(scene, grid, placement)
-    return Warp(scene, grid)
+    return SmallWarp.of(scene, grid) or Warp(scene, grid)

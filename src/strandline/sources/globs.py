@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from strandline.errors import ProjectError
 
@@ -15,9 +16,14 @@ def compile_globs(globs: str | Iterable[str]) -> re.Pattern[str]:
 
     A glob with no slash matches the last part of a path; one with slashes, the whole path.
     """
+    return _compiled((globs,) if isinstance(globs, str) else tuple(globs))
+
+
+@lru_cache(256)
+def _compiled(globs: tuple[str, ...]) -> re.Pattern[str]:
     patterns = [
         _translate(glob.removeprefix("./").strip("/") if "/" in glob.rstrip("/") else f"**/{glob}")
-        for glob in ([globs] if isinstance(globs, str) else globs)
+        for glob in globs
     ]
     return re.compile(rf"\A(?:{'|'.join(patterns)})\Z", re.IGNORECASE | re.DOTALL)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import deflate
 import numpy as np
 
-from strandline.formats.tiff_blocks import Image, read_images
+from strandline.formats.tiff_blocks import Image, images_in
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 
@@ -20,13 +20,7 @@ LEAST_PIXELS = 1 << 20
 
 def image_of(path: Path) -> Image | None:
     """Return the first image of a local TIFF."""
-    with path.open("rb") as file:
-
-        def read(offset: int, length: int) -> bytes:
-            file.seek(offset)
-            return file.read(length)
-
-        images = read_images(read)
+    images = images_in(path)
     return images[0] if images else None
 
 

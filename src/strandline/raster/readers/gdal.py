@@ -26,6 +26,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import Window
 from strandline.raster.placement import ControlPoints, Placement, Regular
 from strandline.raster.readers import deflated_tiles
+from strandline.raster.readers.small_tiffs import SmallTiff
 from strandline.raster.scene import Band, Layout, Scene, check_size
 from strandline.raster.terrain.settings import DemChoice
 from strandline.sources.remote_tiff import LISTED_NODATA_TAG, RemoteTiff
@@ -54,11 +55,18 @@ def opened(
     `depth` is 0 for the full image, 1 for its first overview, and so on.
     """
     overview = {"overview_level": depth - 1} if depth else {}
+    # `open` would set up the environment twice more, which costs as much as reading a small file.
+    is_plain = isinstance(path, Path) and path.is_absolute() and not opener
+    reader = (
+        partial(rasterio.DatasetReader, sharing=False)
+        if is_plain
+        else partial(rasterio.open, opener=opener)
+    )
     try:
         with (
             # Listing the folder for sidecars at every open would take quadratic time.
             gdal_env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", **options),
-            rasterio.open(path, driver=driver, opener=opener, **overview) as dataset,
+            reader(path, driver=driver, **overview) as dataset,
         ):
             yield dataset
     except RasterioError as error:
@@ -76,6 +84,9 @@ class GdalScene(Scene):
     depth = 0
     """0 for the full image, 1 for its first overview, and so on."""
 
+    small: SmallTiff | None = None
+    """How to decode it without GDAL, if it is small and of a usual kind."""
+
     def __init__(
         self,
         path: Path,
@@ -84,12 +95,17 @@ class GdalScene(Scene):
         nodata: float | None,
         opener: Opener | None = None,
         dem: DemChoice | None = None,
+        placement: Placement | None = None,
     ) -> None:
+        """Given a `placement`, the file's own is not looked up."""
         self._opened = partial(opened, path, driver, opener)
         self.remote = RemoteTiff.at(path)
-        with self._opened(GDAL_GEOREF_SOURCES="NONE") if self.remote else self._opened() as dataset:
+        unplaced = {"GDAL_GEOREF_SOURCES": "NONE"} if self.remote or placement else {}
+        with self._opened(**unplaced) as dataset:
             self.width, self.height = dataset.width, dataset.height
-            if self.remote:
+            if placement:
+                self.placement = placement
+            elif self.remote:
                 self.placement = _placing_thread(os.getpid()).submit(self._placement, dem).result()
             else:
                 self.placement = _placement(dataset, dem)
@@ -105,11 +121,12 @@ class GdalScene(Scene):
             together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
             block = math.prod(dataset.block_shapes[0]) * np.dtype(dtype).itemsize
             check_size(self.width, self.height, block * together, len(bands or dataset.indexes))
+            self.is_described_by_tags = ColorInterp.alpha not in dataset.colorinterp
             self._alpha = self._alpha_masks(dataset, bands or ())
             self._bands = list(bands or (i for i in dataset.indexes if i not in self._alpha))
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             is_plain = dataset.count == 1 and dtype in ("uint16", "int16") and not self._is_masked
-            self._path, self._dtype, self._image = path, dtype, None
+            self._path, self._dtype, self._count, self._image = path, dtype, dataset.count, None
             if is_plain and not opener and self.window.area >= deflated_tiles.LEAST_PIXELS:
                 self._image = (
                     self.remote.images[0] if self.remote else deflated_tiles.image_of(path)
@@ -125,6 +142,14 @@ class GdalScene(Scene):
         self._valid_min, self._valid_max = _valid_range(list(tags.values()), self.layout)
         for value in (self.layout.nodata, nodata, *flagged):
             self.add_gaps(value)
+
+    def lookalike(self, path: Path, shape: tuple[int, int], placement: Placement) -> GdalScene:
+        """Return the scene of a small GeoTIFF that has this one's tags, but for size and place."""
+        scene = copy(self)
+        scene._opened, scene._path = partial(opened, path, "GTiff", None), path
+        scene.height, scene.width = shape
+        scene.placement, scene.gap_values, scene._image = placement, set(self.gap_values), None
+        return scene
 
     def _placement(self, dem: DemChoice | None) -> Placement:
         with self._opened() as dataset:
@@ -215,6 +240,11 @@ class GdalScene(Scene):
 
     def _decoded(self, window: Window) -> Array | None:
         """Read a window without GDAL, if the file is of the kind for which that is quicker."""
+        if self.small and not (self._is_masked or self._alpha):
+            if (whole := self.small.read(self._path, self._dtype, self._count)) is None:
+                return None
+            values = whole[:, *window.within(self.window)].take([at - 1 for at in self._bands], 0)
+            return self._with_gaps(values.astype(self.layout.work_dtype, copy=False))
         image, is_limited = self._image, (self._valid_min, self._valid_max) != (-math.inf, math.inf)
         if not (image and image.is_deflated_differences) or is_limited or len(self._bands) > 1:
             return None
@@ -227,16 +257,20 @@ class GdalScene(Scene):
         # Looking the CRS up again would take longer than reading a small file.
         with self._opened(depth, GDAL_GEOREF_SOURCES="NONE") as dataset:
             values: Array = dataset.read(self._bands, window=area, out_dtype=self.layout.work_dtype)
-            for nodata in self.gap_values:
-                np.copyto(values, np.nan, where=values == nodata)
-            if self._valid_max < math.inf:
-                np.copyto(values, np.nan, where=values > self._valid_max)
-            if self._valid_min > -math.inf:
-                np.copyto(values, np.nan, where=values < self._valid_min)
             if self._is_masked:
                 np.copyto(values, np.nan, where=dataset.read_masks(1, window=area) == 0)
             for alpha in self._alpha:
                 np.copyto(values, np.nan, where=dataset.read(alpha, window=area) == 0)
+        return self._with_gaps(values)
+
+    def _with_gaps(self, values: Array) -> Array:
+        """Put NaN in place of the values that mean no data."""
+        for nodata in self.gap_values:
+            np.copyto(values, np.nan, where=values == nodata)
+        if self._valid_max < math.inf:
+            np.copyto(values, np.nan, where=values > self._valid_max)
+        if self._valid_min > -math.inf:
+            np.copyto(values, np.nan, where=values < self._valid_min)
         return values
 
 

@@ -74,8 +74,12 @@ class GeoTiff(DeclaringReader):
     def open_file(self, path: Path, name: str = "") -> Scene:
         from strandline.raster.readers.gdal import GdalScene
         from strandline.raster.readers.known_products import COUNTS, known_band
+        from strandline.raster.readers.lookalikes import open_geotiff
 
-        scene = GdalScene(path, "GTiff", self.bands, self.nodata, dem=self.dem)
+        if self.dem is None:
+            scene = open_geotiff(path, self.bands, self.nodata)
+        else:
+            scene = GdalScene(path, "GTiff", self.bands, self.nodata, dem=self.dem)
         bands = scene.layout.bands
         known = known_band(name or path.name, path, scene.layout.dtype)
         if known:

@@ -1,0 +1,117 @@
+"""Decodes a small TIFF of a usual kind, in less time than GDAL takes to open it."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import deflate
+import numpy as np
+import zstandard
+
+from strandline.formats.tiff_blocks import Image
+from strandline.raster.crs import Array
+
+MOST_VALUES = 1 << 18
+"""A larger file is not decoded whole."""
+
+_BITS, _COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR = 258, 259, 262, 266, 317
+_DIFFERENCES, _FLOAT_DIFFERENCES = 2, 3
+_LAST_PLAIN_COLOUR = 3
+"""GDAL converts the later photometric kinds, such as CMYK and YCbCr."""
+
+
+def _unzstd(packed: bytes, size: int) -> bytes:
+    return zstandard.ZstdDecompressor().stream_reader(packed).read(size)
+
+
+_CODECS: dict[int, Callable[[bytes, int], bytes | bytearray]] = {
+    1: lambda packed, _: packed,
+    8: deflate.zlib_decompress,
+    50000: _unzstd,
+}
+
+
+class SmallTiff(NamedTuple):
+    """Where a little-endian TIFF's pixels lie, and how they are coded."""
+
+    version: tuple[int, int]
+    shape: tuple[int, int]
+    block_shape: tuple[int, int]
+    offsets: Sequence[int]
+    sizes: Sequence[int]
+    is_planar: bool
+    bits: Sequence[int]
+    """Of each band."""
+    compression: int
+    predictor: int
+
+    @classmethod
+    def of(cls, image: Image, stat: os.stat_result) -> SmallTiff | None:
+        """None if the image is for GDAL to decode."""
+        compression, colour, fill_order, predictor = (
+            (image.numbers.get(code) or (1,))[0]
+            for code in (_COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR)
+        )
+        bits = image.numbers.get(_BITS) or (1,)
+        if compression not in _CODECS or colour > _LAST_PLAIN_COLOUR or fill_order != 1:
+            return None
+        if max(math.prod(image.shape), math.prod(image.block_shape)) * len(bits) > MOST_VALUES:
+            return None
+        if predictor not in ((1,) if compression == 1 else (1, _DIFFERENCES, _FLOAT_DIFFERENCES)):
+            return None
+        place = image.shape, image.block_shape, image.offsets, image.sizes, image.is_planar
+        return cls((stat.st_size, stat.st_mtime_ns), *place, bits, compression, predictor)
+
+    def read(self, path: Path, dtype: str, bands: int) -> Array | None:
+        """Return all bands, rows and columns. None leaves the file, or its damage, to GDAL."""
+        kind = np.dtype(dtype)
+        if tuple(self.bits) != (8 * kind.itemsize,) * bands or not all(self.sizes):
+            return None
+        try:
+            with path.open("rb", buffering=0) as file:
+                stat = os.fstat(file.fileno())
+                if (stat.st_size, stat.st_mtime_ns) != self.version:
+                    return None
+                return self._decoded(file.readall(), kind, bands)
+        except (deflate.DeflateError, zstandard.ZstdError, ValueError, OSError):
+            return None
+
+    def _decoded(self, content: bytes, kind: np.dtype, bands: int) -> Array:
+        (height, width), (rows, cols) = self.shape, self.block_shape
+        planes, samples = (bands, 1) if self.is_planar else (1, bands)
+        down, across = -(-height // rows), -(-width // cols)
+        row_bytes, decode = cols * samples * kind.itemsize, _CODECS[self.compression]
+        if len(self.offsets) != planes * down * across:
+            raise ValueError("blocks are missing")
+        size, blocks = rows * row_bytes, []
+        for number, (offset, length) in enumerate(zip(self.offsets, self.sizes, strict=True)):
+            block = decode(content[offset : offset + length], size)
+            # The last strip may end with the image.
+            least = min(rows, height - number // across % down * rows) * row_bytes
+            if len(block) not in (least, size):
+                raise ValueError("a block is cut short")
+            blocks.append(block.ljust(size, b"\0"))
+        lines = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, row_bytes)
+        values = _unpredicted(lines, self.predictor, kind, samples)
+        values = values.reshape(planes, down, across, rows, cols, samples)
+        whole = values.transpose(0, 5, 1, 3, 2, 4).reshape(bands, down * rows, across * cols)
+        return whole[:, :height, :width]
+
+
+def _unpredicted(lines: Array, predictor: int, kind: np.dtype, samples: int) -> Array:
+    """Return the values in rows of bytes."""
+    if predictor == _DIFFERENCES:
+        steps = lines.view(f"<u{kind.itemsize}").reshape(len(lines), -1, samples)
+        return np.cumsum(steps, 1, steps.dtype).view(kind)
+    if predictor == _FLOAT_DIFFERENCES:
+        if kind.kind != "f":
+            raise ValueError("integers have no such predictor")
+        # A row holds all its values' highest bytes, then the next, and so on.
+        ranks = np.cumsum(lines.reshape(len(lines), -1, samples), 1, np.uint8)
+        ranks = ranks.reshape(len(lines), kind.itemsize, -1)
+        lines = np.stack(list(ranks.transpose(1, 0, 2)[::-1]), axis=-1)
+    return lines.view(kind.newbyteorder("<"))
