@@ -128,13 +128,12 @@ def test_a_bright_point_lands_where_it_is(tmp_path, lon, lat):
         assert raster.transform @ (col, row) == pytest.approx(truth, abs=1)
 
 
-@needs_shared
 @pytest.mark.parametrize("degrees", [0, 90], ids=["as acquired", "across the antimeridian"])
 def test_position_over_open_sea_in_the_mosaic(tmp_path, degrees):
-    """Bright points in the real scene, found again in the COG, against range-Doppler."""
+    """Bright points in a full scene, found again in the COG, against range-Doppler."""
     scene = EW.turned(degrees)
     lines, pixels = np.unique(
-        np.array(open_sea_pixels(scene.xml(), 4000), int) // 16 * 16 + 8, axis=1
+        np.array(open_sea_pixels(EW.xml(), 4000), int) // 16 * 16 + 8, axis=1
     )
     inside = (lines < scene.shape[0] - 4) & (pixels < scene.shape[1] - 4)
     lines, pixels = lines[inside], pixels[inside]
@@ -167,8 +166,7 @@ def power_along_lines(product, lines, **settings):
     return np.array([scene.values(scene.read(window), window)[0, 0] for window in windows])
 
 
-@needs_shared
-def test_flat_field_of_the_real_scene_follows_the_formula(tmp_path):
+def test_flat_field_of_a_full_scene_follows_the_formula(tmp_path):
     product = EW.write(tmp_path, 300)
     lines, pixels = np.array(open_sea_pixels(EW.xml(), 300), int).clip(5, 10_400)
     output = mosaic(
@@ -185,9 +183,8 @@ def test_flat_field_of_the_real_scene_follows_the_formula(tmp_path):
         np.testing.assert_allclose(power, (300 / gain) ** 2, rtol=1e-5)
 
 
-@needs_shared
 @pytest.mark.parametrize("scene", [EW_HV, IW], ids=["EW", "IW"])
-def test_real_noise_tables(tmp_path, scene):
+def test_noise_tables_of_a_full_scene(tmp_path, scene):
     xml, lines, pixels = scene.xml("noise"), [700, 5001, 9000], np.arange(scene.shape[1])
     vectors = xml.findall("*/noiseRangeVector")
     table = [np.interp(pixels, numbers(v, "pixel"), numbers(v, v[-1].tag)) for v in vectors]
@@ -214,6 +211,9 @@ def test_real_noise_tables_of_before_2018(tmp_path):
     [file] = RASTER.glob("sentinel1/*_5393_COG/noise_legacy.xml")
     (table, places), *_ = thermal_noise(ElementTree.parse(file).getroot(), Window(0, 0, 9, 24_000))
     assert table[int(places[0]), [0, 780, 1560]] == pytest.approx([1606.331, 1402.866, 1199.401])
+
+
+def test_a_scene_of_before_july_2015_is_calibrated_but_not_denoised(tmp_path):
     product = IW_LEGACY.write(tmp_path, 100, layout="deflated")
     with pytest.raises(strandline.StrandlineError, match="not in the image's units"):
         power_along_lines(product, [700], polarization="VV", denoise=True)

@@ -22,7 +22,6 @@ from tests.support import terrain
 from tests.support.range_doppler import locate
 from tests.support.rasters import mosaic, noise, read, write_tif
 from tests.support.scenes import EW, IW, IW_LEGACY
-from tests.support.shared import needs_shared
 from tests.support.terrain import BOX, GRID, SCENE, UTM, VV, mountains, rms, transform
 
 UTM_3D = CRS(UTM).to_3d().to_wkt()
@@ -107,9 +106,8 @@ def test_the_geoid_has_the_published_heights():
     assert geoid_height(lon, lat) == pytest.approx([-31.628, -2.969, -43.575, 50.066], abs=1)
 
 
-@needs_shared
 @pytest.mark.parametrize("scene", [EW.turned(90), IW, IW_LEGACY], ids=["EW", "IW", "2015"])
-def test_real_annotation_is_solved_as_the_tests_solve_it(scene):
+def test_a_full_scenes_annotation_is_solved_as_the_tests_solve_it(scene):
     reader = Sentinel1(type="sentinel1", polarization="HH", dem=0)
     radar, random = RangeDoppler(scene.xml(), reader), np.random.default_rng(0)
     line, pixel, height = random.uniform(0, [*scene.shape, 5000], (500, 3)).T

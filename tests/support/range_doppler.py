@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, polynomial
 from pyproj import Transformer
 
+from strandline.raster.terrain.geoid import geoid_height
 from tests.support.scenes import numbers
 
 LIGHT_M_S = 299_792_458.0
@@ -59,8 +60,10 @@ def satellite(annotation, line):
 
 def open_sea_pixels(annotation, count=2000, seed=0):
     """Lines and pixels drawn evenly from the grid cells that have only sea around them."""
-    line, pixel, _, _, height = grid_points(annotation)
-    at_sea = np.pad(np.abs(height) < 1, 1, mode="edge")
+    line, pixel, lon, lat, height = grid_points(annotation)
+    # ESA's grids give the sea a height of 0, and generated ones that of the geoid.
+    at_sea = (np.abs(height) < 1) | (np.abs(height - geoid_height(lon, lat)) < 1e-6)
+    at_sea = np.pad(at_sea, 1, mode="edge")
     # A cell's own corners and the ring of points around them.
     open_sea = np.lib.stride_tricks.sliding_window_view(at_sea, (4, 4)).all(axis=(2, 3))
     lines, pixels = line[:, 0].astype(int), pixel[0].astype(int)

@@ -1,6 +1,6 @@
 """Complete Sentinel-1 products, made of real annotation and generated pixels.
 
-With no sample data, `EW` and `IW` get generated annotation of the same size, place and time.
+With no sample data, the scenes get generated annotation of the same size, place and time.
 """
 
 import json
@@ -145,9 +145,8 @@ def numbers(element, tag):
 def _originals(source):
     """SAFE path and content of each file of a sample product, whatever its layout."""
     folder = RASTER / "sentinel1" / source
-    if not RASTER.is_dir() and source in LIKE_REAL:
-        scene = LIKE_REAL[source]
-        return list(product_files(scene, dict.fromkeys(scene.polarizations, b"")).items())
+    if not RASTER.is_dir():
+        return _generated(LIKE_REAL[source])
     if (archive := folder / f"{source}.zip").exists():
         with zipfile.ZipFile(archive) as members:
             return [(name.partition("/")[2], members.read(name)) for name in members.namelist()]
@@ -159,18 +158,27 @@ def _originals(source):
     return [(path, file.read_bytes()) for path, file in files.items() if file.is_file()]
 
 
+def _generated(scene):
+    files = product_files(scene, dict.fromkeys(scene.polarizations, b""))
+    # Until July 2015, ESA's noise tables were 90 dB too low.
+    if scene.start < datetime(2015, 7, 1, tzinfo=UTC):
+        noise = [path for path in files if "/noise-" in path]
+        files |= {path: files[path].replace(b"e+03", b"e-06") for path in noise}
+    return list(files.items())
+
+
 # Kara Sea, 75 to 103° E: turned by 90° it lies across the antimeridian.
 EW = RealScene("S1A_EW_GRDM_1SDH_20221130T014342_20221130T014446_046117_058549_BB15", "HH")
 EW_HV = replace(EW, polarization="HV")
 # France, UTM zone 31.
 IW = RealScene("S1A_IW_GRDH_1SDV_20210809T173953_20210809T174018_039156_049F13_6FF8.SAFE", "VV")
-# Two consecutive slices over Germany, with the noise format of before 2018.
+# Germany, with the noise format of before 2018.
 IW_LEGACY = RealScene("S1A_IW_GRDH_1SDV_20150222T170725_20150222T170750_004739_005DD8_CEAB", "VV")
-IW_LEGACY_NEXT = RealScene(
-    "S1A_IW_GRDH_1SDV_20150222T170750_20150222T170815_004739_005DD8_3768", "VV"
-)
 
 LIKE_REAL = {
     EW.source: Acquisition(EW.start, 87.9, 79.5, 205, 40, 10708, 10487, "EW", ("HH", "HV")),
     IW.source: Acquisition(IW.start, 3.4, 45.5, 350, 10, 16676, 26144, "IW", ("VV",)),
+    IW_LEGACY.source: Acquisition(
+        IW_LEGACY.start, 10.5, 49.8, 350, 10, 16685, 25357, "IW", ("VV",), noise_format="legacy"
+    ),
 }

@@ -60,7 +60,6 @@ def test_ice_drifts_as_a_whole():
     assert (ice.sigma0(x, y, day=2) != ice.sigma0(x, y)).mean() > 0.9
 
 
-@needs_shared
 @pytest.mark.parametrize("scene", [EW, IW, EW.turned(90).at(datetime(2024, 1, 1, tzinfo=UTC))])
 def test_range_doppler_reproduces_the_geolocation_grid(scene):
     annotation = scene.xml()
