@@ -30,7 +30,6 @@ VARYING = {
     r"\b[\d,]+ (min|h|d)\b": "AGE",
     r"\b20(2[6-9]|[3-9]\d)-\d\d-\d\d \d\d:\d\d": "NOW",  # The pages' own data are older.
     r"\b[\d.]+ [kM]B\b": "SIZE",  # Compressed sizes differ between versions of the codecs.
-    r"\b([a-z]+)-[0-9a-f]{8}\b": r"\1-DIGEST",  # Of an address, which holds a path or a port.
     r"\S*/strandline serve": "strandline serve",
     r" +": " ",
 }

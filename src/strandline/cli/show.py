@@ -15,7 +15,7 @@ from strandline.cli.summary import summarise
 from strandline.cli.text import printable
 from strandline.core.plan import Plan, Report
 from strandline.core.text import aligned
-from strandline.tasks import Observer, Planned, Result, Task, byte_size, counted
+from strandline.tasks import Observer, Planned, Result, Task, byte_size, counted, shown_key
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -30,7 +30,10 @@ def plan(planned: Plan, as_json: bool) -> None:
     if as_json:
         print_json(planned.to_json())
     else:
-        rows = [(", ".join(t.products), t.action, t.key, _amount(t), t.reason) for t in planned]
+        rows = [
+            (", ".join(t.products), t.action, shown_key(t.of, t.key), _amount(t), t.reason)
+            for t in planned
+        ]
         table(rows + [(name, "up to date", "", "", "") for name in planned.current()])
         if asked := planned.fetches["asked"]:
             print(f"Fetches of readings: {asked:,} asked for, {planned.fetches['made']:,} made.")

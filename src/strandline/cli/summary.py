@@ -9,6 +9,7 @@ from pathlib import Path
 
 from strandline.cli.text import printable
 from strandline.core.plan import Report
+from strandline.tasks import shown_key
 
 # GitHub drops a summary of over 1 MiB.
 _MOST_BYTES = 900_000
@@ -25,7 +26,7 @@ def markdown(report: Report) -> str:
     plan = report.plan
     rows = [(error.product, "plan", "failed", error.message) for error in report.planning_errors]
     for result in report.results:
-        task = f"{result.task.action} {result.task.key}"
+        task = f"{result.task.action} {shown_key(result.task.of, result.task.key)}".strip()
         for outcome in result.outcomes:
             rows.append((outcome.product, task, outcome.status, outcome.message))
             rows += [(outcome.product, task, "note", note) for note in outcome.notes]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from strandline.core.text import overview
-from strandline.tasks import Outcome, Ref, Remark, Result, Task, counted
+from strandline.tasks import Outcome, Ref, Remark, Result, Task, counted, shown_key
 
 if TYPE_CHECKING:
     from strandline.core.context import Context
@@ -41,7 +41,9 @@ class Plan:
     choice: PlanScope = field(default_factory=PlanScope, repr=False)
 
     def __repr__(self) -> str:
-        tasks = [(", ".join(t.products), t.action, t.key, t.reason) for t in self.tasks]
+        tasks = [
+            (", ".join(t.products), t.action, shown_key(t.of, t.key), t.reason) for t in self.tasks
+        ]
         current = [(name, "up to date") for name in self.current()]
         errors = [(each.product, "error", each.message) for each in self.errors]
         notes = [(each.product, "note", each.message) for each in self.notes]

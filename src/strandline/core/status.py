@@ -12,7 +12,7 @@ from strandline.core.graph import require_known
 from strandline.core.status_line import FailedTask, StatusLine
 from strandline.errors import OwnershipError, StrandlineError
 from strandline.errors.masking import masked
-from strandline.tasks import Ref, some_of
+from strandline.tasks import Ref, shown_key, some_of
 
 
 def status_lines(context: Context, names: Sequence[str] = ()) -> list[StatusLine]:
@@ -65,7 +65,8 @@ def _of_node(ref: Ref, context: Context) -> StatusLine:
     if line.missing_sources and (line.count or line.tables) and line.state in ("ok", "behind"):
         line.state, line.message = "partial", ""
     for failure in failures_of(ref, context):
-        task, cause = f"{failure.action} {failure.key}".strip(), masked(failure.cause)
+        task = f"{failure.action} {shown_key(ref.role, failure.key)}".strip()
+        cause = masked(failure.cause)
         retry = shlex.join(["strandline", *node.retry_command(ref.name, failure)])
         if all(cause != each.cause or failure.key for each in line.failures):
             line.failures.append(FailedTask(task, cause, failure.time, retry))

@@ -23,6 +23,11 @@ class Ref(NamedTuple):
         return f"{self.name}/{self.part}" if self.part else self.name
 
 
+def shown_key(role: Role, key: str) -> str:
+    """A task's key as people see it: none for a source, whose key is a digest of its address."""
+    return "" if role == "sources" else key
+
+
 @dataclass(frozen=True, slots=True)
 class Task:
     """A small piece of work. It names what to bring up to date, and finds the rest when run."""
@@ -57,7 +62,8 @@ class Task:
         return [Ref(self.of, name, self.part) for name in self.products]
 
     def label(self, product: str = "") -> str:
-        return " ".join(filter(None, (product or ", ".join(self.products), self.action, self.key)))
+        key = shown_key(self.of, self.key)
+        return " ".join(filter(None, (product or ", ".join(self.products), self.action, key)))
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, **asdict(self)}
