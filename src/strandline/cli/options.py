@@ -43,7 +43,7 @@ AllowShrink = Annotated[
 ]
 ReplaceForeign = Annotated[
     bool,
-    typer.Option("--replace-foreign", help="Replace and prune COGs that Strandline did not write."),
+    typer.Option("--replace-foreign", help="Replace outputs that Strandline did not write."),
 ]
 On = Annotated[str, typer.Option(help="Where tasks run: local, dask or maap.")]
 Scheduler = Annotated[
