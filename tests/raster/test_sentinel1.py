@@ -132,9 +132,7 @@ def test_a_bright_point_lands_where_it_is(tmp_path, lon, lat):
 def test_position_over_open_sea_in_the_mosaic(tmp_path, degrees):
     """Bright points in a full scene, found again in the COG, against range-Doppler."""
     scene = EW.turned(degrees)
-    lines, pixels = np.unique(
-        np.array(open_sea_pixels(EW.xml(), 4000), int) // 16 * 16 + 8, axis=1
-    )
+    lines, pixels = np.unique(np.array(open_sea_pixels(EW.xml(), 4000), int) // 16 * 16 + 8, axis=1)
     inside = (lines < scene.shape[0] - 4) & (pixels < scene.shape[1] - 4)
     lines, pixels = lines[inside], pixels[inside]
     dn = np.ones(scene.shape, np.uint16)
