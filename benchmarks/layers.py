@@ -3,8 +3,10 @@
     python -m benchmarks.layers [points polygons files wide huge tiny keyed] [--scale 10 --alone]
 
 Whole processes are timed, spatial index included, into a new table on a server with
-PostgreSQL's default settings. Both sides' rows are then compared. `keyed` is a reload into
-PostGIS, against `ogr2ogr -overwrite`, of a file in which 1% of the rows differ.
+PostgreSQL's default settings. Both sides' rows are then compared: in a GeoPackage every value,
+as GDAL reads it, and our file must pass GDAL's validator if that is installed.
+`keyed` is a reload into PostGIS, against `ogr2ogr -overwrite`, of a file in which 1% of the rows
+differ.
 """
 
 import argparse
@@ -18,9 +20,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyogrio
 
 from benchmarks.harness import measure, print_table
 from strandline.store.database import open_database
+from tests.support.geopackages import VALIDATOR, assert_sound, assert_valid
 from tests.support.postgres import INSTALL, running_cluster, server_programs
 
 STRANDLINE = Path(sys.executable).with_name("strandline")
@@ -150,6 +154,19 @@ def contents(address, table):
         )
 
 
+def read_by_gdal(address, table):
+    """Every row of a GeoPackage's table, and the ids that its spatial index finds in a box."""
+    rows = pyogrio.read_arrow(address, table)[1]
+    found = pyogrio.read_bounds(address, table, bbox=(-60, -30, 20, 45))[0]
+    return rows.rename_columns([*rows.column_names[:-1], "geometry"]), np.sort(found)
+
+
+def require_same(ours, theirs):
+    (rows, found), (expected, wanted) = ours, theirs
+    assert rows.equals(expected.cast(rows.schema)), "the rows differ from the rival's"
+    np.testing.assert_array_equal(found, wanted)
+
+
 @contextmanager
 def new_geopackage():
     with tempfile.TemporaryDirectory() as folder:
@@ -168,6 +185,9 @@ def race(folder, new_database, arguments):
             ours.append(measure(command))
             if not repeat and not arguments.alone:
                 expected = contents(address, "ours")
+                if address.endswith(".gpkg"):
+                    (assert_valid if VALIDATOR.exists() else assert_sound)(address)
+                    written = read_by_gdal(address, "ours")
                 row["Idle"] = f"{measure(command).seconds:.2f} s"
                 row["Replacing"] = f"{measure([*command, '--force']).seconds:.2f} s"
         if not arguments.alone and (len(files) == 1 or not repeat):
@@ -175,6 +195,8 @@ def race(folder, new_database, arguments):
                 theirs.append(measure(rival_command(files, address)))
                 if not repeat:
                     np.testing.assert_allclose(contents(address, "rival"), expected, rtol=1e-9)
+                    if address.endswith(".gpkg"):
+                        require_same(written, read_by_gdal(address, "rival"))
             if len(files) == 1 and not address.endswith(".gpkg"):
                 with new_database() as address:
                     stepped.append(measure(in_two_steps(files, address)))

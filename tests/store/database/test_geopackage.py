@@ -47,6 +47,61 @@ def test_the_tree_finds_what_a_scan_finds(database, database_address, counts):
     assert extent == [(*places.min(axis=0), *places.max(axis=0))]
 
 
+MIXED = Table("mixed", {"a": "text", "b": "int", "c": "binary", "d": "float", "e": "bool"}, "id")
+
+
+def mixed(count, seed=0, longest=300):
+    """Rows with nulls, every size of integer, and texts of many lengths."""
+    dice = np.random.default_rng(seed)
+    columns = {
+        "a": ["é" * n for n in dice.integers(0, 70, count)],
+        "b": dice.integers(-(2**63), 2**63 - 1, count) >> dice.integers(0, 64, count),
+        "c": [dice.bytes(n) for n in (longest, *dice.integers(0, 9, count - 1))],
+        "d": np.where(dice.random(count) < 0.9, dice.normal(0, 1e9, count), [np.inf]),
+        "e": dice.random(count) < 0.5,
+    }
+    is_null = (dice.random((5, count)) < 0.2) & (np.arange(count) > 0)
+    arrays = [
+        pa.array(each, mask=mask) for each, mask in zip(columns.values(), is_null, strict=True)
+    ]
+    return pa.record_batch(arrays, list(columns))
+
+
+def assert_holds(address, batches):
+    with closing(sqlite3.connect(address)) as plain:
+        rows = plain.execute("SELECT a, b, c, d, e FROM mixed ORDER BY id").fetchall()
+    assert rows == [tuple(row.values()) for batch in batches for row in batch.to_pylist()]
+    assert_sound(address)
+
+
+def test_bulk_rows_keep_their_values_and_order(database, database_address, tmp_path, monkeypatch):
+    monkeypatch.setattr("strandline.store.database.geopackage.bulk._LEAVES_A_FILE", 8)
+    # Few rows, a row that only just fits in a page and one that does not, and rows of one page.
+    batches = [mixed(9000)[7:], mixed(5), mixed(3000, 1, 65_300), mixed(3000, 2, 65_500)]
+    batches += [pa.record_batch({n: pa.nulls(2100) for n in MIXED.columns})]
+    database.rebuild(MIXED, batches, {})
+    assert_holds(database_address, batches)
+    database.close()
+    assert [path.name for path in tmp_path.iterdir()] == ["strandline.gpkg"]
+
+
+def test_a_transaction_takes_any_number_of_bulk_inserts(database, database_address):
+    batches = [mixed(2000, seed) for seed in range(13)]
+    database.ensure(MIXED)
+    with pytest.raises(KeyError), database.transaction():
+        database.insert(MIXED, batches)
+        raise KeyError
+    with database.transaction():
+        with pytest.raises(KeyError), database.transaction():
+            database.insert(MIXED, batches)
+            database.execute("CREATE TABLE undone (n)")
+            raise KeyError
+        for batch in batches:
+            database.insert(MIXED, [batch])
+    assert_holds(database_address, batches)
+    assert {row[1] for row in database.query("PRAGMA database_list")} <= {"main", "temp"}
+
+
 def test_bounds_agree_with_shapely():
     ring = "(0 0, 4 -1, 4 4, 0 0)"
     shapes = shapely.from_wkt(

@@ -118,7 +118,8 @@ def as_bytes(
     if sizes is None:
         sizes = np.full(len(records), width, np.int32)
     elif sizes.sum() != len(data):
-        data = data.reshape(-1, width)[np.arange(width) < sizes[:, None]]
+        rows, is_even = data.reshape(-1, width), (sizes == sizes[0]).all()
+        data = rows[:, : sizes[0]].flatten() if is_even else rows[np.arange(width) < sizes[:, None]]
     return packed(pa.binary(), sizes, data, valid)
 
 

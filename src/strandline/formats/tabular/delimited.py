@@ -129,14 +129,12 @@ class DelimitedReader(TableReader):
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         encoding = self.options.encoding
-        # Each column of each block has a fixed cost, so a wide file needs more rows at once.
-        block = BLOCK_BYTES * min(1 + len(self.names) // 128, 8)
         with pa.OSFile(str(self.path)) as file:
             options = {
                 "read_options": pa.csv.ReadOptions(
                     column_names=self.names,
                     skip_rows=self._skip,
-                    block_size=block,
+                    block_size=BLOCK_BYTES,
                     use_threads=False,
                     encoding="utf8" if encoding in (None, "utf-8-sig") else encoding,
                 ),
@@ -149,10 +147,14 @@ class DelimitedReader(TableReader):
                     strings_can_be_null=True,
                 ),
             }
-            if file.size() <= block:
+            if file.size() <= BLOCK_BYTES:
                 yield from pa.csv.read_csv(file, **options).to_batches()
                 return
-        yield from pa.csv.open_csv(pa.OSFile(str(self.path)), **options)
+        # Each column of each batch has a fixed cost, so a wide file needs more rows at once.
+        # Arrow is slower on larger blocks, which do not fit in the processor's cache.
+        blocks = iter(pa.csv.open_csv(pa.OSFile(str(self.path)), **options))
+        while some := list(islice(blocks, min(1 + len(self.names) // 128, 8))):
+            yield pa.concat_batches(some) if len(some) > 1 else some[0]
 
     @cached_property
     def _is_well_quoted(self) -> bool:

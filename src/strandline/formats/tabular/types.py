@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def widen(one: ColumnType, other: ColumnType) -> ColumnType:
     return "text"
 
 
+@cache
 def arrow_type(kind: ColumnType) -> pa.DataType:
     """How a type is held in a batch. JSON is its text, and times are in microseconds."""
     import pyarrow as pa

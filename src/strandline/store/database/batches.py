@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -29,7 +30,7 @@ def conformed(table: Table, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Re
         for start in range(0, len(whole), step):
             batch = whole.slice(start, step)
             names = batch.schema.names
-            yield pa.record_batch([_conform(table, name, batch[name]) for name in names], names)
+            yield pa.record_batch(list(map(partial(_conform, table), names, batch.columns)), names)
 
 
 def _conform(table: Table, name: str, values: pa.Array) -> pa.Array:

@@ -170,6 +170,15 @@ class GeoPackageConnection(Database):
             if self._connection.in_transaction:  # A full disk rolls back by itself.
                 self._script("ROLLBACK" if is_outermost else "ROLLBACK TO step\n\nRELEASE step")
             raise
+        finally:
+            if is_outermost:
+                self._detach()
+
+    def _detach(self) -> None:
+        """Let go of the scratch files that rows were copied from."""
+        for name in [row[1] for row in self.query("PRAGMA database_list") if row[0] > 1]:
+            with suppress(sqlite3.Error):  # A query is still being read: try after the next commit.
+                self._connection.execute(f"DETACH {name}")
 
     def _begin(self) -> None:
         if not self._has_written:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from strandline.formats import wkb_arrays
 from strandline.formats.tabular.arrays import as_bytes, is_valid, joined
 from strandline.store.database.batches import numbers
 from strandline.store.database.geopackage import rtree
-from strandline.store.database.geopackage.values import insert_columns
+from strandline.store.database.geopackage.bulk import insert_batches
 from strandline.store.database.schema import Table, quote, quote_all
 from strandline.tasks.prefetching import map_ahead
 
@@ -26,13 +27,17 @@ def insert_rows(
     connection: sqlite3.Connection, table: Table, batches: Iterator[pa.RecordBatch]
 ) -> tuple[int, bytearray]:
     """Insert the batches. Returns the number of rows, and their entries for the R-tree."""
-    count, entries = 0, bytearray()  # It grows in place, so that nothing is held twice.
-    for batch, found in map_ahead(partial(_encode, table), batches):
-        insert = f"INSERT INTO {quote(table.name)} ({quote_all(batch.schema.names)})"
-        insert_columns(connection, insert, [column.to_pylist() for column in batch.columns])
-        count += len(batch)
-        entries += found
-    return count, entries
+    entries = bytearray()  # It grows in place, so that nothing is held twice.
+    if (first := next(batches, None)) is None:
+        return 0, entries
+
+    def encoded() -> Iterator[pa.RecordBatch]:
+        for batch, found in map_ahead(partial(_encode, table), chain([first], batches)):
+            entries.extend(found)
+            yield batch
+
+    insert = f"INSERT INTO {quote(table.name)} ({quote_all(first.schema.names)})"
+    return insert_batches(connection, insert, encoded()), entries
 
 
 def update_rows(

@@ -11,9 +11,11 @@ import sqlite3
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from strandline.store.database.geopackage.values import insert_columns
+from strandline.formats.tabular.arrays import from_numpy
+from strandline.store.database.geopackage.bulk import insert_batches
 from strandline.store.database.schema import quote
 
 ENTRY = np.dtype([("id", "i8"), ("box", "f4", 4)])
@@ -29,7 +31,7 @@ def entries_for(ids: NDArray[Any], boxes: NDArray[np.float64]) -> NDArray[Any]:
     is_inside = np.where(outwards < 0, rounded > boxes, rounded < boxes)
     entries["id"] = ids
     entries["box"] = np.nextafter(rounded, outwards, out=rounded, where=is_inside)
-    return entries[~np.isnan(boxes[:, 0])]
+    return entries.compress(~np.isnan(boxes[:, 0]))
 
 
 def _entries_of(node: bytes) -> NDArray[Any]:
@@ -59,10 +61,8 @@ def add(connection: sqlite3.Connection, name: str, entries: bytearray) -> None:
     capacity = (size - 4) // ENTRY.itemsize
     held = connection.execute(f"SELECT max(nodeno) FROM {nodes}").fetchone()[0] * capacity
     if count * 10 < held or count < capacity:
-        for start in range(0, count, _STEP):
-            part = np.frombuffer(entries, ENTRY)[start : start + _STEP]
-            columns = [part["id"].tolist(), *part["box"].T.tolist()]
-            insert_columns(connection, f"INSERT OR REPLACE INTO {quote(name)}", columns)
+        new = np.frombuffer(entries, ENTRY)
+        _insert(connection, f"INSERT OR REPLACE INTO {quote(name)}", new["id"], *new["box"].T)
         return
     sql = f"SELECT data FROM {nodes} WHERE nodeno NOT IN (SELECT parentnode FROM {parents})"
     for (node,) in connection.execute(sql):
@@ -77,14 +77,34 @@ def add(connection: sqlite3.Connection, name: str, entries: bytearray) -> None:
     _write_level(connection, nodes, parents if depth else leaves, level, size, 1, depth)
 
 
+def _insert(connection: sqlite3.Connection, insert: str, *columns: NDArray[Any]) -> None:
+    def batch(start: int) -> pa.RecordBatch:
+        parts = (each[start : start + _STEP].astype(f"{each.dtype.kind}8") for each in columns)
+        return pa.record_batch({str(at): from_numpy(part) for at, part in enumerate(parts)})
+
+    insert_batches(connection, insert, map(batch, range(0, len(columns[0]), _STEP)))
+
+
 def _tiled(boxes: NDArray[np.float32], capacity: int) -> NDArray[Any]:
     """The sort-tile-recursive order: strips from west to east, each from south to north."""
-    order = np.argsort(boxes[:, 0] + boxes[:, 1])
+    order = _ascending(boxes[:, 0] + boxes[:, 1])
     strip = math.ceil(math.sqrt(len(boxes) / capacity)) * capacity
+    latitudes = boxes[:, 2] + boxes[:, 3]
     for start in range(0, len(order), strip):
         members = order[start : start + strip]
-        members[:] = members[np.argsort(boxes[members, 2] + boxes[members, 3])]
+        members[:] = members[_ascending(latitudes.take(members))]
     return order
+
+
+def _ascending(values: NDArray[np.float32]) -> NDArray[np.intp]:
+    """As `np.argsort`, which takes three times as long as sorting value and position as one."""
+    bits = values.view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFF_FFFF)).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= 0xFFFF_FFFF
+    return keys
 
 
 def _write_level(
@@ -105,16 +125,16 @@ def _write_level(
     per_step = _STEP // capacity
     for node in range(0, len(above), per_step):
         chosen = order[node * capacity : (node + per_step) * capacity]
-        members, starts = entries[chosen], np.arange(0, len(chosen), capacity)
+        members, starts = entries.take(chosen), np.arange(0, len(chosen), capacity)
         homes[chosen] = first + node + np.arange(len(chosen)) // capacity
         above["box"][node : node + per_step] = _around(members["box"], starts)
-        stored = members.astype(_STORED)
+        stored, full = members.astype(_STORED).tobytes(), capacity * ENTRY.itemsize
         blobs = [
-            (depth.to_bytes(2) + len(held).to_bytes(2) + held.tobytes()).ljust(size, b"\0")
-            for held in (stored[start : start + capacity] for start in starts.tolist())
+            (depth.to_bytes(2) + (len(held) // ENTRY.itemsize).to_bytes(2) + held).ljust(
+                size, b"\0"
+            )
+            for held in (stored[start : start + full] for start in range(0, len(stored), full))
         ]
         connection.executemany(f"INSERT INTO {nodes} VALUES (?, ?)", enumerate(blobs, first + node))
-    for start in range(0, len(entries), _STEP):
-        columns = [each[start : start + _STEP].tolist() for each in (entries["id"], homes)]
-        insert_columns(connection, f"INSERT INTO {links}", columns)
+    _insert(connection, f"INSERT INTO {links}", entries["id"], homes)
     return above

@@ -6,7 +6,6 @@ import math
 import re
 import sqlite3
 import struct
-from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from functools import lru_cache, partial
 from typing import Any
@@ -16,7 +15,6 @@ from strandline.formats.iso_times import TRAILING_ZEROS
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
 _EMPTY = 0b1_0000
-_VALUES_A_STATEMENT = 2000
 
 
 def stored(value: Any) -> Any:
@@ -27,25 +25,6 @@ def stored(value: Any) -> Any:
         digits = "microseconds" if value.microsecond % 1000 else "milliseconds"
         return plain.isoformat(timespec=digits) + zone
     return value.isoformat() if isinstance(value, date | time) else value
-
-
-def insert_columns(
-    connection: sqlite3.Connection, insert: str, columns: Sequence[list[Any]]
-) -> None:
-    """Insert many rows a statement, which halves the time of one by one."""
-    width, count = len(columns), len(columns[0])
-    flat: list[Any] = [None] * (width * count)
-    for place, column in enumerate(columns):
-        flat[place::width] = column
-    row = f"({','.join('?' * width)})"
-    done = 0
-    for rows in (max(1, _VALUES_A_STATEMENT // width), 1):
-        step = rows * width
-        starts = range(done, len(flat) - step + 1, step)
-        if starts:
-            statement = f"{insert} VALUES {','.join([row] * rows)}"
-            connection.executemany(statement, (flat[start : start + step] for start in starts))
-        done += len(starts) * step
 
 
 def as_wkb(blob: bytes | None) -> bytes | None:

@@ -1,0 +1,102 @@
+"""Inserts Arrow batches into any table of an SQLite connection."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from strandline.store.database.geopackage import pages
+from strandline.store.database.schema import marked_name
+from strandline.tasks.prefetching import map_ahead
+from strandline.tasks.scratch import scratch_folder
+
+_VALUES_A_STATEMENT = 2000
+_MANY_VALUES = 10_000
+"""How many values of a batch repay its being laid out as pages."""
+_LEAVES_A_BATCH = 1000
+_LEAVES_A_FILE = pages.MOST_LEAVES - _LEAVES_A_BATCH
+
+
+class _Part(NamedTuple):
+    """A batch, and its rows as pages unless they are too few or too long."""
+
+    batch: pa.RecordBatch
+    leaves: list[pages.Leaf]
+
+
+def insert_batches(
+    connection: sqlite3.Connection, insert: str, batches: Iterable[pa.RecordBatch]
+) -> int:
+    """Complete an INSERT with the batches' rows, in order, and return how many there were.
+
+    The batches have one schema, of int64, float64, string and binary.
+    """
+    count = leaves = 0
+
+    def numbered() -> Iterator[tuple[pa.RecordBatch, int]]:
+        nonlocal count
+        for batch in batches:
+            yield batch, count + 1
+            count += len(batch)
+
+    def file_of(part: _Part) -> int | None:
+        nonlocal leaves
+        leaves += len(part.leaves)
+        return leaves // _LEAVES_A_FILE if part.leaves else None
+
+    for file, parts in groupby(map_ahead(_laid_out, numbered()), file_of):
+        if file is not None and _can_attach(connection):
+            _copy(connection, insert, parts)
+        else:
+            for part in parts:
+                _bind(connection, insert, part.batch)
+    return count
+
+
+def _laid_out(numbered: tuple[pa.RecordBatch, int]) -> _Part:
+    batch, first = numbered
+    leaves = pages.leaves(batch, first) if len(batch) * batch.num_columns >= _MANY_VALUES else []
+    return _Part(batch, leaves if len(leaves) <= _LEAVES_A_BATCH else [])
+
+
+def _can_attach(connection: sqlite3.Connection) -> bool:
+    """Whether one more file can be attached. None can be detached until the transaction ends."""
+    attached = connection.execute("SELECT count(*) FROM pragma_database_list WHERE seq > 1")
+    has_room = attached.fetchall()[0][0] < connection.getlimit(sqlite3.SQLITE_LIMIT_ATTACHED)
+    return has_room and connection.execute("PRAGMA encoding").fetchall() == [("UTF-8",)]
+
+
+def _copy(connection: sqlite3.Connection, insert: str, parts: Iterator[_Part]) -> None:
+    """Write the parts to a scratch file beside the database, and have SQLite copy from that."""
+    first, name = next(parts), marked_name("scratch")
+    order = pages.stored_order(first.batch.schema)
+    columns = pages.column_names(sorted(range(len(order)), key=order.__getitem__))
+    main = Path(connection.execute("PRAGMA database_list").fetchall()[0][2])
+    with scratch_folder(main.parent) as folder:
+        leaves = (leaf for part in chain([first], parts) for leaf in part.leaves)
+        pages.write_table(path := folder / "rows", name, len(order), leaves)
+        connection.execute(f"ATTACH ? AS {name}", [f"{path.as_uri()}?immutable=1"])
+        connection.execute(f"PRAGMA {name}.cache_size = 8")
+        connection.execute(f"{insert} SELECT {columns} FROM {name}.{name}")
+
+
+def _bind(connection: sqlite3.Connection, insert: str, batch: pa.RecordBatch) -> None:
+    """Insert many rows a statement, which halves the time of one by one."""
+    width = batch.num_columns
+    flat: list[Any] = [None] * (width * len(batch))
+    for place, column in enumerate(batch.columns):
+        flat[place::width] = column.to_pylist()
+    row = f"({','.join('?' * width)})"
+    done = 0
+    for rows in (max(1, _VALUES_A_STATEMENT // width), 1):
+        step = rows * width
+        starts = range(done, len(flat) - step + 1, step)
+        if starts:
+            statement = f"{insert} VALUES {','.join([row] * rows)}"
+            connection.executemany(statement, (flat[start : start + step] for start in starts))
+        done += len(starts) * step
