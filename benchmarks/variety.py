@@ -11,8 +11,10 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import rasterio
 import xarray
 import yaml
+from rasterio.vrt import WarpedVRT
 
 import strandline
 from benchmarks import mosaic
@@ -29,17 +31,34 @@ COG = (
 )
 
 
-def small_granules(folder, count=5000):
+def granules_of_96(folder, count=3000):
+    """Squares that overlap by six pixels, cut from one noisy field."""
+    field = noise((55 * 90 + 6,) * 2)
     for number in range(count):
-        row, col = divmod(number, 70)
-        origin = 400_000 + 1800 * col, 7_700_000 - 1800 * row
-        write_tif(
-            folder / f"{number:05}.tif", noise((64, 64), number), origin=origin, nodata=np.nan
+        top, left = (90 * each for each in divmod(number, 55))
+        origin = 400_000 + 30 * left, 7_700_000 - 30 * top
+        values = field[top : top + 96, left : left + 96]
+        write_tif(folder / f"{number:05}.tif", values, origin=origin, nodata=np.nan)
+
+
+def fewer_of_96(folder):
+    granules_of_96(folder, 500)
+
+
+def mixed_granules(folder):
+    """Integers in squares of many sizes and codings, each with metadata of its own."""
+    random, field = np.random.default_rng(0), noise((4300, 4300), dtype="uint16")
+    tiles = {"tiled": True, "blockxsize": 128, "blockysize": 128}
+    codings = [{"compress": "lzw"}, {"compress": "deflate", "predictor": 2}, {"compress": "zstd"}]
+    for number in range(1500):
+        (top, left), (height, width) = random.integers(0, 4000, 2), random.integers(40, 300, 2)
+        place = {"origin": (400_000 + 30 * left, 7_700_000 - 30 * top), "nodata": 0}
+        values, coding = field[top:, left:][:height, :width], codings[number % 3]
+        path = write_tif(
+            folder / f"{number:05}.tif", values, **place, **coding, **tiles if number % 2 else {}
         )
-
-
-def fewer_granules(folder):
-    small_granules(folder, 500)
+        with rasterio.open(path, "r+") as granule:
+            granule.update_tags(ORBIT=number)
 
 
 def colour_scenes(folder):
@@ -70,8 +89,15 @@ ARCTIC = "-3400000 -3400000 3400000 3400000"
 # The inputs, our options, gdalwarp's, and the codec.
 CASES = {
     "one 500 px granule": (one_granule, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
-    "500 small granules": (fewer_granules, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
-    "5,000 small granules": (small_granules, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
+    "500 granules of 96 px": (fewer_of_96, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
+    "3,000 granules of 96 px": (
+        granules_of_96,
+        "*.tif",
+        POLAR[0],
+        f"{POLAR[1]} -r bilinear",
+        "zstd",
+    ),
+    "1,500 mixed granules": (mixed_granules, "*.tif", POLAR[0], f"{POLAR[1]} -r near", "zstd"),
     "4 three-band uint16 scenes": (colour_scenes, "*.tif", POLAR[0], f"{POLAR[1]} -r near", "zstd"),
     "the same, DEFLATE": (colour_scenes, "*.tif", POLAR[0], f"{POLAR[1]} -r near", "deflate"),
     "global NetCDF to the Arctic": (
@@ -106,6 +132,22 @@ def gdal_source(files, folder):
     )
 
 
+def compared(ours, theirs):
+    """The share of pixels that only one output has, and how the others correlate.
+
+    The inputs are noise, so a shift of a pixel would leave no correlation. gdalwarp's positions
+    may be an eighth of a pixel off.
+    """
+    with rasterio.open(ours) as one, rasterio.open(theirs) as other:
+        assert (one.crs, one.res, one.count) == (other.crs, other.res, other.count)
+        grid = {key: getattr(other, key) for key in ("transform", "width", "height")}
+        with WarpedVRT(one, **grid) as aligned:
+            found = aligned.read(1, masked=True).astype("float32").filled(np.nan)
+        expected = other.read(1, masked=True).astype("float32").filled(np.nan)
+    gaps, both = np.isnan(found) != np.isnan(expected), ~np.isnan(found + expected)
+    return gaps.sum() / both.sum(), np.corrcoef(found[both][::7], expected[both][::7])[0, 1]
+
+
 def against_gdal(name, cache, folder):
     generate, match, ours, theirs, codec = CASES[name]
     files = mosaic.generated(generate, cache, match)
@@ -120,11 +162,17 @@ def against_gdal(name, cache, folder):
         f"-co RESAMPLING={overviews} {folder}/warped.tif {folder}/theirs.tif"
     )
     rival = measure(["sh", "-c", chain])
+    one_sided, correlation = compared(folder / "ours.tif", folder / "theirs.tif")
+    # GDAL does not calibrate a Sentinel-1 scene, so only its outline can agree.
+    if one_sided > 0.01 or not (correlation > 0.8 or match == "*.zip"):
+        raise SystemExit(f"{name}: the outputs differ ({one_sided:.2%}, {correlation:.3f}).")
     return {
         "input": name,
         "Strandline s": f"{run.seconds:.2f}",
         "GDAL s": f"{rival.seconds:.2f}",
         "times faster": f"{rival.seconds / run.seconds:.1f}",
+        "pixels in one only": f"{one_sided:.3%}",
+        "correlation": f"{correlation:.3f}",
     }
 
 
