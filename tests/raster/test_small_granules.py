@@ -7,8 +7,9 @@ import pytest
 import rasterio
 
 from strandline.errors import GranuleError
-from strandline.raster import engine, parallelogram
+from strandline.raster import engine, footprint, parallelogram
 from strandline.raster.extent import scene_bounds
+from strandline.raster.grid import Grid
 from strandline.raster.readers import gdal
 from strandline.raster.readers.gdal import GdalScene
 from strandline.raster.readers.lookalikes import open_geotiff
@@ -71,6 +72,7 @@ def with_mask_file(path):
         ({"transform": rasterio.Affine(30, 0, 5e5, 0, 30, 6e6)}, None),
         ({}, tagged(AREA_OR_POINT="Point")),
         ({}, tagged(units="mm")),
+        ({}, tagged(NODATA_VALUES="9")),
         ({}, with_sidecar),
         ({}, with_mask_file),
     ],
@@ -83,10 +85,19 @@ def test_what_sets_a_file_apart_is_not_taken_from_another(tmp_path, profile, cha
         if change:
             change(path)
         if number == 2:
-            tagged(note="its own")(path)
+            tagged(long_name="its own")(path)
         ours, theirs = open_geotiff(path), GdalScene(path, "GTiff", None, None)
         assert (ours.placement, ours.layout) == (theirs.placement, theirs.layout)
         np.testing.assert_array_equal(ours.read(ours.window), theirs.read(theirs.window))
+
+
+def test_metadata_that_describe_nothing_do_not_set_a_file_apart(tmp_path, monkeypatch):
+    files = [write_tif(tmp_path / f"{n}.tif", noise((20, 20))) for n in range(2)]
+    for file in files:
+        tagged(ORBIT=file.stem, TIFFTAG_SOFTWARE=file.stem, units="mm")(file)
+    open_geotiff(files[0])
+    monkeypatch.setattr(gdal, "gdal_env", None)
+    assert open_geotiff(files[1]).layout.bands[0].unit == "mm"
 
 
 @pytest.mark.parametrize("coding", [{}, {"compress": "deflate"}, {"compress": "zstd"}])
@@ -133,6 +144,19 @@ def test_corners_give_the_mosaic_that_a_dense_lattice_does(
     theirs = read(mosaic(path, tmp_path, **settings))
     assert (~np.isclose(ours, theirs, atol=0.05, equal_nan=True)).mean() < 0.005
     assert (np.isnan(ours) != np.isnan(theirs)).mean() < 0.001
+
+
+def test_an_outline_by_rows_is_the_one_that_gdal_traces():
+    random, traced = np.random.default_rng(0), 0
+    cells = Grid("EPSG:3413", 100, 200, 30, 20, 4, 4)
+    for _ in range(400):
+        valid = random.random((4, 4)) < 0.8
+        valid[: random.integers(3)] = False
+        if ours := footprint._one_run_a_row(cells, valid):
+            assert ours.is_valid
+            assert ours.equals(footprint._polygonized(cells, valid))
+            traced += 1
+    assert 50 < traced < 350
 
 
 def test_tiny_and_larger_granules_in_two_zones_lie_in_order(tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ from strandline.sources.files import sidecar_keys
 from strandline.sources.granule import Granule
 from strandline.store.folder import Folder
 from strandline.tasks import Observer, Outcome, Result, Task
-from strandline.tasks.scratch import scratch_folder, sweep
+from strandline.tasks.scratch import drafting_in, scratch_folder, sweep
 
 PathLike = str | os.PathLike[str]
 
@@ -83,7 +83,7 @@ def mosaic(
     observer = observer or Observer()
     observer.started(task)
     sweep(folder.scratch_root())
-    with scratch_folder(folder.scratch_root()) as scratch:
+    with scratch_folder(folder.scratch_root()) as scratch, drafting_in(scratch):
         inputs = InputFiles(paths, recipe.reader, scratch)
         builder = MosaicBuilder(recipe, _granules(paths, recipe, inputs))
         fetcher = Fetcher(inputs.fetch, inputs.are_local, inputs.fetch_header)

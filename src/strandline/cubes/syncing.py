@@ -27,7 +27,7 @@ from strandline.mosaics.edits import backfill_command
 from strandline.raster.workers import usable_cores
 from strandline.store import Lock
 from strandline.tasks import Outcome, counted, some_of
-from strandline.tasks.scratch import scratch_folder
+from strandline.tasks.scratch import drafting_in, scratch_folder
 
 if TYPE_CHECKING:
     from strandline.cubes.product import Cube
@@ -36,7 +36,11 @@ if TYPE_CHECKING:
 def sync(name: str, cube: Cube, context: Context) -> Outcome:
     """Bring a cube in step under its lock. If a COG fails, other days are only added."""
     store = context.store
-    with store.lock(f"cube-{name}") as lock, scratch_folder(context.scratch_root) as scratch:
+    with (
+        store.lock(f"cube-{name}") as lock,
+        scratch_folder(context.scratch_root) as scratch,
+        drafting_in(scratch),
+    ):
         stored = open_declared(name, cube, context)
         before = stored.state.shown if stored.state else []
         selection = select(cube, stored, list_cogs(cube, context), context)

@@ -81,9 +81,9 @@ class CubeWriter:
             spool.unlink()
             return sum(part.size if isinstance(part, Extent) else len(part) for part in parts)
 
-        pool = Pool(threads)
+        pool, shards = Pool(threads), slicer.shards().items()
         try:
-            size = sum(pool.map(write, slicer.shards().items()))
+            size = sum(pool.map(write, shards) if len(shards) > 1 else map(write, shards))
         finally:
             pool.shutdown(cancel_futures=True)
         if check:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -68,7 +69,7 @@ _ACQUISITIONS = [
 
 def parse_name(name: str) -> ProductName | None:
     """Take apart the name of a known product or of one of its files. None for any other name."""
-    for pattern in map(_compiled, _PRODUCTS):
+    for pattern in _candidates(name, _PRODUCTS):
         if (found := pattern.match(name)) and (times := _times(found)):
             parts = found.groupdict("")
             id_ = parts["id"] + parts.get("id2", "")
@@ -79,7 +80,7 @@ def parse_name(name: str) -> ProductName | None:
 
 def times_in_name(name: str) -> tuple[datetime, datetime] | None:
     """The start and end of a known product whose name is part of `name`, as in derived files."""
-    for pattern in map(_compiled, _ACQUISITIONS):
+    for pattern in _candidates(name, _ACQUISITIONS):
         if (found := pattern.search(name)) and (times := _times(found)):
             return times
     return None
@@ -87,6 +88,11 @@ def times_in_name(name: str) -> tuple[datetime, datetime] | None:
 
 def is_sentinel1(product: ProductName) -> bool:
     return product.id.startswith("S1")
+
+
+def _candidates(name: str, patterns: list[str]) -> Iterable[re.Pattern[str]]:
+    """None for a name that has no date as products write it: compiling them all takes 10 ms."""
+    return map(_compiled, patterns) if re.search(r"\d{7}", name) else ()
 
 
 @cache

@@ -23,7 +23,7 @@ from strandline.sources.granule import Granule
 from strandline.sources.listing import GranuleLister
 from strandline.store import Store
 from strandline.tasks import Outcome, Task, counted, some_of
-from strandline.tasks.scratch import scratch_folder
+from strandline.tasks.scratch import drafting_in, scratch_folder
 
 if TYPE_CHECKING:
     from strandline.mosaics.builder import MosaicBuilder
@@ -65,6 +65,7 @@ def build(products: Mapping[str, Mosaic], task: Task, context: Context) -> list[
             outcomes[name] = Outcome(name, "skipped", "already current")
     with (
         scratch_folder(context.scratch_root) as scratch,
+        drafting_in(scratch),
         lister.sharing_connections(store),
         fetching(listings.values(), day, context) as fetch,
     ):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import rasterio.features
 import shapely
 from shapely import Polygon
 from shapely.affinity import translate
@@ -27,7 +26,7 @@ def footprint(grid: Grid, values: Array, limit: Bounds) -> Geometry:
     """Return polygons around every valid pixel, closed over a pole and cut at 180 degrees."""
     size = -(-max(grid.width, grid.height) // CELLS)
     valid = has_data(values)
-    for axis in (0, 1):
+    for axis in (0, 1) if size > 1 else ():
         valid = np.logical_or.reduceat(valid, np.arange(0, valid.shape[axis], size), axis)
     cell = grid.cell_width * size, grid.cell_height * size
     cells = Grid(grid.crs, grid.west, grid.north, *cell, *valid.shape[::-1])
@@ -48,14 +47,37 @@ def in_lonlat(polygon: Polygon, crs: str) -> Geometry:
 
 
 def _trace(cells: Grid, valid: Array, limit: Geometry) -> Geometry:
-    transform = rasterio.Affine(*cells.transform)
-    with gdal_env():
-        traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)
-        shapes = [shape["coordinates"] for shape, _ in traced]
-    area = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in shapes])
+    area = _one_run_a_row(cells, valid) or _polygonized(cells, valid)
     # Growing first closes pinholes, and keeps the smoothed line outside the data.
     margin = cells.cell_width
     return area.buffer(margin, join_style="mitre").simplify(0.95 * margin).intersection(limit)
+
+
+def _polygonized(cells: Grid, valid: Array) -> Geometry:
+    import rasterio.features
+
+    transform = rasterio.Affine(*cells.transform)
+    with gdal_env():
+        traced = rasterio.features.shapes(valid.view(np.uint8), valid, transform=transform)
+        shapes = [list(map(shapely.linearrings, shape["coordinates"])) for shape, _ in traced]
+    return shapely.MultiPolygon([Polygon(rings[0], rings[1:]) for rings in shapes])
+
+
+def _one_run_a_row(cells: Grid, valid: Array) -> Polygon | None:
+    """The valid cells, if each row has one run that meets the next. GDAL takes 20 times as long."""
+    rows = np.flatnonzero(counts := valid.sum(axis=1))
+    if not len(rows) or rows[-1] - rows[0] >= len(rows):
+        return None
+    first, end = valid[rows].argmax(axis=1), cells.width - valid[rows, ::-1].argmax(axis=1)
+    if (end - first != counts[rows]).any() or (
+        (first[1:] >= end[:-1]) | (end[1:] <= first[:-1])
+    ).any():
+        return None
+    down = np.column_stack([rows, rows + 1]).ravel()
+    x = cells.west + cells.cell_width * np.repeat(np.concatenate([first, end[::-1]]), 2)
+    y = cells.north - cells.cell_height * np.concatenate([down, down[::-1]])
+    is_corner = (x != np.roll(x, 1)) | (x != np.roll(x, -1))
+    return Polygon(np.column_stack([x, y])[is_corner])
 
 
 def _is_on_the_map(outline: Geometry, cells: Grid) -> bool:

@@ -37,7 +37,7 @@ def picture(values: Array, layout: Layout) -> bytes:
     """Render a PNG by palette, as RGB, or from the first band in grey. Gaps are transparent."""
     stride = -(-max(values.shape[1:]) // PNG_SIDE)
     values = values[:, ::stride, ::stride]
-    alpha = 255 * has_data(values)
+    alpha = np.uint8(255) * has_data(values)
     if layout.palette:
         colours = np.array(layout.palette)[np.nan_to_num(values[0]).astype(int), :3]
         channels = list(colours.transpose(2, 0, 1))
@@ -57,5 +57,5 @@ def _stretch(band: Array) -> Array:
     if low == high:
         low, high = float(ordered[0]), float(ordered[-1])
     share = (band - low) / (high - low) if high > low else band * 0 + 0.5
-    stretched: Array = np.nan_to_num(share.clip(0, 1)) * 255
+    stretched: Array = np.fmin(np.fmax(share, 0), 1) * 255  # A gap becomes 0.
     return stretched

@@ -12,7 +12,7 @@ from strandline.errors import StoreError
 from strandline.store.base import LOCKS, Entry, Extent, Lock, Store
 from strandline.store.concatenate import concatenate
 from strandline.tasks.locks import file_lock
-from strandline.tasks.scratch import scratch_folder
+from strandline.tasks.scratch import draft_file
 from strandline.tasks.slots import FileSlot, Slot
 
 
@@ -56,8 +56,7 @@ class Folder(Store):
     def write(self, key: str, parts: Sequence[bytes | Extent]) -> None:
         target = self.root / key
         try:
-            with scratch_folder(self.scratch_root()) as scratch:
-                draft = scratch / "draft"
+            with draft_file(self.scratch_root()) as draft:
                 concatenate(parts, draft)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(target)

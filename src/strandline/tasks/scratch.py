@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from strandline.errors import NO_ROOM, scratch_roots
+
+
+class _Thread(threading.local):
+    drafts: Path | None = None
+
+
+_this = _Thread()
 
 
 @contextmanager
@@ -34,6 +42,30 @@ def scratch_folder(root: Path) -> Iterator[Path]:
         scratch_roots.remove(str(root))
         with suppress(OSError):
             mark.unlink()
+
+
+@contextmanager
+def drafting_in(folder: Path) -> Iterator[None]:
+    """Keep this thread's drafts in a scratch folder. Locking one for each costs a millisecond."""
+    before, _this.drafts = _this.drafts, folder
+    try:
+        yield
+    finally:
+        _this.drafts = before
+
+
+@contextmanager
+def draft_file(root: Path) -> Iterator[Path]:
+    """A private path in a scratch folder below `root`, for a file that is renamed once whole."""
+    held = _this.drafts
+    with nullcontext(held) if held and held.parent == root else scratch_folder(root) as folder:
+        draft = folder / f"draft-{uuid.uuid4().hex}"
+        try:
+            yield draft
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
 
 
 def abandoned(root: Path) -> Iterator[Path]:

@@ -20,6 +20,7 @@ from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
 from strandline.raster.placement import Regular
 from strandline.raster.readers.gdal import GdalScene
+from strandline.raster.readers.lookalikes import open_geotiff
 from strandline.raster.scene import Scene
 from strandline.store import Store
 from strandline.store.folder import Folder
@@ -91,7 +92,7 @@ class Cog:
         self.store, self.key, self.size = store, key, size
         self._failures: list[StrandlineError] = []
         if isinstance(store, Folder):
-            self.scene = GdalScene(store.root / key, "GTiff", None, nodata)
+            self.scene = open_geotiff(store.root / key, None, nodata)
         else:
             with self._through_gdal():
                 self.scene = GdalScene(Path(_ALIAS), "GTiff", None, nodata, self._open)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TypeAlias
 from xml.etree import ElementTree
 
@@ -18,8 +18,12 @@ from strandline.raster.scene import Layout
 
 Tags: TypeAlias = dict[int, Array]
 
-_GDAL_METADATA = 42112
+_TIE_POINT, _GDAL_METADATA = 33922, 42112
 _DESCRIBING = {258, 262, 277, 320, 338, 339, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
+_MOST_KNOWN = 64
+
+_known: dict[Hashable, tuple[Tags, str]] = {}
+"""GDAL takes longer to write them than a small day takes to paint."""
 
 
 def shorts(*values: int) -> Array:
@@ -36,6 +40,27 @@ def _text(value: str) -> Array:
 
 def describing_tags(grid: Grid, layout: Layout, metadata: Mapping[str, str]) -> Tags:
     """Return the tags for sample type, colours, georeferencing, nodata and metadata."""
+    # As text, since a NaN equals no other.
+    key = grid.crs, grid.cell_width, grid.cell_height, repr(layout)
+    if not (known := _known.get(key)):
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        known = _known[key] = _tags_by_gdal(grid, layout)
+    tags, of_bands = known
+    root = ElementTree.fromstring(of_bands)
+    root.text = None
+    for name, value in reversed(list(metadata.items())):
+        item = ElementTree.Element("Item", name=name)
+        item.text = value
+        root.insert(0, item)
+    return tags | {
+        _TIE_POINT: np.array([0, 0, 0, grid.west, grid.north, 0], "<f8"),
+        _GDAL_METADATA: _text(ElementTree.tostring(root, encoding="unicode")),
+    }
+
+
+def _tags_by_gdal(grid: Grid, layout: Layout) -> tuple[Tags, str]:
+    """Return the tags that GDAL writes, and its XML about the bands."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(_one_pixel(grid, layout))) as tiff:
@@ -47,14 +72,7 @@ def describing_tags(grid: Grid, layout: Layout, metadata: Mapping[str, str]) -> 
             for code, tag in found.items()
             if code in _DESCRIBING
         }
-        of_bands = found[_GDAL_METADATA].value if _GDAL_METADATA in found else "<GDALMetadata/>"
-    root = ElementTree.fromstring(of_bands)
-    root.text = None
-    for name, value in reversed(list(metadata.items())):
-        item = ElementTree.Element("Item", name=name)
-        item.text = value
-        root.insert(0, item)
-    return tags | {_GDAL_METADATA: _text(ElementTree.tostring(root, encoding="unicode"))}
+        return tags, found[_GDAL_METADATA].value if _GDAL_METADATA in found else "<GDALMetadata/>"
 
 
 def _one_pixel(grid: Grid, layout: Layout) -> bytes:

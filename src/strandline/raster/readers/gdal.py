@@ -38,6 +38,12 @@ Tags = dict[str, Any]
 
 _TELLING_TAGS = frozenset({"scale_factor", "flag_values", "flag_masks", "LAYER_TYPE", KIND_TAG})
 
+READ_TAGS = _TELLING_TAGS | {
+    *("add_offset", "flag_meanings", "valid_range"),
+    *("units", "standard_name", "long_name"),
+}
+"""The only metadata items that a scene is described by."""
+
 _NEAR_FLOAT32_LIMIT = 3.39e38
 
 ALREADY_DECIBELS = "it is in dB already. Leave out 'scale'."
@@ -101,7 +107,7 @@ class GdalScene(Scene):
         self._opened = partial(opened, path, driver, opener)
         self.remote = RemoteTiff.at(path)
         unplaced = {"GDAL_GEOREF_SOURCES": "NONE"} if self.remote or placement else {}
-        with self._opened(**unplaced) as dataset:
+        with self._opened(0, **unplaced) as dataset:
             self.width, self.height = dataset.width, dataset.height
             if placement:
                 self.placement = placement
@@ -132,7 +138,10 @@ class GdalScene(Scene):
                     self.remote.images[0] if self.remote else deflated_tiles.image_of(path)
                 )
             shared = dataset.tags() if dataset.count == 1 else {}
-            tags = {index: shared | dataset.tags(index) for index in self._bands}
+            tags = {
+                index: {k: v for k, v in (shared | dataset.tags(index)).items() if k in READ_TAGS}
+                for index in self._bands
+            }
             self.layout, flagged = layout_of(dataset, self._bands, nodata, tags)
         self.titles = [
             f"{tags[index].get('standard_name', '')} {tags[index].get('long_name', '')}"

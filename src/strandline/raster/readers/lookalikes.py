@@ -1,13 +1,14 @@
 """Opens small GeoTIFFs that are like one seen before, without asking GDAL again.
 
 GDAL takes longer to look up a CRS and describe the bands than to read a small file. What it says
-of a file holds for any other with the same tags, apart from the size and the corner.
+of a file holds for any other with the same tags, apart from its size, its place and remarks.
 """
 
 from __future__ import annotations
 
 import math
 import os
+import re
 import struct
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -15,19 +16,25 @@ from typing import NamedTuple, TypeVar
 
 from strandline.formats.tiff_blocks import BLOCK_TAGS, SIZE_TAGS, Image, images_in
 from strandline.raster.placement import Regular
-from strandline.raster.readers.gdal import GdalScene
+from strandline.raster.readers.gdal import READ_TAGS, GdalScene
 from strandline.raster.readers.small_tiffs import SmallTiff
 from strandline.sources.remote_tiff import RemoteTiff
 
 T = TypeVar("T")
 
 _MOST_PIXELS, _MOST_BYTES = 1 << 20, 16 << 20
-_MOST_KEPT, _LONGEST_TAG = 256, 1 << 16
+_MOST_KEPT, _MOST_TAG_BYTES = 256, 1 << 16
 _SCALE, _TIE_POINT, _MATRIX = 33550, 33922, 34264
 _GEO_KEYS, _GEO_NUMBERS, _GEO_TEXT = 34735, 34736, 34737
 _VERTICAL_KEYS = frozenset(range(4096, 4100))
 _DOUBLE = 12
-_OWN_TAGS = BLOCK_TAGS | {_SCALE, _TIE_POINT}
+_DESCRIPTION, _SOFTWARE, _TIME, _METADATA = 270, 305, 306, 42112
+_OWN_TAGS = BLOCK_TAGS | {_SCALE, _TIE_POINT, _DESCRIPTION, _SOFTWARE, _TIME}
+_HEEDED = "|".join([*READ_TAGS, "AREA_OR_POINT", "NODATA_VALUES", "INTERNAL_MASK"])
+_UNHEEDED_ITEM = re.compile(
+    rf'<Item name="(?!{_HEEDED})[\w.-]+"(?: sample="\d+")?>[^<]*</Item>\s*'.encode(), re.IGNORECASE
+)
+"""A metadata item that neither GDAL nor we act on, such as a time or a statistic."""
 
 
 class _Header(NamedTuple):
@@ -106,8 +113,13 @@ def _header(path: Path) -> _Header | None:
         return None
     # Whether a later image is the first one's mask depends on their sizes.
     own = _OWN_TAGS if len(images) > 1 else _OWN_TAGS | SIZE_TAGS
-    others = [tag for image in images for tag in image.tags.items() if tag[0] not in own]
-    if _GEO_KEYS not in tags or any(len(value) > _LONGEST_TAG for _, (_, value) in others):
+    others = [
+        (code, kind, _UNHEEDED_ITEM.sub(b"", value) if code == _METADATA else value)
+        for image in images
+        for code, (kind, value) in image.tags.items()
+        if code not in own
+    ]
+    if _GEO_KEYS not in tags or sum([len(value) for _, _, value in others]) > _MOST_TAG_BYTES:
         return None
     return _Header(
         first.shape,
