@@ -47,7 +47,7 @@ def read_observations(
         f"SELECT {quote_all(kinds)} FROM ({view}) AS observations "
         f"WHERE {selection.where('series_id')} ORDER BY series_id, time, variant"
     )
-    table = collected(database.read(sql, kinds) if selection.series else (), kinds)
+    table = collected(database.read_all(sql, kinds) if selection.series else (), kinds)
     if _GEOMETRY in wanted:
         places = {each.id: (each.site.longitude, each.site.latitude) for each in selection.series}
         table = table.append_column(_GEOMETRY, _points(table["series_id"], places))

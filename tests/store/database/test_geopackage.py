@@ -102,6 +102,28 @@ def test_a_transaction_takes_any_number_of_bulk_inserts(database, database_addre
     assert {row[1] for row in database.query("PRAGMA database_list")} <= {"main", "temp"}
 
 
+@pytest.mark.parametrize("longest", [0, 65_400, 65_600, 73_800, 300_000])
+def test_a_whole_result_is_read_as_its_rows_are(database, longest, monkeypatch):
+    monkeypatch.setattr("strandline.store.database.geopackage.records._LEAVES_AT_ONCE", 3)
+    batches = [mixed(count, count, longest) for count in (4000, 1, 9)]
+    database.rebuild(MIXED, batches, {})
+    monkeypatch.setattr(database, "read", None)
+    sql = "SELECT a, b, c, d, e FROM mixed"
+    found = pa.Table.from_batches(database.read_all(sql, MIXED.columns))
+    found.validate(full=True)
+    assert found == pa.Table.from_batches(batches)
+    assert database.read_all(f"{sql} WHERE id < 0", MIXED.columns) == []
+    [numbers] = database.read_all("VALUES (0), (1), (-2), (0.5), (NULL)", {"n": "float"})
+    assert numbers["n"].to_pylist() == [0, 1, -2, 0.5, None]
+
+
+@pytest.mark.parametrize(("value", "kind"), [("0.5", "int"), ("'x'", "float"), ("7", "text")])
+def test_a_value_of_another_type_is_never_misread(database, value, kind):
+    database.ensure(MIXED)
+    with pytest.raises(pa.ArrowException):
+        list(database.read_all(f"SELECT {value}", {"n": kind}))
+
+
 def test_bounds_agree_with_shapely():
     ring = "(0 0, 4 -1, 4 4, 0 0)"
     shapes = shapely.from_wkt(

@@ -42,7 +42,8 @@ def with_geometry(table: pa.Table, column: str, crs: str) -> pa.Table:
 def read_features(features: FeatureStream, columns: Sequence[str] | None) -> pa.Table:
     """Some or all of a stored table's columns, ordered by id."""
     kinds = chosen_columns(features.kinds, columns, features.table.name)
-    table, geometry = collected(features.batches(*kinds), kinds), features.table.geometry
+    table = collected(features.database.read_all(*features.query(*kinds)), kinds)
+    geometry = features.table.geometry
     if geometry and features.crs and geometry.column in kinds:
         return with_geometry(table, geometry.column, features.crs)
     return table

@@ -99,6 +99,10 @@ class Database(ABC):
     ) -> Iterator[pa.RecordBatch]:
         """Stream a query's result as Arrow batches. Run no other statement until it has ended."""
 
+    def read_all(self, sql: str, columns: Mapping[str, ColumnType]) -> Iterable[pa.RecordBatch]:
+        """As `read`, for a caller that keeps every batch, which may then all be made at once."""
+        return self.read(sql, columns)
+
     @abstractmethod
     def read_only(self, sql: str) -> AbstractContextManager[tuple[list[str], Iterator[Row]]]:
         """The column names and the rows of a user's own query, which can change nothing."""
@@ -285,6 +289,10 @@ class Database(ABC):
     def as_kind(self, value: str, kind: ColumnType) -> str:
         """SQL for a stored value as its kind's type, whichever type another program chose."""
         return value
+
+    def as_wkb(self, geometry: str) -> str:
+        """SQL for a stored geometry as WKB."""
+        return f"ST_AsBinary({geometry})"
 
     @contextmanager
     def staged(self, table: Table, batches: Iterable[pa.RecordBatch]) -> Iterator[str]:

@@ -74,7 +74,11 @@ def _array(values: list[Any], kind: ColumnType) -> pa.Array:
     # Naming the type spares a pass over the values, but SQLite returns others for these kinds.
     if kind in ("float", "text", "json", "binary"):
         return pa.array(values, arrow_type(kind))
-    found = pa.array(values)
+    return as_kind(pa.array(values), kind)
+
+
+def as_kind(found: pa.Array, kind: ColumnType) -> pa.Array:
+    """Values from a database in their column's type. SQLite has times as text."""
     if kind == "time" and found.type == pa.string():
         found = pc.binary_join_element_wise("1970-01-01", found, "T").cast(pa.timestamp("us"))
     return found.cast(arrow_type(kind))

@@ -65,15 +65,18 @@ class FeatureStream:
             for name, kind in kinds.items()
         }
         if table.geometry and table.geometry.column in kinds:
-            values[table.geometry.column] = f"ST_AsBinary({quote(table.geometry.column)})"
+            values[table.geometry.column] = self.database.as_wkb(quote(table.geometry.column))
         return ", ".join(values.values()), kinds
+
+    def query(self, *only: str) -> tuple[str, dict[str, ColumnType]]:
+        """The SQL for `batches`, and its columns' types."""
+        table, (values, kinds) = self.table, self.selected(*only)
+        order = f" ORDER BY {quote(table.id)}" if table.id else ""
+        return f"SELECT {values} FROM {self.database.quoted(table.name)}{order}", kinds
 
     def batches(self, *only: str) -> Iterator[pa.RecordBatch]:
         """The rows in order of id, with the geometry as WKB. `only` chooses columns."""
-        table, (values, kinds) = self.table, self.selected(*only)
-        order = f" ORDER BY {quote(table.id)}" if table.id else ""
-        sql = f"SELECT {values} FROM {self.database.quoted(table.name)}{order}"
-        return self.database.read(sql, kinds)
+        return self.database.read(*self.query(*only))
 
     def extent(self) -> Box | None:
         assert self.table.geometry

@@ -1,25 +1,30 @@
-"""Inserts Arrow batches into any table of an SQLite connection."""
+"""Moves Arrow batches into and out of SQLite, by way of scratch files where that is quicker."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from strandline.store.database.geopackage import pages
+from strandline.formats.tabular.types import ColumnType
+from strandline.store.database.batches import as_kind
+from strandline.store.database.geopackage import pages, records
 from strandline.store.database.schema import marked_name
 from strandline.tasks.prefetching import map_ahead
-from strandline.tasks.scratch import scratch_folder
+from strandline.tasks.scratch import scratch_folder, sweep
 
 _VALUES_A_STATEMENT = 2000
 _MANY_VALUES = 10_000
 """How many values of a batch repay its being laid out as pages."""
 _LEAVES_A_BATCH = 1000
 _LEAVES_A_FILE = pages.MOST_LEAVES - _LEAVES_A_BATCH
+_STORED = {"int": pa.int64(), "bool": pa.int64(), "float": pa.float64(), "binary": pa.binary()}
+"""How SQLite holds each kind of column. Any other is text."""
 
 
 class _Part(NamedTuple):
@@ -100,3 +105,32 @@ def _bind(connection: sqlite3.Connection, insert: str, batch: pa.RecordBatch) ->
             statement = f"{insert} VALUES {','.join([row] * rows)}"
             connection.executemany(statement, (flat[start : start + step] for start in starts))
         done += len(starts) * step
+
+
+def selected(
+    connection: sqlite3.Connection, sql: str, columns: Mapping[str, ColumnType]
+) -> list[pa.RecordBatch] | None:
+    """A query's result, outside a transaction. None if it has to be read row by row.
+
+    That is so where there is no room for a scratch file, or where a column holds other types than
+    its own. An error in the query is also left for that reading to report.
+    """
+    name, types = marked_name("scratch"), [_STORED.get(k, pa.string()) for k in columns.values()]
+    try:
+        if not _can_attach(connection):
+            return None
+        sweep(root := Path(tempfile.gettempdir()))  # The database's own folder may be read-only.
+        with scratch_folder(root) as folder:
+            connection.execute(f"ATTACH ? AS {name}", [str(path := folder / "rows")])
+            try:
+                connection.executescript(pages.definition(name, name, len(types)))
+                connection.execute(f"INSERT INTO {name}.{name} {sql}")
+            finally:
+                connection.execute(f"DETACH {name}")
+            parts = records.read_table(path, types)
+        return [
+            pa.record_batch(list(map(as_kind, arrays, columns.values())), list(columns))
+            for arrays in parts
+        ]
+    except (OSError, sqlite3.Error, records.MixedTypesError, pa.ArrowInvalid):
+        return None

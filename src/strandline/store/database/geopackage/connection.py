@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,6 +140,12 @@ class GeoPackageConnection(Database):
 
         with self._explained():
             yield from from_rows(self._run(sql, values), columns)
+
+    def read_all(self, sql: str, columns: Mapping[str, ColumnType]) -> Iterable[pa.RecordBatch]:
+        from strandline.store.database.geopackage.bulk import selected
+
+        batches = None if self._depth else selected(self._connection, sql, columns)
+        return self.read(sql, columns) if batches is None else batches
 
     @contextmanager
     def read_only(self, sql: str) -> Iterator[tuple[list[str], Iterator[Row]]]:

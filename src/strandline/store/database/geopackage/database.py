@@ -337,6 +337,13 @@ class GeoPackage(GeoPackageConnection):
         sql = "SELECT name FROM pragma_table_info(:table) WHERE dflt_value NOTNULL"
         return {name for (name,) in self.query(sql, table=table)}
 
+    def as_wkb(self, geometry: str) -> str:
+        # The function is Python's, so the usual headers, with no box or a flat one, go in SQL.
+        return (
+            f"CASE substr({geometry}, 4, 1) WHEN x'01' THEN substr({geometry}, 9) "
+            f"WHEN x'03' THEN substr({geometry}, 41) ELSE ST_AsBinary({geometry}) END"
+        )
+
     def _update(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
         from strandline.store.database.geopackage.rows import update_rows
 

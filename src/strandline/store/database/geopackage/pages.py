@@ -24,14 +24,14 @@ from strandline.store.database.batches import numbers
 PAGE = 65_536
 MOST_LEAVES = 5_000
 """How many leaves a table may have, so that one page above them can list them all."""
-_LONGEST = PAGE - 35
+LONGEST = PAGE - 35
 """The longest record that needs no overflow page."""
-_INTERIOR, _LEAF = 5, 13
-_ROOT = 2
+INTERIOR, LEAF = 5, 13
+ROOT = 2
 _PAGE_COUNT = 28
 """Where the file's header has its number of pages."""
-_SERIAL_TYPES = {pa.int64(): 6, pa.float64(): 7, pa.binary(): 12, pa.string(): 13}
-_BLOB = _SERIAL_TYPES[pa.binary()]
+SERIAL_TYPES = {pa.int64(): 6, pa.float64(): 7, pa.binary(): 12, pa.string(): 13}
+BLOB = SERIAL_TYPES[pa.binary()]
 
 
 class Leaf(NamedTuple):
@@ -51,15 +51,15 @@ def _varints(values: Any, width: int) -> NDArray[np.uint8]:
 
 def stored_order(schema: pa.Schema) -> list[int]:
     """The positions of a batch's columns as its records hold them: the numbers come first."""
-    kinds = [_SERIAL_TYPES[kind] for kind in schema.types]
-    return sorted(range(len(kinds)), key=lambda at: kinds[at] >= _BLOB)
+    kinds = [SERIAL_TYPES[kind] for kind in schema.types]
+    return sorted(range(len(kinds)), key=lambda at: kinds[at] >= BLOB)
 
 
 def _cells(batch: pa.RecordBatch, first: int) -> pa.Array | None:
     """Each row as a cell of a leaf, with row ids from `first`. None if one is too long for that."""
     count, columns = len(batch), batch.select(stored_order(batch.schema)).columns
-    codes = np.array([_SERIAL_TYPES[column.type] for column in columns], np.uint8)
-    fixed = int((codes < _BLOB).sum())
+    codes = np.array([SERIAL_TYPES[column.type] for column in columns], np.uint8)
+    fixed = int((codes < BLOB).sum())
     present = np.ones((len(columns), count), bool)
     words = np.empty((fixed, count), np.int64)
     sizes = np.empty((len(columns) - fixed, count), np.int32)
@@ -72,7 +72,7 @@ def _cells(batch: pa.RecordBatch, first: int) -> pa.Array | None:
             sizes[at - fixed] = np.diff(unpacked(column)[0]) * present[at]
     head, held = 3 + fixed + 3 * len(sizes), 8 * present[:fixed].sum(0)
     lengths = head + held + sizes.sum(0)
-    if lengths.max() > _LONGEST:
+    if lengths.max() > LONGEST:
         return None
     heads = np.empty((count, 8 + head), np.uint8)
     heads[:, :3] = _varints(lengths, 3)
@@ -100,7 +100,7 @@ def leaves(batch: pa.RecordBatch, first: int) -> list[Leaf]:
     found, start = [], 0
     while start < len(cells):
         end = int(np.searchsorted(used, used[start] + PAGE - 8, "right")) - 1
-        found.append(Leaf(first + end - 1, _page(_LEAF, offsets[start : end + 1], data)))
+        found.append(Leaf(first + end - 1, _page(LEAF, offsets[start : end + 1], data)))
         start = end
     return found
 
@@ -113,23 +113,27 @@ def _page(kind: int, offsets: NDArray[Any], data: NDArray[np.uint8], last: bytes
     return b"".join([top, data[offsets[0] : offsets[-1]].data])
 
 
+def definition(schema: str, name: str, width: int) -> str:
+    """The SQL that gives a new scratch file its one table, of the columns c0, c1 and so on."""
+    settings = f"page_size = {PAGE}", "auto_vacuum = NONE", "journal_mode = OFF", "synchronous = 0"
+    pragmas = "".join(f"PRAGMA {schema}.{each}; " for each in settings)
+    return f"{pragmas}CREATE TABLE {schema}.{name} ({column_names(range(width))})"
+
+
 def write_table(path: Path, name: str, width: int, pages: Iterable[Leaf]) -> None:
-    """Write a file with one table of the columns c0, c1 and so on."""
+    """Write a file with one table, as `definition` has it."""
     with closing(sqlite3.connect(path)) as empty:
-        empty.executescript(
-            f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = NONE; PRAGMA journal_mode = OFF;"
-            f"PRAGMA synchronous = OFF; CREATE TABLE {name} ({column_names(range(width))})"
-        )
+        empty.executescript(definition("main", name, width))
     with path.open("r+b") as file:
-        file.seek(_ROOT * PAGE)
+        file.seek(ROOT * PAGE)
         lasts = []
         for leaf in pages:
             file.write(leaf.page)
             lasts.append(leaf.last)
-        file.seek((_ROOT - 1) * PAGE)
+        file.seek((ROOT - 1) * PAGE)
         file.write(_interior(lasts) if len(lasts) > 1 else leaf.page)
         file.seek(_PAGE_COUNT)
-        file.write((_ROOT + len(lasts)).to_bytes(4))
+        file.write((ROOT + len(lasts)).to_bytes(4))
 
 
 def column_names(places: Iterable[int]) -> str:
@@ -138,6 +142,6 @@ def column_names(places: Iterable[int]) -> str:
 
 def _interior(lasts: Sequence[int]) -> bytes:
     """The page above the leaves, which lists each one's number and last row id."""
-    children = np.arange(_ROOT + 1, _ROOT + 1 + len(lasts), dtype=">u4").view(np.uint8)
+    children = np.arange(ROOT + 1, ROOT + 1 + len(lasts), dtype=">u4").view(np.uint8)
     rows = np.hstack([children.reshape(-1, 4), _varints(np.array(lasts), 5)])
-    return _page(_INTERIOR, 9 * np.arange(len(lasts)), rows.ravel(), children[-4:].tobytes())
+    return _page(INTERIOR, 9 * np.arange(len(lasts)), rows.ravel(), children[-4:].tobytes())
