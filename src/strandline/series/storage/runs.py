@@ -19,7 +19,7 @@ from strandline.store.database.batches import numbers
 if TYPE_CHECKING:
     from strandline.store.database.base import Database
 
-_POSTGRES_EPOCH = 946_684_800_000_000
+POSTGRES_EPOCH = 946_684_800_000_000
 # SQLite writes a float as text slowly, and to 15 digits. Whole billionths give back exactly any
 # value of up to nine decimals. Series of very small or very large values are read row by row.
 _BILLION = 1e9
@@ -100,7 +100,7 @@ def _unpacked(rows: Sequence[tuple[Any, ...]], is_text: bool) -> Runs:
         times = _parsed(packed_times, pa.timestamp("us", "UTC"))
         values = _parsed(packed_values, pa.int64()) / _BILLION
     else:
-        times = np.frombuffer(b"".join(packed_times), ">i8") + _POSTGRES_EPOCH
+        times = np.frombuffer(b"".join(packed_times), ">i8") + POSTGRES_EPOCH
         values = np.frombuffer(b"".join(packed_values), ">f8").astype(float)
     starts = np.cumsum((0, *sizes[:-1]))
     # Neither database promises an order.

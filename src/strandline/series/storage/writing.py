@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from strandline.series.harmonise.results import REJECTED, number_in
 from strandline.series.harmonise.times import DAY_MICROS, from_micros, micros
 from strandline.series.storage import corrections
+from strandline.series.storage.comparing import compare, long_records
 from strandline.series.storage.coverage import Coverage, Fetched, read_coverage, write_coverage
 from strandline.series.storage.migration import former_keys, rekey
 from strandline.series.storage.stored import among, watermarks
@@ -24,6 +26,7 @@ from strandline.series.storage.windows import DORMANT_AFTER, resume_from
 from strandline.sources.readings import ServiceSource
 from strandline.store.database import open_database
 from strandline.store.database.base import as_time
+from strandline.store.database.batches import from_rows, numbers
 from strandline.store.database.schema import Table, quote_all
 
 if TYPE_CHECKING:
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from strandline.store.database.base import Database
 
 _MANY = 20_000
+_NO_KEYS = np.zeros((0, len(READING_KEY)), np.int64)
 KEYS = Table("keys", {name: READING[name] for name in READING_KEY})
 _LIMITS = Table("limits", {"series": "int", "since": "timestamptz", "until": "timestamptz"})
 _MAY_REPLACE = (
@@ -50,19 +54,23 @@ class ReadingsWriter:
         self._database, self._tables, self._service = database, Tables(database), service
         self._stored: dict[int, list[int]] = {}
         self._upgraded: dict[int, int] = {}
-        self._upserted: list[tuple[Any, ...]] = []
-        """The keys that the last `put` wrote inside the stored span of their series."""
+        self._exact: dict[int, tuple[int, int, int]] = {}
+        self._upserted = _NO_KEYS
+        """The keys that the last `put` changed inside their series' stored spans, a row each."""
 
     @contextmanager
     def holding(self, series: Iterable[int]) -> Iterator[None]:
         """A transaction in which nobody else writes to these series."""
         with self._database.transaction():
-            if self._database.dialect == "postgis":
-                # Compiling an upsert's comparisons takes PostgreSQL longer than it saves.
-                self._database.execute("SET LOCAL jit = off")
-                sql = self._tables.sql(f"SELECT id FROM {{series}} WHERE {among('id', series)}")
-                self._database.execute(f"{sql} ORDER BY id FOR UPDATE")
+            self._hold(series)
             yield
+
+    def _hold(self, series: Iterable[int]) -> None:
+        if self._database.dialect == "postgis":
+            # Compiling an upsert's comparisons takes PostgreSQL longer than it saves.
+            self._database.execute("SET LOCAL jit = off")
+            sql = self._tables.sql(f"SELECT id FROM {{series}} WHERE {among('id', series)}")
+            self._database.execute(f"{sql} ORDER BY id FOR UPDATE")
 
     def put(self, readings: pa.Table, *, only_missing: bool = False) -> Counter[int]:
         """Store sorted readings with distinct keys. Returns how many changed, by series."""
@@ -72,7 +80,7 @@ class ReadingsWriter:
         starts = np.flatnonzero(np.diff(series, prepend=-1))
         ids, sizes = series[starts], np.diff(starts, append=len(series))
         # What lies outside a series' span cannot conflict, and is copied straight in.
-        self._stored, self._upserted = self._spans(ids.tolist()), []
+        self._stored, self._upserted, self._exact = self._spans(ids.tolist()), _NO_KEYS, {}
         spans = np.array([self._stored.get(id_, (1, 0)) for id_ in ids.tolist()], np.int64)
         first, last = (np.repeat(each, sizes) for each in spans.T)
         is_new = (time > last) | (time < first)
@@ -85,18 +93,18 @@ class ReadingsWriter:
             if self._upgraded:
                 until = [self._upgraded.get(id_, np.iinfo(np.int64).min) for id_ in ids.tolist()]
                 rekey(self._database, readings.filter(~is_new & (time <= np.repeat(until, sizes))))
-            self._upserted = self._upsert(readings.filter(~is_new), only_missing)
-            changed.update(key[0] for key in self._upserted)
+            inside = readings.filter(~is_new) if is_new.any() else readings
+            self._upserted = self._restate(inside, only_missing)
+            found = np.unique(self._upserted[:, 0], return_counts=True)
+            changed.update(dict(zip(*(each.tolist() for each in found), strict=True)))
         if (changed := +changed) and (flagged := self._tables.revise(among("id", changed))):
             firsts = np.minimum.reduceat(np.where(is_new, time, time.max()), starts)
+            np.minimum.at(firsts, np.searchsorted(ids, self._upserted[:, 0]), self._upserted[:, 1])
             self._mark_unchecked(flagged, dict(zip(ids.tolist(), firsts.tolist(), strict=True)))
         return changed
 
     def _mark_unchecked(self, series: set[int], firsts: dict[int, int]) -> None:
-        """Record from when `put` has changed these series, given their first new times."""
-        for id_, text, _ in self._upserted:
-            if time := as_time(text):
-                firsts[id_] = min(firsts[id_], micros(time))
+        """Record from when `put` has changed these series, given their first changes."""
         by_day = defaultdict(list)
         for id_ in series:
             by_day[firsts[id_] // DAY_MICROS].append(id_)
@@ -105,8 +113,9 @@ class ReadingsWriter:
             self._tables.mark_unchecked(among("id", ids), since)
 
     def restated(self) -> list[datetime]:
-        """The times of what the last `put` changed or added inside its series' spans."""
-        return [time for text in {key[1] for key in self._upserted} if (time := as_time(text))]
+        """The first and last time that the last `put` changed inside its series' spans, if any."""
+        times = self._upserted[:, 1]
+        return [from_micros(times.min()), from_micros(times.max())] if len(times) else []
 
     def _spans(self, ids: list[int]) -> dict[int, list[int]]:
         """The first and last stored time of each series, in microseconds."""
@@ -117,7 +126,22 @@ class ReadingsWriter:
         self._upgraded = {row[0]: micros(until) for row in rows if (until := as_time(row[3]))}
         return {r[0]: [micros(t) for each in r[1:3] if (t := as_time(each))] for r in rows if r[1]}
 
-    def _upsert(self, readings: pa.Table, only_missing: bool) -> list[tuple[Any, ...]]:
+    def _restate(self, readings: pa.Table, only_missing: bool) -> NDArray[np.int64]:
+        """Store readings that may be there already, and return the keys of those that changed."""
+        table, keys = self._tables.readings, [_NO_KEYS]
+        for batch in readings.combine_chunks().to_batches():
+            if self._database.dialect == "postgis" and (records := long_records(batch)):
+                self._hold(records)
+                found = compare(self._database, batch, records, may_replace=not only_missing)
+                found.clear(self._database)
+                self._database.insert(table, [batch.filter(found.is_rewritten)])
+                self._exact |= found.exact
+                keys.append(_keys(batch)[found.is_rewritten & ~found.is_same])
+                batch = batch.filter(~(found.is_rewritten | found.is_same))
+            keys += map(_keys, self._upsert(batch, only_missing) if len(batch) else ())
+        return np.concatenate(keys)
+
+    def _upsert(self, readings: pa.RecordBatch, only_missing: bool) -> list[pa.RecordBatch]:
         database, differs = self._database, self._database.differs
         rest = [name for name in READING if name not in READING_KEY]
         action = (
@@ -130,13 +154,13 @@ class ReadingsWriter:
         # A conflict locks its row, which is a write, even if nothing changes. So look first.
         same = [f"NOT r.{n} {differs} {f'k.{n}' if n in given.columns else 'NULL'}" for n in rest]
         found = f"SELECT 1 FROM {{readings}} r WHERE {' AND '.join([SAME_KEY, *same])} LIMIT 1"
-        with database.staged(given, readings.to_batches()) as staging:
+        with database.staged(given, [readings]) as staging:
             sql = self._tables.sql(
                 f"INSERT INTO {{readings}} AS stored ({columns}) SELECT {columns} FROM {staging} k "
                 f"WHERE ({found}) IS NULL ON CONFLICT ({quote_all(READING_KEY)}) "
                 f"DO {'NOTHING' if only_missing else action} RETURNING series, time, variant"
             )
-            return database.query(sql)
+            return list(from_rows(iter(database.query(sql)), KEYS.columns))
 
     def delete_where(self, where: str, **values: Any) -> Counter[int]:
         sql = self._tables.sql(f"DELETE FROM {{readings}} AS r WHERE {where} RETURNING series")
@@ -207,21 +231,32 @@ class ReadingsWriter:
         asked = {span.id: span for span in spans if span.id in self._stored}
         if not asked:
             return Counter()
-        limits = [
-            dict(zip(_LIMITS.columns, (id_, *span.limits(window)), strict=True))
-            for id_, span in asked.items()
-        ]
-        with self._database.staged(_LIMITS, batch_of(_LIMITS, limits)) as staging:
-            inside = "r.series = w.series AND r.time >= w.since AND r.time < w.until"
-            sql = f"SELECT w.series, (SELECT count(*) FROM {{readings}} r WHERE {inside})"
-            counts = self._database.query(self._tables.sql(f"{sql} FROM {staging} w"))
+        counts = self._counts({id_: span.limits(window) for id_, span in asked.items()})
         series = given["series"].to_numpy()
         dropped: list[corrections.Row] = []
-        for id_, count in counts:
+        for id_, count in counts.items():
             first, end = np.searchsorted(series, [id_, id_ + 1]).tolist()
             if count > end - first:
                 dropped += self._superseded(given[first:end].to_pylist(), asked[id_], window)
         return self.delete(dropped)
+
+    def _counts(self, limits: Mapping[int, tuple[datetime, datetime]]) -> Counter[int]:
+        """How many readings each series has from one time until another, after a `put` there."""
+        counts: Counter[int] = Counter()
+        parts = []
+        for id_, (since, until) in limits.items():
+            if exact := self._exact.get(id_):
+                first, last, counts[id_] = exact
+                parts += [(id_, since, from_micros(first)), (id_, from_micros(last + 1), until)]
+            else:
+                parts.append((id_, since, until))
+        rows = [dict(zip(_LIMITS.columns, part, strict=True)) for part in parts]
+        with self._database.staged(_LIMITS, batch_of(_LIMITS, rows)) as staging:
+            inside = "r.series = w.series AND r.time >= w.since AND r.time < w.until"
+            sql = f"SELECT w.series, (SELECT count(*) FROM {{readings}} r WHERE {inside})"
+            for id_, count in self._database.query(self._tables.sql(f"{sql} FROM {staging} w")):
+                counts[id_] += count
+        return counts
 
     def _superseded(
         self, given: list[corrections.Row], span: SeriesSpan, window: Window
@@ -235,7 +270,8 @@ class ReadingsWriter:
         batches = self._database.read(sql, columns, id=span.id, since=since, until=until)
         stored = {(r["time"], r["variant"]): r for batch in batches for r in batch.to_pylist()}
         keys = {(row["time"], row["variant"]) for row in given}
-        upserted = {(as_time(key[1]), key[2]) for key in self._upserted if key[0] == span.id}
+        written = self._upserted[self._upserted[:, 0] == span.id].tolist()
+        upserted = {(from_micros(time), variant) for _, time, variant in written}
         return corrections.superseded(
             [row for key, row in stored.items() if key not in keys],
             [r for k, r in stored.items() if k in upserted or not first <= micros(k[0]) <= last],
@@ -290,6 +326,10 @@ class ReadingsWriter:
             series += [r[0] for r in self._database.query(sql, service=self._service, site=site)]
         if series:
             self._tables.revise(among("id", series))
+
+
+def _keys(readings: pa.RecordBatch) -> NDArray[np.int64]:
+    return np.column_stack([numbers(readings[name], "i8") for name in READING_KEY])
 
 
 class WriterPool:
