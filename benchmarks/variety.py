@@ -88,7 +88,13 @@ POLAR = "--crs EPSG:3413 --resolution 30", "-t_srs EPSG:3413 -tr 30 30 -tap"
 ARCTIC = "-3400000 -3400000 3400000 3400000"
 # The inputs, our options, gdalwarp's, and the codec.
 CASES = {
-    "one 500 px granule": (one_granule, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
+    "one 500 px granule": (
+        one_granule,
+        "*.tif",
+        POLAR[0],
+        f"{POLAR[1]} -r bilinear -dstnodata nan",
+        "zstd",
+    ),
     "500 granules of 96 px": (fewer_of_96, "*.tif", POLAR[0], f"{POLAR[1]} -r bilinear", "zstd"),
     "3,000 granules of 96 px": (
         granules_of_96,
