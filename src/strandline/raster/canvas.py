@@ -87,22 +87,30 @@ class Canvas:
         with self._lock:
             if position in self._covered:
                 return 0
+            is_blank = position not in self._painters
             self._painters[position] += 1
         whole = Window.of_tile(*position)
         corner = patch.target.top - whole.top, patch.target.left - whole.left
         outside = self._clip.outside(position, patch.target) if self._clip else None
         filled = changed = 0
         rule = self._rule
+        # The first values of a whole tile have nothing to be merged with.
+        is_first = is_blank and patch.target == whole and outside is None
+        in_place = is_first and rule == FILL and not mark
         with nullcontext(np.empty(0)) if rule == MEDIAN else self._hold(position) as tile:
             for band in range(len(values)):
                 new = values[band]
                 if sample:
-                    new = np.empty((patch.target.height, patch.target.width), self._dtype)
-                    sample(band, blend[band], tile[band] if rule == FILL else new[:0], corner, new)
+                    shape = patch.target.height, patch.target.width
+                    new = tile[band] if in_place else np.empty(shape, self._dtype)
+                    held = tile[band] if rule == FILL and not is_blank else new[:0]
+                    sample(band, blend[band], held, corner, new)
                 if outside is not None:
                     new = np.where(outside, np.nan, new)
                 if rule == MEDIAN:
                     counts = (self._stacks.add(position, band, acquisition, patch.target, new),) * 2
+                elif sample and in_place:
+                    counts = (_count_valid(new),) * 2
                 else:
                     counts = self._merge(new, tile, band, corner, mark, acquisition)
                 filled, changed = filled + counts[0], changed + counts[1]
@@ -180,3 +188,9 @@ class Canvas:
                     tile[:, *shared.within(place)] = values[:, *shared.within(held)]
         if not np.isnan(tile).all():
             sink(*position, tile)
+
+
+def _count_valid(plane: Array) -> int:
+    from strandline.raster.kernels.merge import count_valid
+
+    return count_valid(plane)

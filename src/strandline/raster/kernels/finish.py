@@ -7,6 +7,8 @@ import numpy as np
 from strandline.raster.crs import Array
 from strandline.raster.kernels.jit import kernel
 
+_LARGEST = np.finfo(np.float32).max
+
 
 @kernel
 def halve_mean(tile: Array, parent: Array, top: int, left: int) -> None:
@@ -57,18 +59,19 @@ def to_decibels(power: Array, floor: float) -> None:
     The logarithm is spelled out because the C library's does not vectorise.
     """
     real = np.float32
-    least = real(floor)
+    least = real(floor).view(np.int32)
     for i in range(len(power)):
         value = power[i]
-        bits = real(value if value > least else least).view(np.int32)
-        # This exponent leaves a mantissa within root 2 of 1.
-        exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
-        mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+        bits = np.int32(max(real(value).view(np.int32), least))  # Floats sort as their bits do.
+        # This exponent, left in its place, leaves a mantissa within root 2 of 1.
+        exponent = np.int32(np.int32(bits - 0x3F3504F3) & -(1 << 23))
+        mantissa = np.int32(bits - exponent).view(np.float32)
         t = (mantissa - real(1)) / (mantissa + real(1))
         s = t * t
-        series = t * (real(1) + s * (real(1 / 3) + s * (real(1 / 5) + s * real(1 / 7))))
-        decibels = real(20 / math.log(10)) * series + real(10 * math.log10(2)) * real(exponent)
-        power[i] = decibels if value < real(np.inf) else value
+        # The minimax fit of 20 atanh(t) / ln 10, within 1e-7.
+        series = real(8.685893) + s * (real(2.8943154) + s * real(1.8030955))
+        decibels = real(10 * math.log10(2) / (1 << 23)) * real(exponent) + t * series
+        power[i] = decibels if value <= _LARGEST else value
 
 
 @kernel

@@ -53,6 +53,17 @@ def merge(
 
 
 @kernel
+def count_valid(plane: Array) -> int:
+    """Count the values that are not NaN."""
+    count = np.int32(0)
+    for row in range(len(plane)):
+        values = plane[row]
+        for i in range(len(values)):
+            count = np.int32(count + np.int32(values[i] == values[i]))
+    return int(count)
+
+
+@kernel
 def accumulate(
     new: Array, planes: Array, corner: tuple[int, int], rule: int, acquisition: int
 ) -> tuple[int, int]:

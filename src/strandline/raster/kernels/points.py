@@ -1,14 +1,20 @@
 """Resampling at pixel centres: bilinear and nearest."""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from strandline.raster.crs import Array
 from strandline.raster.kernels.jit import kernel, step
 
 _ONE = 1 << 32
 """Positions advance in fixed point, where an index is a shift and a fraction is a mask."""
+
+_LANES = 8
 
 _NUDGE = 1e-7
 """Settles a centre that falls on a pixel's edge the same way everywhere."""
@@ -33,35 +39,87 @@ def _point(source: Array, x: float, y: float, blend: bool) -> float:
     return nearest + total / weight
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _bilinear(_: Any, source: Any, start: Any, stride: Any, out: Any) -> Any:
+    """Fill the first `_LANES` of `out` from `start`, a fixed-point column and row, by `stride`.
+
+    It is written in vectors because the compiler will not vectorise a loop that gathers, nor load
+    two neighbours at once. This takes half the time of that loop.
+    """
+    if source.layout != "C" or out.layout != "C" or source.dtype != out.dtype:
+        return None
+
+    def generate(context: Any, code: Any, _: Any, arguments: Any) -> None:
+        plane = context.make_array(source)(context, code, arguments[0])
+        run = context.make_array(out)(context, code, arguments[3])
+        real, long, word = plane.data.type.pointee, ir.IntType(64), ir.IntType(32)
+        reals, words = ir.VectorType(real, _LANES), ir.VectorType(word, _LANES)
+        width = code.extract_value(plane.shape, 1)
+        (col, row), (col_step, row_step) = (
+            [code.extract_value(pair, axis) for axis in (0, 1)] for pair in arguments[1:3]
+        )
+
+        def pick(one: Any, other: Any, lanes: Any) -> Any:
+            return code.shuffle_vector(one, other, ir.VectorType(word, len(lanes))(list(lanes)))
+
+        def fractions(first: Any, step: Any) -> Any:
+            first, step = (
+                pick(each, each, [0] * _LANES)
+                for whole in (first, step)
+                for each in [code.insert_element(words(None), code.trunc(whole, word), word(0))]
+            )
+            low_bits = code.add(first, code.mul(step, words(list(range(_LANES)))))
+            return code.fmul(code.uitofp(low_bits, reals), reals([1 / _ONE] * _LANES))
+
+        def between(low: Any, high: Any, share: Any) -> Any:
+            rise = code.fmul(share, code.fsub(high, low), flags=["contract"])
+            return code.fadd(low, rise, flags=["contract"])
+
+        def along_row(pixels: Any) -> Any:
+            pair = ir.VectorType(real, 2).as_pointer()
+            parts = [code.load(code.bitcast(each, pair), align=1) for each in pixels]
+            while len(parts) > 2:
+                lanes = range(2 * parts[0].type.count)
+                parts = [pick(*parts[at : at + 2], lanes) for at in range(0, len(parts), 2)]
+            left, right = (pick(*parts, range(side, 2 * _LANES, 2)) for side in (0, 1))
+            return between(left, right, across)
+
+        across, down, upper = fractions(col, col_step), fractions(row, row_step), []
+        for _ in range(_LANES):
+            line = code.mul(code.ashr(row, long(32)), width)
+            upper.append(code.add(line, code.ashr(col, long(32))))
+            col, row = code.add(col, col_step), code.add(row, row_step)
+        below = code.gep(plane.data, [width])
+        rows = (along_row([code.gep(first, [at]) for at in upper]) for first in (plane.data, below))
+        values = between(*rows, down)
+        code.store(values, code.bitcast(run.data, reals.as_pointer()), align=1)
+
+    return types.void(source, start, stride, out), generate
+
+
 @step
 def _run(source: Array, x: float, y: float, dx: float, dy: float, blend: bool, out: Array) -> None:
     """Sample evenly spaced points on a line into `out`."""
     height, width = source.shape
     end_x, end_y = x + dx * (len(out) - 1), y + dy * (len(out) - 1)
     is_inside = min(x, end_x, y, end_y) > 0.51
-    if not (is_inside and max(x, end_x) < width - 0.51 and max(y, end_y) < height - 0.51):
+    is_inside &= max(x, end_x) < width - 0.51 and max(y, end_y) < height - 0.51
+    if not is_inside or (blend and len(out) < _LANES):
         for i in range(len(out)):
             out[i] = _point(source, x + dx * i, y + dy * i, blend)
         return
     shift = -0.5 if blend else _NUDGE
     col, row = np.int64((x + shift) * _ONE), np.int64((y + shift) * _ONE)
     col_step, row_step = np.int64(dx * _ONE), np.int64(dy * _ONE)
-    real = source.dtype.type
-    for i in range(len(out)):
-        r, c, one = np.uint64(row >> 32), np.uint64(col >> 32), np.uint64(1)
-        value = source[r, c]
-        if blend:
-            across, down = (
-                real(np.uint32(col)) * real(1 / _ONE),
-                real(np.uint32(row)) * real(1 / _ONE),
-            )
-            below = source[r + one, c]
-            upper = value + across * (source[r, c + one] - value)
-            lower = below + across * (source[r + one, c + one] - below)
-            value = upper + down * (lower - upper)
-        out[i] = value
-        col, row = col + col_step, row + row_step
-    if blend and _count_gaps(out):
+    if not blend:
+        for i in range(len(out)):
+            out[i] = source[np.uint64(row >> 32), np.uint64(col >> 32)]
+            col, row = col + col_step, row + row_step
+        return
+    for first in range(0, len(out), _LANES):
+        i = min(first, len(out) - _LANES)
+        _bilinear(source, (col + i * col_step, row + i * row_step), (col_step, row_step), out[i:])
+    if _count_gaps(out):
         for i in range(len(out)):
             if math.isnan(out[i]):
                 out[i] = _point(source, x + dx * i, y + dy * i, blend)
