@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import threading
+from functools import cache
+
 import deflate
 import zstandard
 
 from strandline.raster.crs import Array
 
 
+class _Compressors(threading.local):
+    """Each thread's ZSTD compressors, by level, which keep their tables from tile to tile."""
+
+    def __init__(self) -> None:
+        self.at = cache(zstandard.ZstdCompressor)
+
+
+_compressors = _Compressors()
+
+
 def zstd_encode(values: Array, level: int = 1) -> bytes:
-    return zstandard.compress(values.data, level)
+    return _compressors.at(level).compress(values.data)
 
 
 def zstd_decode(data: bytes, limit: int) -> bytes:

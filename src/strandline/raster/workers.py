@@ -60,7 +60,10 @@ def workers(threads: int | None = None) -> Iterator[Workers]:
     # Once a block this large has been freed, glibc reuses smaller ones, such as tiles, in place of
     # asking the system for zeroed pages each time.
     np.empty(31 << 20, np.uint8)
-    readers, painters = ThreadPoolExecutor(count, "read"), ThreadPoolExecutor(count, "paint")
+    # A spare painter keeps the cores busy while another waits for the interpreter or for a read.
+    spare = not threads and count > 1
+    readers = ThreadPoolExecutor(count, "read")
+    painters = ThreadPoolExecutor(count + spare, "paint")
     try:
         yield Workers(readers, painters, ReadAheadLimit(count))
     finally:

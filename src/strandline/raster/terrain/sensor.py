@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,16 +67,23 @@ class Sensor(Placement):
 
         self.parallax = float(np.hypot(*(self.solve(lon, lat, height + 1) - self._pixels)).max())
         """The most pixels by which a metre of height moves a point."""
-        # Sentinel-1 gives the sea a height of 0, and land its height above the ellipsoid.
-        sea = geoid_height(lon, lat)
-        land = np.abs(height - height.clip(np.minimum(sea, 0), np.maximum(sea, 0)))
-        self.land = np.where(land > _LEAST_LAND, land, 0)
-        """How far each ground point is from sea level."""
-        self.known_land = np.zeros(len(lon), bool)
-        """The ground points that are surely on land, where a DEM must have a tile."""
         self._level = "sea" if dem is None and not self.land.any() else dem
         if not self.is_level:
             self.margin = self.parallax * (_UNSEEN_RELIEF + float(np.ptp(height)) / 2)
+
+    @cached_property
+    def land(self) -> Array:
+        """How far each ground point is from sea level."""
+        lon, lat, height = self.ground
+        # Sentinel-1 gives the sea a height of 0, and land its height above the ellipsoid.
+        sea = geoid_height(lon, lat)
+        land = np.abs(height - height.clip(np.minimum(sea, 0), np.maximum(sea, 0)))
+        return np.where(land > _LEAST_LAND, land, 0)
+
+    @property
+    def known_land(self) -> Array:
+        """The ground points that are surely on land, where a DEM must have a tile."""
+        return np.zeros(len(self.ground.height), bool)
 
     @property
     def is_level(self) -> bool:

@@ -76,7 +76,7 @@ def power_factor(calibration: Element, coefficient: str, image: Window) -> tuple
     table = _table(calibration.findall("*/calibrationVector"), _COEFFICIENTS[coefficient], image)
     if table[0].min() <= 0:
         raise GranuleError("its calibration table holds values that are not positive.")
-    return table[0] ** -2, table[1]
+    return 1 / np.square(table[0]), table[1]
 
 
 def thermal_noise(noise: Element, image: Window) -> Noise:

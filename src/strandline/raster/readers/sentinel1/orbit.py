@@ -61,7 +61,10 @@ class RangeDoppler(Sensor):
             raise GranuleError("its orbit does not agree with its tie points. Fetch it again.")
         ground = GroundPoints(lon, lat, height)
         super().__init__(image, ground, _REACH_M / self.pixel_m, reader.dem)
-        self.known_land = self.land > 100
+
+    @property
+    def known_land(self) -> Array:
+        return self.land > 100
 
     def _geocode(self, points: Array) -> Array:
         from strandline.raster.kernels.range_doppler import geocode
