@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -116,6 +116,17 @@ def has_data(values: Array) -> Array:
     return np.asarray(~np.isnan(values).all(axis=0))
 
 
+Spans = Callable[[], Array]
+"""Returns each row's first needed column within a window, and the one after its last."""
+
+
+def whole_rows(window: Window) -> Array:
+    """Return the spans that leave nothing of a window out."""
+    spans = np.zeros((window.height, 2), np.int64)
+    spans[:, 1] = window.width
+    return spans
+
+
 class Scene(ABC):
     """A raster whose size, place and layout are known before any pixel is read.
 
@@ -152,6 +163,9 @@ class Scene(ABC):
     def read(self, window: Window) -> Array:
         """Read a large window as bands, rows and columns, in whatever form `values` takes."""
 
-    def values(self, block: Array, window: Window) -> Array:
-        """Turn a small part of what `read` gave into the work type, with NaN for gaps."""
+    def values(self, block: Array, window: Window, spans: Spans | None = None) -> Array:
+        """Turn a small part of what `read` gave into the work type, with NaN for gaps.
+
+        Pixels outside `spans` will not be sampled, and may hold anything.
+        """
         return block

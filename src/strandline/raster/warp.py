@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from strandline.raster import chebyshev
 from strandline.raster.crs import (
     Array,
     Points,
@@ -18,8 +19,9 @@ from strandline.raster.crs import (
     transformer,
 )
 from strandline.raster.grid import TILE, Grid, Window
+from strandline.raster.meshes import finer_cells, interpolation_errors, node_spacing, value_range
 from strandline.raster.placement import Regular
-from strandline.raster.scene import Scene
+from strandline.raster.scene import Scene, whole_rows
 
 COARSER = 1.5
 """From this many source pixels to a target pixel, point samples would pass some of them over."""
@@ -32,6 +34,8 @@ SOURCE_BLOCK = 1024
 
 _FIRST_CELLS = 4
 _NODES_AT_ONCE = 1 << 16
+_INTERPOLATION_SHARE = 0.02
+"""The share of a placement's tolerance by which a mesh's own nodes may be off."""
 
 Sampler = Callable[[int, bool, Array, tuple[int, int], Array], None]
 """Resamples the band of that number. The other arguments are the last four of `sample_points`."""
@@ -54,6 +58,15 @@ class Patch:
     @property
     def tile(self) -> tuple[int, int]:
         return self.target.top // TILE, self.target.left // TILE
+
+    def spans(self, by_area: bool) -> Array:
+        """Return each row's columns of `source` that may be sampled: see `Spans`."""
+        spans = whole_rows(self.source)
+        if type(self) is Patch and not by_area:
+            from strandline.raster.kernels.points import narrow_spans
+
+            narrow_spans(self.mesh, spans)
+        return spans
 
     def resolve(self, values: Array) -> tuple[Array, Array]:
         """Return the values to resample and the mesh to do it by, given the values of `source`.
@@ -237,12 +250,12 @@ class Warp:
                 del pending[cells]
             meshes = self._meshes(targets, cells)
             sources = self._sources(targets, meshes, by_area)
-            for target, mesh, source, error in zip(
-                targets, meshes, sources, _errors(meshes), strict=True
-            ):
+            is_dense = max(cells) > TILE // 4
+            errors = [0.0] * len(meshes) if is_dense else interpolation_errors(meshes)
+            for target, mesh, source, error in zip(targets, meshes, sources, errors, strict=True):
                 every_pixel = target.height + 1, target.width + 1
                 if cells != every_pixel and not error <= tolerance:
-                    finer = _finer(cells[0], error / tolerance)
+                    finer = finer_cells(cells[0], error / tolerance)
                     is_worthwhile = 4 * finer <= max(every_pixel)
                     key = (finer, finer) if is_worthwhile else every_pixel
                     pending.setdefault(key, []).append(target)
@@ -263,20 +276,51 @@ class Warp:
         return place if is_upright else None
 
     def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:
-        """Return, for each target window, the scene positions of a mesh of `cells` over it."""
+        """Return, for each target window, the scene positions of a mesh of `cells` over it.
+
+        A fine mesh is interpolated from fewer points, unless a pole, a seam or an edge is near.
+        """
+        nodes = [np.arange(count + 1) / count for count in cells]
+        if math.prod(cells) < 2 * len(chebyshev.KNOTS) ** 2:
+            return self._positions(targets, *nodes)
+        limit = _INTERPOLATION_SHARE * self.scene.placement.tolerance
+        meshes = np.empty((len(targets), 2, *map(len, nodes)))
+        for at, known in enumerate(self._positions(targets, chebyshev.KNOTS, chebyshev.KNOTS)):
+            if chebyshev.error(known) <= limit:
+                meshes[at] = chebyshev.interpolate(known, cells)
+            else:
+                meshes[at] = self._positions([targets[at]], *nodes)[0]
+        return meshes
+
+    def _positions(self, targets: list[Window], down: Array, across: Array) -> Array:
+        """Return the scene positions at these shares of the way over each target's mesh."""
         top, left, bottom, right = np.array(targets, np.float64).T[..., None, None]
-        rows = top - 0.5 + (bottom - top + 1) / cells[0] * np.arange(cells[0] + 1)[:, None]
-        cols = left - 0.5 + (right - left + 1) / cells[1] * np.arange(cells[1] + 1)
+        rows = top - 0.5 + (bottom - top + 1) * down[:, None]
+        cols = left - 0.5 + (right - left + 1) * across
         x, y = self._to_scene(cols + 0 * rows, rows + 0 * cols)
         if self._wraps:
             turned = np.where(x < self.scene.width / 2, x + self.scene.width, x)
-            x = np.where(_range(turned) < _range(x), turned, x)
+            x = np.where(value_range(turned) < value_range(x), turned, x)
         return np.stack([x, y], axis=1)
 
     def _sources(self, targets: list[Window], meshes: Array, by_area: bool) -> list[Window]:
         """The part of the scene under each mesh."""
+        size = np.array([self.scene.width, self.scene.height])
+        beyond = np.array([self.scene.width if self._wraps else 0, 0])
+        low, high = meshes.min((2, 3)), meshes.max((2, 3))
+        if not by_area and (low >= -beyond).all() and (high <= size + beyond).all():
+            low, high = low - 1, high + 1
+        else:
+            low, high = self._reach(targets, meshes, by_area)
+        limits = -beyond, size + beyond
+        first, last = np.floor(low).clip(*limits), np.ceil(high).clip(*limits)
+        edges = np.hstack([first[:, ::-1], last[:, ::-1]]).astype(int)
+        return [Window(*each) for each in edges.tolist()]
+
+    def _reach(self, targets: list[Window], meshes: Array, by_area: bool) -> Points:
+        """The least and greatest positions that each mesh samples, by its nodes near the scene."""
         scene, nodes = self.scene, (2, 3)
-        down, across = (_spacing(meshes, axis) for axis in nodes)
+        down, across = (node_spacing(meshes, axis) for axis in nodes)
         margin = 1.5 * (down + across) + 2
         size = np.array([scene.width, scene.height])[:, None, None]
         near = (meshes > -margin) & (meshes < size + margin)
@@ -287,12 +331,8 @@ class Warp:
             down *= (meshes.shape[2] - 1) / (bottom - top + 1)
             across *= (meshes.shape[3] - 1) / (right - left + 1)
             reach = 2 + 0.75 * (down + across)
-        beyond = np.array([scene.width if self._wraps else 0, 0])
-        limits = -beyond, size.ravel() + beyond
-        first = np.floor((meshes - reach).min(nodes, where=near, initial=np.inf)).clip(*limits)
-        last = np.ceil((meshes + reach).max(nodes, where=near, initial=-np.inf)).clip(*limits)
-        edges = np.hstack([first[:, ::-1], last[:, ::-1]]).astype(int)
-        return [Window(*each) for each in edges.tolist()]
+        low = (meshes - reach).min(nodes, where=near, initial=np.inf)
+        return low, (meshes + reach).max(nodes, where=near, initial=-np.inf)
 
 
 def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> list[Patch]:
@@ -307,35 +347,6 @@ def _copies(tiles: Iterable[tuple[int, int]], place: Window, region: Window) -> 
             if source.area:
                 patches.append(CopyPatch(source.shifted(place.top, place.left), source, no_mesh))
     return patches
-
-
-def _errors(meshes: Array) -> list[float]:
-    """Return each mesh's interpolation error: an eighth of its second difference."""
-    steps = meshes[:, :, 1:] - meshes[:, :, :-1], meshes[..., 1:] - meshes[..., :-1]
-    bends = steps[0][:, :, 1:] - steps[0][:, :, :-1], steps[1][..., 1:] - steps[1][..., :-1]
-    down, across = (np.abs(each).reshape(len(meshes), -1).max(1, initial=0) for each in bends)
-    errors: list[float] = ((down + across) / 8).tolist()
-    return errors
-
-
-def _finer(cells: int, excess: float) -> int:
-    """Return the cells a side that cut a mesh's error by the factor `excess`, which may be NaN."""
-    return cells << math.ceil(math.log(excess, 4)) if excess < 1e9 else TILE
-
-
-def _spacing(meshes: Array, axis: int) -> Array:
-    """The distance from each node to its nearer neighbour, which a seam cannot inflate."""
-    gaps = np.abs(np.diff(meshes, axis=axis))
-    nodes = np.arange(meshes.shape[axis])
-    before, after = (gaps.take(nodes + shift, axis, mode="clip") for shift in (-1, 0))
-    spacing: Array = np.fmin(before, after)
-    return spacing
-
-
-def _range(meshes: Array) -> Array:
-    high, low = (pick.reduce(meshes, axis=(1, 2), keepdims=True) for pick in (np.fmax, np.fmin))
-    extent: Array = high - low
-    return extent
 
 
 def inside(window: Window, cols: Array, rows: Array) -> Array:

@@ -17,8 +17,8 @@ def _rows_around(table: tuple[Array, Array], line: int, left: int) -> tuple[Arra
 def calibrate(
     numbers: Array,
     stride: int,
-    top: int,
-    left: int,
+    corner: tuple[int, int],
+    spans: Array,
     factor: tuple[Array, Array],
     noise: tuple[Array, Array],
     blocks: Array,
@@ -27,14 +27,17 @@ def calibrate(
 ) -> None:
     """(DN^2 - noise) x factor for a window of an image, and NaN where DN is 0.
 
-    `numbers` runs on from the window's first pixel, with a row every `stride` values.
+    `numbers` runs on from the window's first pixel, with a row every `stride` values. Only the
+    columns of each row's `spans` are written.
     `factor` and `noise` are each a table with a row for each annotated line, and the fractional row
     of that table for each image line. Within each of `blocks` (first and last line and column),
     noise is multiplied by that block's value for the line.
     """
     has_noise = len(noise[0]) > 0
     for row in range(len(power)):
-        line, row_numbers, out = top + row, numbers[row * stride :], power[row]
+        first, last = spans[row, 0], spans[row, 1]
+        line, left = corner[0] + row, corner[1] + first
+        row_numbers, out = numbers[row * stride + first :], power[row, first:last]
         if has_noise:
             above, below, down = _rows_around(noise, line, left)
             for col in range(len(out)):

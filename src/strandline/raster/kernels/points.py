@@ -22,6 +22,22 @@ _NUDGE = 1e-7
 
 @step
 def _point(source: Array, x: float, y: float, blend: bool) -> float:
+    """Sample one position."""
+    height, width = source.shape
+    x0, y0 = x - 0.5, y - 0.5
+    if blend and (x0 >= 0) & (y0 >= 0) & (x0 < width - 1) & (y0 < height - 1):
+        row, col, one = np.uint64(y0), np.uint64(x0), np.uint64(1)
+        above, below = np.float64(source[row, col]), np.float64(source[row + one, col])
+        upper = above + (x0 - col) * (source[row, col + one] - above)
+        lower = below + (x0 - col) * (source[row + one, col + one] - below)
+        value: float = upper + (y0 - row) * (lower - upper)
+        if abs(value) < np.inf:
+            return value
+    return _point_near_gaps(source, x, y, blend)
+
+
+@step
+def _point_near_gaps(source: Array, x: float, y: float, blend: bool) -> float:
     """Sample one position. It is valid where the nearest pixel is, so edges do not erode."""
     if not (0 <= x + _NUDGE < source.shape[1] and 0 <= y + _NUDGE < source.shape[0]):
         return np.nan
@@ -122,7 +138,7 @@ def _run(source: Array, x: float, y: float, dx: float, dy: float, blend: bool, o
     if _count_gaps(out):
         for i in range(len(out)):
             if math.isnan(out[i]):
-                out[i] = _point(source, x + dx * i, y + dy * i, blend)
+                out[i] = _point_near_gaps(source, x + dx * i, y + dy * i, blend)
 
 
 @step
@@ -167,6 +183,30 @@ def _on_edge(nodes: Array, down: int, across: int, share: float) -> float:
 def _cell_span(cell: int, cells: int, size: int) -> tuple[int, int]:
     """The pixels whose centres lie in a cell."""
     return cell * (size + 1) // cells, min((cell + 1) * (size + 1) // cells, size)
+
+
+@kernel
+def narrow_spans(mesh: Array, spans: Array) -> None:
+    """Narrow each source row's span of columns to those that `sample_points` may read.
+
+    A patch lies between two lines along each of its axes, which leaves out the corners of the
+    source if it is turned.
+    """
+    for down, across in ((0, -1), (-1, 0)):
+        dx, dy = mesh[0, down, across] - mesh[0, 0, 0], mesh[1, down, across] - mesh[1, 0, 0]
+        if not abs(dx) < 100 * abs(dy):
+            continue
+        slope, low, high = dx / dy, np.inf, -np.inf
+        for row in range(mesh.shape[1]):
+            for col in range(mesh.shape[2]):
+                at_top = mesh[0, row, col] - slope * mesh[1, row, col]
+                if math.isfinite(at_top):
+                    low, high = min(low, at_top), max(high, at_top)
+        reach = 2 + 2 * abs(slope)
+        for row in range(len(spans)):
+            first, last, shift = float(spans[row, 0]), float(spans[row, 1]), slope * row
+            first = min(max(first, low + shift - reach), last)
+            spans[row, 0], spans[row, 1] = int(first), int(max(min(last, high + shift + reach), first))
 
 
 @kernel

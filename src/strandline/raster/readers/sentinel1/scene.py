@@ -22,7 +22,7 @@ from strandline.raster.readers.sentinel1.border import Border, find_border
 from strandline.raster.readers.sentinel1.container import Container
 from strandline.raster.readers.sentinel1.members import MEMBER
 from strandline.raster.readers.sentinel1.orbit import ORBIT, RangeDoppler
-from strandline.raster.scene import Band, Layout, Scene
+from strandline.raster.scene import Band, Layout, Scene, Spans, whole_rows
 
 if TYPE_CHECKING:
     from strandline.raster.readers.sentinel1 import Sentinel1
@@ -136,7 +136,7 @@ class Sentinel1Scene(Scene):
         rows = np.memmap(path, "<u2", "r", start, (1, window.height, self.width))
         return np.asarray(rows)[:, :, window.left : window.right]
 
-    def values(self, block: Array, window: Window) -> Array:
+    def values(self, block: Array, window: Window, spans: Spans | None = None) -> Array:
         from strandline.raster.kernels.calibrate import calibrate
 
         # A flat view spares a copy, and still lets the compiler see that a row is contiguous.
@@ -144,7 +144,8 @@ class Sentinel1Scene(Scene):
         length = (window.height - 1) * stride + window.width
         numbers = as_strided(block, (length,), (block.itemsize,), writeable=False)
         power = np.empty(block.shape, np.float32)
-        calibrate(numbers, stride, window.top, window.left, self._factor, *self._noise, power[0])
+        corner, needed = (window.top, window.left), spans() if spans else whole_rows(window)
+        calibrate(numbers, stride, corner, needed, self._factor, *self._noise, power[0])
         if self._border:
             self._border.blank(power[0], window)
         return power
