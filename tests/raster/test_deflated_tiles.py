@@ -1,4 +1,4 @@
-"""The decoder of differenced, deflated tiles gives what GDAL does."""
+"""The decoder of deflated tiles gives what GDAL does."""
 
 import numpy as np
 import pytest
@@ -25,11 +25,20 @@ def _any_size(monkeypatch):
         ("uint16", {}, True),
         ("uint16", {"nodata": 0, "sparse_ok": True}, False),
         ("uint16", {"endianness": "big"}, False),
-        ("uint16", {"predictor": 1}, False),
+        ("uint16", {"predictor": 1}, True),
+        ("float32", {"predictor": 1, "nodata": np.nan}, True),
+        ("float32", {"predictor": 3, "nodata": -9999}, True),
+        ("float32", {"predictor": 2}, False),
+        ("float32", {"predictor": 1, "nbits": 16}, False),
     ],
 )
-def test_any_window_is_as_gdal_reads_it(tmp_path, dtype, profile, is_ours):
-    values = np.random.default_rng(0).integers(0, 1 << 16, (100, 150)).astype(dtype)
+@pytest.mark.parametrize("least_for_kernels", [0, 15_000])
+def test_any_window_is_as_gdal_reads_it(
+    tmp_path, monkeypatch, dtype, profile, is_ours, least_for_kernels
+):
+    monkeypatch.setattr(deflated_tiles, "LEAST_PIXELS", least_for_kernels)
+    values = np.random.default_rng(0).uniform(0, 65_000, (100, 150)).astype("float32")
+    values = values if dtype == "float32" else values.astype(int).astype(dtype)
     values[:48, :40] = profile.get("nodata", 0)
     path = write_tif(tmp_path / "a.tif", values, **PROFILE | profile)
     scene = GdalScene(path, "GTiff", None, None)

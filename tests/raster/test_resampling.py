@@ -10,8 +10,10 @@ from pyproj import Transformer
 from rasterio.control import GroundControlPoint
 
 from strandline import StrandlineError
-from strandline.raster import engine, warp
+from strandline.raster import chebyshev, engine, warp
+from strandline.raster.grid import Grid, Window
 from strandline.raster.placement import Placement
+from strandline.raster.readers.gdal import GdalScene
 from tests.support.rasters import exact_warp, flat, mosaic, noise, read, share_differing, write_tif
 
 POLAR = {"crs": "EPSG:3413", "resolution": 30}
@@ -322,3 +324,36 @@ def test_threads_and_memory_limits_do_not_change_a_byte(tmp_path, monkeypatch, r
     monkeypatch.setattr("strandline.raster.tile_cache.BUDGET", 1 << 20)
     for threads in (2, 7):
         assert mosaic(files, tmp_path, grid=grid, threads=threads).read_bytes() == expected
+
+
+@pytest.mark.parametrize("cells", [(64, 64), (513, 513), (513, 101)])
+def test_interpolated_meshes_are_as_projected_round_a_pole(tmp_path, monkeypatch, cells):
+    place = {"crs": "EPSG:4326", "origin": (-180, 90), "cell": 0.25}
+    scene = GdalScene(
+        write_tif(tmp_path / "in.tif", flat(1, (60, 1440)), **place), "GTiff", None, None
+    )
+    polar = warp.Warp(scene, Grid("EPSG:3413", -700_000, 800_000, 1000, 1000, 1024, 1024))
+    targets = [Window.of_tile(*tile) for tile in polar.grid.window.tiles()]
+    meshes = polar._meshes(targets, cells)
+    monkeypatch.setattr(chebyshev, "is_worthwhile", lambda *_: False)
+    assert np.abs(meshes - polar._meshes(targets, cells)).max() < 1e-4
+
+
+@pytest.mark.parametrize("degrees", [0, 0.4, 30, 89.7, 135, 200, 290])
+@pytest.mark.parametrize("blend", [False, True])
+def test_no_sample_reads_outside_its_spans(degrees, blend):
+    random, angle = np.random.default_rng(0), np.radians(degrees)
+    down, across = np.mgrid[-50:50:5j, -60:60:5j]
+    turned = (
+        across * np.cos(angle) - down * np.sin(angle),
+        across * np.sin(angle) + down * np.cos(angle),
+    )
+    mesh = 75 + np.array(turned) + random.uniform(-3, 3, (2, 5, 5))
+    patch = warp.Patch(Window(0, 0, 90, 110), Window(0, 0, 150, 150), mesh)
+    values, spans = random.random((1, 150, 150), np.float32), patch.spans(by_area=False)
+    is_needed = (spans[:, :1] <= np.arange(150)) & (np.arange(150) < spans[:, 1:])
+    outs = np.empty((2, 90, 110), np.float32)
+    for source, out in zip((values, np.where(is_needed, values, 1e9)), outs, strict=True):
+        patch.sampler(source, False)(0, blend, out[:0], (0, 0), out)
+    np.testing.assert_array_equal(*outs)
+    assert not is_needed.all()

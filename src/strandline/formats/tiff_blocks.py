@@ -15,7 +15,6 @@ _HEAD = 4096
 _SIZES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8), 1))
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _WIDTH, _HEIGHT, _PLANAR = 256, 257, 284
-_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR = 258, 259, 266, 317
 _STRIP_OFFSETS, _STRIP_ROWS, _STRIP_SIZES = 273, 278, 279
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_SIZES = 322, 323, 324, 325
 BLOCK_TAGS = frozenset({_STRIP_OFFSETS, _STRIP_SIZES, _TILE_OFFSETS, _TILE_SIZES})
@@ -41,8 +40,6 @@ class Image:
     """The type and the bytes of each."""
     numbers: Mapping[int, Sequence[int]]
     """The values of those that hold integers."""
-    is_deflated_differences: bool = False
-    """Whether it is in tiles of one little-endian 16-bit sample, differenced and deflated."""
 
     def blocks(self, window: Sequence[int], bands: Sequence[int]) -> Iterator[range]:
         """The bytes of the blocks under a window (top, left, bottom, right) of some bands."""
@@ -122,10 +119,6 @@ def _image(
     # A decoder guesses the sizes that a careless writer left out.
     if not all(block) or any(at and not size for at, size in zip(offsets, sizes, strict=True)):
         raise ValueError("blocks of no size")
-    coding = [
-        tuple(tags.get(code, (1,))) for code in (_BITS, _COMPRESSION, _PREDICTOR, _FILL_ORDER)
-    ]
-    is_usual = is_little_endian and _TILE_OFFSETS in tags and coding == [(16,), (8,), (2,), (1,)]
     return Image(
         shape,
         block,
@@ -135,5 +128,4 @@ def _image(
         is_little_endian,
         raw,
         tags,
-        is_usual,
     )

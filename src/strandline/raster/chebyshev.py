@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from strandline.raster.crs import Array
 
+Mapping = Callable[[Array, Array], Array]
+"""Takes the rows and the columns of some lattices, and returns planes of values for each."""
+
 _ORDERS = np.arange(21)
 _ANGLES = np.pi * _ORDERS[::-1] / _ORDERS[-1]
 
-KNOTS = (1 + np.cos(_ANGLES)) / 2
-"""Chebyshev's points from 0 to 1, at which the mapping is to be known each way."""
+_KNOTS = (1 + np.cos(_ANGLES)) / 2
+"""Chebyshev's points from 0 to 1."""
 
 
 @cache
@@ -28,12 +32,27 @@ def _weights(cells: int) -> Array:
     return weights
 
 
-def error(values: Array) -> float:
-    """Estimate the error of `interpolate` by its highest terms. A kink or a jump makes it large."""
-    terms = np.abs(_to_terms() @ values @ _to_terms().T)
-    return float(terms[:, -3:].sum() + terms[:, :, -3:].sum())
+def is_worthwhile(rows: int, cols: int) -> bool:
+    """Whether a lattice has many more nodes than interpolating it takes."""
+    return min(rows, cols) > len(_KNOTS) and rows * cols > 2 * len(_KNOTS) ** 2
 
 
-def interpolate(values: Array, cells: tuple[int, int]) -> Array:
-    """Turn planes of values at the knots into planes at the evenly spaced nodes of `cells`."""
-    return np.asarray(_weights(cells[0]) @ (values @ _weights(cells[1]).T))
+def evaluate(mapping: Mapping, rows: Array, cols: Array, limit: float) -> Array:
+    """Return `mapping(rows, cols)` for evenly spaced lattices, to within `limit`.
+
+    Around a pole, a seam or an edge, a lattice is cut into quarters until they are smooth or small.
+    """
+    height, width = rows.shape[1], cols.shape[1]
+    if not is_worthwhile(height, width):
+        return mapping(rows, cols)
+    known = mapping(*(each[:, :1] + (each[:, -1:] - each[:, :1]) * _KNOTS for each in (rows, cols)))
+    values: Array = _weights(height - 1) @ (known @ _weights(width - 1).T)
+    # The highest terms estimate the error. A kink or a jump keeps them large.
+    terms = np.abs(_to_terms() @ known @ _to_terms().T)
+    errors = terms[:, :, -3:].sum((1, 2, 3)) + terms[..., -3:].sum((1, 2, 3))
+    if (rough := ~(errors <= limit)).any():
+        for down in slice(height // 2), slice(height // 2, None):
+            for across in slice(width // 2), slice(width // 2, None):
+                quarter = evaluate(mapping, rows[rough, down], cols[rough, across], limit)
+                values[rough, :, down, across] = quarter
+    return values

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from importlib import import_module
 from itertools import count, filterfalse, zip_longest
 from operator import call
 from pathlib import Path
@@ -24,7 +25,7 @@ from strandline.raster.parts import parts, pixel_bytes
 from strandline.raster.pyramid import OutputOptions, Pyramid
 from strandline.raster.scene import Band, Layout, Scene
 from strandline.raster.tile_cache import TileCache
-from strandline.raster.warp import SOURCE_BLOCK, Patch, Warp
+from strandline.raster.warp import SOURCE_BLOCK, CopyPatch, Patch, Warp
 from strandline.raster.warp_choice import warp_of
 from strandline.raster.workers import Workers, all_of
 from strandline.store import Extent
@@ -198,6 +199,8 @@ class Engine:
         def in_turn(
             patch: Patch, block: Future[Array], span: Window, turn: list[Future[None]]
         ) -> None:
+            if not isinstance(patch, CopyPatch):
+                import_module("strandline.raster.kernels.points")  # While the first read goes on.
             for earlier in turn:
                 earlier.result()
             if not (self._failure or self._canvas.is_covered(patch.tile)):

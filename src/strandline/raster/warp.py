@@ -276,32 +276,30 @@ class Warp:
         return place if is_upright else None
 
     def _meshes(self, targets: list[Window], cells: tuple[int, int]) -> Array:
-        """Return, for each target window, the scene positions of a mesh of `cells` over it.
-
-        A fine mesh is interpolated from fewer points, unless a pole, a seam or an edge is near.
-        """
-        nodes = [np.arange(count + 1) / count for count in cells]
-        if math.prod(cells) < 2 * len(chebyshev.KNOTS) ** 2:
-            return self._positions(targets, *nodes)
+        """Return, for each target window, the scene positions of a mesh of `cells` over it."""
+        top, left, bottom, right = np.array(targets, np.float64).T[..., None]
+        rows = top - 0.5 + (bottom - top + 1) / cells[0] * np.arange(cells[0] + 1)
+        cols = left - 0.5 + (right - left + 1) / cells[1] * np.arange(cells[1] + 1)
+        if not chebyshev.is_worthwhile(cells[0] + 1, cells[1] + 1):
+            return self._positions(rows, cols)
         limit = _INTERPOLATION_SHARE * self.scene.placement.tolerance
-        meshes = np.empty((len(targets), 2, *map(len, nodes)))
-        for at, known in enumerate(self._positions(targets, chebyshev.KNOTS, chebyshev.KNOTS)):
-            if chebyshev.error(known) <= limit:
-                meshes[at] = chebyshev.interpolate(known, cells)
-            else:
-                meshes[at] = self._positions([targets[at]], *nodes)[0]
+        meshes = chebyshev.evaluate(self._positions, rows, cols, limit)
+        if self._wraps:  # Each piece was made whole by itself.
+            meshes[:, 0] = self._unwrapped(meshes[:, 0])
         return meshes
 
-    def _positions(self, targets: list[Window], down: Array, across: Array) -> Array:
-        """Return the scene positions at these shares of the way over each target's mesh."""
-        top, left, bottom, right = np.array(targets, np.float64).T[..., None, None]
-        rows = top - 0.5 + (bottom - top + 1) * down[:, None]
-        cols = left - 0.5 + (right - left + 1) * across
+    def _positions(self, rows: Array, cols: Array) -> Array:
+        """Return the scene positions of meshes, given each one's rows and columns of the grid."""
+        rows, cols = rows[:, :, None], cols[:, None]
         x, y = self._to_scene(cols + 0 * rows, rows + 0 * cols)
-        if self._wraps:
-            turned = np.where(x < self.scene.width / 2, x + self.scene.width, x)
-            x = np.where(value_range(turned) < value_range(x), turned, x)
-        return np.stack([x, y], axis=1)
+        return np.stack([self._unwrapped(x) if self._wraps else x, y], axis=1)
+
+    def _unwrapped(self, x: Array) -> Array:
+        """Continue the columns of each mesh that crosses a global scene's edge past that edge."""
+        width = self.scene.width
+        x = np.where(x < width, x, x - width)
+        turned = np.where(x < width / 2, x + width, x)
+        return np.where(value_range(turned) < value_range(x), turned, x)
 
     def _sources(self, targets: list[Window], meshes: Array, by_area: bool) -> list[Window]:
         """The part of the scene under each mesh."""

@@ -136,9 +136,12 @@ def _run(source: Array, x: float, y: float, dx: float, dy: float, blend: bool, o
         i = min(first, len(out) - _LANES)
         _bilinear(source, (col + i * col_step, row + i * row_step), (col_step, row_step), out[i:])
     if _count_gaps(out):
+        col, row = np.int64((x + _NUDGE) * _ONE), np.int64((y + _NUDGE) * _ONE)
         for i in range(len(out)):
-            if math.isnan(out[i]):
+            nearest = source[np.uint64(row >> 32), np.uint64(col >> 32)]
+            if math.isnan(out[i]) & (nearest == nearest):
                 out[i] = _point_near_gaps(source, x + dx * i, y + dy * i, blend)
+            col, row = col + col_step, row + row_step
 
 
 @step
@@ -206,7 +209,10 @@ def narrow_spans(mesh: Array, spans: Array) -> None:
         for row in range(len(spans)):
             first, last, shift = float(spans[row, 0]), float(spans[row, 1]), slope * row
             first = min(max(first, low + shift - reach), last)
-            spans[row, 0], spans[row, 1] = int(first), int(max(min(last, high + shift + reach), first))
+            spans[row, 0], spans[row, 1] = (
+                int(first),
+                int(max(min(last, high + shift + reach), first)),
+            )
 
 
 @kernel

@@ -1,10 +1,11 @@
-"""Decodes the tiles of the usual optical COG in half of GDAL's time.
+"""Decodes the deflated tiles of a one-band COG in less time than GDAL.
 
-That is one band of 16-bit integers, differenced and deflated, as Sentinel-2, Landsat and HLS are.
+That is the usual form of Sentinel-2, Landsat, HLS and OPERA products.
 """
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 import deflate
@@ -13,9 +14,20 @@ import numpy as np
 from strandline.formats.tiff_blocks import Image, images_in
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
+from strandline.raster.readers.small_tiffs import DIFFERENCES, FLOAT_DIFFERENCES, unpredicted
 
 LEAST_PIXELS = 1 << 20
 """NumPy finishes a smaller window before Numba has loaded. A smaller file is left to GDAL."""
+
+PREDICTORS = {
+    "uint16": (1, DIFFERENCES),
+    "int16": (1, DIFFERENCES),
+    "float32": (1, FLOAT_DIFFERENCES),
+}
+"""The types that are decoded here, each with its predictors."""
+
+_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR, _TILE_OFFSETS = 258, 259, 266, 317, 324
+_DEFLATE = 8
 
 
 def image_of(path: Path) -> Image | None:
@@ -26,34 +38,54 @@ def image_of(path: Path) -> Image | None:
 
 def decode(path: Path, image: Image, dtype: str, window: Window, gap: float) -> Array | None:
     """Read a window as float32, with NaN for `gap`. None leaves it, or its damage, to GDAL."""
-    undo = _undo_differences
-    if window.area >= LEAST_PIXELS:
-        from strandline.raster.kernels.predictor import undo_differences as undo
-
+    kind = np.dtype(dtype)
+    if not (predictor := _predictor_of(image, kind)):
+        return None
     height, width = image.block_shape
+    size, is_large = height * width * kind.itemsize, window.area >= LEAST_PIXELS
     across, out = -(-image.shape[1] // width), np.empty((window.height, window.width), np.float32)
     with path.open("rb", buffering=0) as file:
         for row in range(window.top // height, -(-window.bottom // height)):
             for col in range(window.left // width, -(-window.right // width)):
                 try:
                     file.seek(image.offsets[row * across + col])
-                    packed = file.read(min(image.sizes[row * across + col], 4 * height * width))
-                    plain = deflate.zlib_decompress(packed, 2 * height * width)
-                    tile = np.frombuffer(plain, dtype).reshape(height, width)
+                    packed = file.read(min(image.sizes[row * across + col], 2 * size))
+                    plain = deflate.zlib_decompress(packed, size)
+                    tile = np.frombuffer(plain, kind).reshape(height, width)
                 except (deflate.DeflateError, IndexError, ValueError, OverflowError, OSError):
                     return None
                 block = Window(row * height, col * width, (row + 1) * height, (col + 1) * width)
                 shared = block.intersection(window)
                 rows, cols = shared.within(block)
                 corner = shared.top - window.top, shared.left - window.left
-                undo(tile[rows], cols.start, gap, out, corner)
+                if is_large and predictor != 1:
+                    _undo_by_kernel(tile[rows], cols.start, gap, out, corner)
+                    continue
+                values = unpredicted(tile[rows].view(np.uint8), predictor, kind, 1)
+                target = out[shared.within(window)]
+                target[...] = values.reshape(-1, width)[:, cols]
+                if not math.isnan(gap):
+                    np.copyto(target, np.nan, where=target == gap)
     return out[None]
 
 
-def _undo_differences(
+def _predictor_of(image: Image, kind: np.dtype) -> int | None:
+    """Return an image's predictor, or None if the image is for GDAL to decode."""
+    *coding, predictor = (
+        tuple(image.numbers.get(code) or (1,))
+        for code in (_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR)
+    )
+    is_tiled = image.is_little_endian and _TILE_OFFSETS in image.numbers
+    is_usual = is_tiled and coding == [(8 * kind.itemsize,), (_DEFLATE,), (1,)]
+    return predictor[0] if is_usual and predictor[0] in PREDICTORS[kind.name] else None
+
+
+def _undo_by_kernel(
     rows: Array, skip: int, gap: float, out: Array, corner: tuple[int, int]
 ) -> None:
-    """As the kernel of this name, in NumPy."""
-    target = out[corner[0] :, corner[1] :][: len(rows), : rows.shape[1] - skip]
-    target[...] = np.cumsum(rows[:, : skip + target.shape[1]], 1, rows.dtype)[:, skip:]
-    np.copyto(target, np.nan, where=target == gap)
+    from strandline.raster.kernels.predictor import undo_differences, undo_float_differences
+
+    if rows.dtype.kind == "f":
+        undo_float_differences(rows.view(np.uint8), skip, gap, out, corner)
+    else:
+        undo_differences(rows, skip, gap, out, corner)

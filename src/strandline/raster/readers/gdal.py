@@ -131,7 +131,8 @@ class GdalScene(Scene):
             self._alpha = self._alpha_masks(dataset, bands or ())
             self._bands = list(bands or (i for i in dataset.indexes if i not in self._alpha))
             self._is_masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            is_plain = dataset.count == 1 and dtype in ("uint16", "int16") and not self._is_masked
+            is_plain = dataset.count == 1 and not self._is_masked
+            is_plain &= dtype in deflated_tiles.PREDICTORS
             self._path, self._dtype, self._count, self._image = path, dtype, dataset.count, None
             if is_plain and not opener and self.window.area >= deflated_tiles.LEAST_PIXELS:
                 self._image = (
@@ -255,7 +256,7 @@ class GdalScene(Scene):
             values = whole[:, *window.within(self.window)].take([at - 1 for at in self._bands], 0)
             return self._with_gaps(values.astype(self.layout.work_dtype, copy=False))
         image, is_limited = self._image, (self._valid_min, self._valid_max) != (-math.inf, math.inf)
-        if not (image and image.is_deflated_differences) or is_limited or len(self._bands) > 1:
+        if not image or is_limited or len(self._bands) > 1:
             return None
         gap, *others = self.gap_values or [math.nan]
         dtype = self._dtype

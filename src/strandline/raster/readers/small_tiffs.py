@@ -19,7 +19,7 @@ MOST_VALUES = 1 << 18
 """A larger file is not decoded whole."""
 
 _BITS, _COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR = 258, 259, 262, 266, 317
-_DIFFERENCES, _FLOAT_DIFFERENCES = 2, 3
+DIFFERENCES, FLOAT_DIFFERENCES = 2, 3
 _LAST_PLAIN_COLOUR = 3
 """GDAL converts the later photometric kinds, such as CMYK and YCbCr."""
 
@@ -61,7 +61,7 @@ class SmallTiff(NamedTuple):
             return None
         if max(math.prod(image.shape), math.prod(image.block_shape)) * len(bits) > MOST_VALUES:
             return None
-        if predictor not in ((1,) if compression == 1 else (1, _DIFFERENCES, _FLOAT_DIFFERENCES)):
+        if predictor not in ((1,) if compression == 1 else (1, DIFFERENCES, FLOAT_DIFFERENCES)):
             return None
         place = image.shape, image.block_shape, image.offsets, image.sizes, image.is_planar
         return cls((stat.st_size, stat.st_mtime_ns), *place, bits, compression, predictor)
@@ -96,18 +96,18 @@ class SmallTiff(NamedTuple):
                 raise ValueError("a block is cut short")
             blocks.append(block.ljust(size, b"\0"))
         lines = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, row_bytes)
-        values = _unpredicted(lines, self.predictor, kind, samples)
+        values = unpredicted(lines, self.predictor, kind, samples)
         values = values.reshape(planes, down, across, rows, cols, samples)
         whole = values.transpose(0, 5, 1, 3, 2, 4).reshape(bands, down * rows, across * cols)
         return whole[:, :height, :width]
 
 
-def _unpredicted(lines: Array, predictor: int, kind: np.dtype, samples: int) -> Array:
+def unpredicted(lines: Array, predictor: int, kind: np.dtype, samples: int) -> Array:
     """Return the values in rows of bytes."""
-    if predictor == _DIFFERENCES:
+    if predictor == DIFFERENCES:
         steps = lines.view(f"<u{kind.itemsize}").reshape(len(lines), -1, samples)
         return np.cumsum(steps, 1, steps.dtype).view(kind)
-    if predictor == _FLOAT_DIFFERENCES:
+    if predictor == FLOAT_DIFFERENCES:
         if kind.kind != "f":
             raise ValueError("integers have no such predictor")
         # A row holds all its values' highest bytes, then the next, and so on.

@@ -19,6 +19,7 @@ from strandline.formats.tabular.archives import MAX_BYTES, MAX_XML_BYTES, is_pla
 from strandline.store import Extent
 
 _CHUNK = 4 << 20
+_XML_PIECE = 32 << 10
 
 
 class Container:
@@ -49,7 +50,9 @@ class Container:
         else:
             content = self._files[name].read_bytes()
         try:
-            return ElementTree.fromstring(content)
+            # In pieces, since the parser keeps the interpreter from the painters meanwhile.
+            pieces = range(0, len(content), _XML_PIECE)
+            return ElementTree.fromstringlist([content[at : at + _XML_PIECE] for at in pieces])
         except ElementTree.ParseError as error:
             raise GranuleError(f"{name} is damaged ({error}). Fetch it again.") from error
 
