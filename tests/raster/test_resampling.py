@@ -336,7 +336,8 @@ def test_interpolated_meshes_are_as_projected_round_a_pole(tmp_path, monkeypatch
     targets = [Window.of_tile(*tile) for tile in polar.grid.window.tiles()]
     meshes = polar._meshes(targets, cells)
     monkeypatch.setattr(chebyshev, "is_worthwhile", lambda *_: False)
-    assert np.abs(meshes - polar._meshes(targets, cells)).max() < 1e-4
+    apart = meshes - polar._meshes(targets, cells)
+    assert np.abs((apart + 720) % 1440 - 720).max() < 1e-4  # On the seam, 0 is also 1440.
 
 
 @pytest.mark.parametrize("degrees", [0, 0.4, 30, 89.7, 135, 200, 290])

@@ -15,6 +15,7 @@ _ONE = 1 << 32
 """Positions advance in fixed point, where an index is a shift and a fraction is a mask."""
 
 _LANES = 8
+"""How many pixels are blended at once."""
 
 _NUDGE = 1e-7
 """Settles a centre that falls on a pixel's edge the same way everywhere."""
@@ -60,7 +61,7 @@ def _bilinear(_: Any, source: Any, start: Any, stride: Any, out: Any) -> Any:
     """Fill the first `_LANES` of `out` from `start`, a fixed-point column and row, by `stride`.
 
     It is written in vectors because the compiler will not vectorise a loop that gathers, nor load
-    two neighbours at once. This takes half the time of that loop.
+    two neighbours at once.
     """
     if source.layout != "C" or out.layout != "C" or source.dtype != out.dtype:
         return None
@@ -78,13 +79,12 @@ def _bilinear(_: Any, source: Any, start: Any, stride: Any, out: Any) -> Any:
         def pick(one: Any, other: Any, lanes: Any) -> Any:
             return code.shuffle_vector(one, other, ir.VectorType(word, len(lanes))(list(lanes)))
 
+        def repeated(number: Any) -> Any:
+            alone = code.insert_element(words(None), code.trunc(number, word), word(0))
+            return pick(alone, alone, [0] * _LANES)
+
         def fractions(first: Any, step: Any) -> Any:
-            first, step = (
-                pick(each, each, [0] * _LANES)
-                for whole in (first, step)
-                for each in [code.insert_element(words(None), code.trunc(whole, word), word(0))]
-            )
-            low_bits = code.add(first, code.mul(step, words(list(range(_LANES)))))
+            low_bits = code.add(repeated(first), code.mul(repeated(step), words([*range(_LANES)])))
             return code.fmul(code.uitofp(low_bits, reals), reals([1 / _ONE] * _LANES))
 
         def between(low: Any, high: Any, share: Any) -> Any:
@@ -96,8 +96,8 @@ def _bilinear(_: Any, source: Any, start: Any, stride: Any, out: Any) -> Any:
             parts = [code.load(code.bitcast(each, pair), align=1) for each in pixels]
             while len(parts) > 2:
                 lanes = range(2 * parts[0].type.count)
-                parts = [pick(*parts[at : at + 2], lanes) for at in range(0, len(parts), 2)]
-            left, right = (pick(*parts, range(side, 2 * _LANES, 2)) for side in (0, 1))
+                parts = [pick(parts[at], parts[at + 1], lanes) for at in range(0, len(parts), 2)]
+            left, right = (pick(parts[0], parts[1], range(side, 2 * _LANES, 2)) for side in (0, 1))
             return between(left, right, across)
 
         across, down, upper = fractions(col, col_step), fractions(row, row_step), []
@@ -106,8 +106,8 @@ def _bilinear(_: Any, source: Any, start: Any, stride: Any, out: Any) -> Any:
             upper.append(code.add(line, code.ashr(col, long(32))))
             col, row = code.add(col, col_step), code.add(row, row_step)
         below = code.gep(plane.data, [width])
-        rows = (along_row([code.gep(first, [at]) for at in upper]) for first in (plane.data, below))
-        values = between(*rows, down)
+        rows = [along_row([code.gep(first, [at]) for at in upper]) for first in (plane.data, below)]
+        values = between(rows[0], rows[1], down)
         code.store(values, code.bitcast(run.data, reals.as_pointer()), align=1)
 
     return types.void(source, start, stride, out), generate
