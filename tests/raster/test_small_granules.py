@@ -2,6 +2,7 @@
 
 import itertools
 
+import numba  # noqa: F401  LZW is decoded here only once it has loaded.
 import numpy as np
 import pytest
 import rasterio
@@ -15,7 +16,10 @@ from strandline.raster.readers.gdal import GdalScene
 from strandline.raster.readers.lookalikes import open_geotiff
 from tests.support.rasters import exact_warp, last_on_top, mosaic, noise, read, write_tif
 
-CODINGS = [{}, *({"compress": c, "predictor": p} for c in ("deflate", "zstd") for p in (1, 2, 3))]
+CODINGS = [
+    {},
+    *({"compress": c, "predictor": p} for c in ("deflate", "lzw", "zstd") for p in (1, 2, 3)),
+]
 BLOCKS = [{"blockysize": 7}, {"tiled": True, "blockxsize": 16, "blockysize": 32}]
 
 
@@ -35,6 +39,14 @@ def test_a_lookalike_is_read_without_gdal_as_gdal_reads_it(tmp_path, monkeypatch
             found = scene.read(scene.window._replace(top=3, right=30))
         np.testing.assert_array_equal(found, read(path)[:, 3:, :30])
         assert scene.placement.transform == (7.5, 0, 1e5, 0, -7.5, 2e6)
+
+
+@pytest.mark.parametrize("kinds", [1, 2, 20, 256])
+def test_lzw_strips_that_fill_the_table_of_codes(tmp_path, monkeypatch, kinds):
+    values = np.random.default_rng(0).integers(0, kinds, (500, 500), "uint8")
+    scene = open_geotiff(write_tif(tmp_path / "a.tif", values, compress="lzw", blockysize=300))
+    monkeypatch.setattr(gdal, "gdal_env", None)
+    np.testing.assert_array_equal(scene.read(scene.window)[0], values)
 
 
 def tagged(**tags):
@@ -64,7 +76,7 @@ def with_mask_file(path):
         ({"nodata": 9}, None),
         ({"scales": [0.5], "units": ["K"]}, None),
         ({"mask": noise((20, 20)) > 50}, None),
-        ({"compress": "lzw"}, None),
+        ({"compress": "packbits"}, None),
         ({"nbits": 7}, None),
         ({"endianness": "big"}, None),
         ({"bigtiff": "yes"}, None),
@@ -100,7 +112,7 @@ def test_metadata_that_describe_nothing_do_not_set_a_file_apart(tmp_path, monkey
     assert open_geotiff(files[1]).layout.bands[0].unit == "mm"
 
 
-@pytest.mark.parametrize("coding", [{}, {"compress": "deflate"}, {"compress": "zstd"}])
+@pytest.mark.parametrize("coding", [{}, *({"compress": c} for c in ("deflate", "lzw", "zstd"))])
 def test_a_lookalike_that_is_cut_short_is_refused(tmp_path, coding):
     files = [write_tif(tmp_path / f"{n}.tif", noise((60, 60), n), **coding) for n in range(2)]
     files[0].write_bytes(files[0].read_bytes()[:-100])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,8 +29,19 @@ def _unzstd(packed: bytes, size: int) -> bytes:
     return zstandard.ZstdDecompressor().stream_reader(packed).read(size)
 
 
+def _unlzw(packed: bytes, size: int) -> bytes:
+    if "numba" not in sys.modules:
+        raise ValueError("GDAL decodes hundreds of files in the time that Numba takes to load")
+    from strandline.raster.kernels import lzw
+
+    out = np.empty(size, np.uint8)
+    length = lzw.decode(np.frombuffer(packed, np.uint8), np.empty(lzw.CODES, np.int32), out)
+    return out[: max(length, 0)].tobytes()
+
+
 _CODECS: dict[int, Callable[[bytes, int], bytes | bytearray]] = {
     1: lambda packed, _: packed,
+    5: _unlzw,
     8: deflate.zlib_decompress,
     50000: _unzstd,
 }
