@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,9 +35,13 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     Unlike `prefetched`, this reads `items` in the caller's thread, so they may come from a
     database connection that the caller also uses.
     """
+    iterator = iter(items)
+    if len(firsts := list(islice(iterator, 2))) < 2:  # There is nothing to overlap with.
+        yield from map(function, firsts)
+        return
     with ThreadPoolExecutor(1) as pool:
         waiting = None
-        for item in items:
+        for item in chain((firsts.pop(0) for _ in range(2)), iterator):
             ready, waiting = waiting, pool.submit(function, item)
             if ready:
                 yield ready.result()

@@ -23,7 +23,9 @@ _IF_IMPOSSIBLE = (
 )
 """Too often real to be doubted for their size: a flood is ten times the flows around it."""
 _FLOAT_LIMIT = 1e20
-_SMALLEST = min(map(abs, (*_ALWAYS, *_SOMETIMES, *_IF_IMPOSSIBLE)))
+_WHOLE_PARTS = np.zeros(100_000, bool)
+"""By a number's whole part, whether it may be a placeholder. The last stands for all above it."""
+_WHOLE_PARTS[[min(int(abs(n)), 99_999) for n in (*_ALWAYS, *_SOMETIMES, *_IF_IMPOSSIBLE)]] = True
 _POSSIBLE = {
     units.DEPTH: (-500, 3000),
     "level": (-500, 3000),
@@ -48,7 +50,10 @@ def find(
     result is never one.
     """
     found, is_doubtful = np.isin(given, declared), np.zeros(len(given), bool)
-    rows = np.flatnonzero(np.abs(given) >= _SMALLEST)
+    sizes = np.abs(given)
+    is_listed = _WHOLE_PARTS.take(np.fmin(sizes, len(_WHOLE_PARTS) - 1).astype(np.intp))
+    if not len(rows := np.flatnonzero(is_listed)):
+        return found
     large = given[rows]
     found[rows] |= np.isin(large, _ALWAYS) | (np.abs(large) >= _FLOAT_LIMIT)
     is_doubtful[rows] = np.isin(large, (*_SOMETIMES, *_IF_IMPOSSIBLE)) & ~found[rows]

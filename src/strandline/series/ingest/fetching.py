@@ -35,7 +35,7 @@ _NEARBY = timedelta(days=32)
 
 def _answer(batch: FetchBatch, clock: ServiceClock | None) -> ScreenedRows | None:
     """Fetch and harmonise a batch's first window. None if the service has no rows."""
-    window, spans = batch.windows[0], batch.asked()
+    window, spans = batch.windows[0], batch.asked
     raw = batch.source.read([span.series for span in spans], window)
     if not len(raw):
         return None
@@ -63,7 +63,7 @@ def _answer(batch: FetchBatch, clock: ServiceClock | None) -> ScreenedRows | Non
 def _around(batch: FetchBatch, times: dict[int, list[datetime]]) -> list[FetchBatch]:
     """Full requests near the times of new readings, where the batch's first window is not one."""
     window, spans, now = batch.windows[0], [], datetime.now(UTC)
-    for span in batch.asked():
+    for span in batch.asked:
         if not (near := times.get(span.id)) or not span.floor:
             continue
         start, end = max(span.floor, near[0] - _NEARBY), min(now, near[-1] + _NEARBY)
@@ -87,7 +87,7 @@ def _may_hide_a_move(batch: FetchBatch) -> bool:
     window = batch.windows[0]
     return bool(window.modified_since) or any(
         span.floor < span.start and span.start - _NEARBY <= span.watermark < window.end
-        for span in batch.asked()
+        for span in batch.asked
         if span.floor and span.watermark
     )
 
@@ -95,7 +95,7 @@ def _may_hide_a_move(batch: FetchBatch) -> bool:
 def _usual_sizes(batch: FetchBatch) -> Iterator[FetchBatch]:
     """The first window of an oversized batch, in requests that a full answer fits."""
     window = batch.windows[0]
-    for each in in_full(batch.source, batch.asked(), window.end):
+    for each in in_full(batch.source, batch.asked, window.end):
         [part] = each.windows
         is_open = part.is_open and window.is_open
         part = replace(part, modified_since=window.modified_since, is_open=is_open)
@@ -105,8 +105,8 @@ def _usual_sizes(batch: FetchBatch) -> Iterator[FetchBatch]:
 def _step(batch: FetchBatch, writers: WriterPool, clock: ServiceClock | None) -> LoadCounts:
     """Fetch a batch's first window and commit it."""
     rows, counts, window = _answer(batch, clock), LoadCounts(), batch.windows[0]
-    limits = {span.id: span.limits(window) for span in batch.asked()}
-    covered = [span for span in batch.asked() if span.horizon] if clock else []
+    limits = {span.id: span.limits(window) for span in batch.asked}
+    covered = [span for span in batch.asked if span.horizon] if clock else []
     if clock and rows and len(rows.readings):
         # Nothing is modified before it is measured. The lookback allows for a wrong zone.
         newest = pc.max(rows.readings["time"]).as_py()
@@ -139,7 +139,7 @@ def _step(batch: FetchBatch, writers: WriterPool, clock: ServiceClock | None) ->
                     counts.undated = {row["digest"] for row in rows.rejections if not row["time"]}
                     writer.mend_undated(+counts.changed, rows.readings, counts.undated)
                     if not window.modified_since:
-                        spans = [span for span in batch.asked() if counts.changed[span.id]]
+                        spans = [span for span in batch.asked if counts.changed[span.id]]
                         counts.removed += writer.drop_superseded(rows.readings, spans, window)
                 if as_of and covered:
                     writer.cover(covered, window, as_of, batch.source.lookback)

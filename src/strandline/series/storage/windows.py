@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import TypeVar
 
 from strandline.sources.readings import Series, ServiceSource, Window
@@ -52,7 +53,7 @@ class SeriesSpan:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FetchBatch:
     """Series that are requested together, one window after the other."""
 
@@ -67,6 +68,7 @@ class FetchBatch:
                 return replace(self, windows=self.windows[number:])
         return None
 
+    @cached_property
     def asked(self) -> list[SeriesSpan]:
         """The spans that the first window overlaps."""
         return [span for span in self.spans if span.meets(self.windows[0])]

@@ -68,9 +68,8 @@ class ReadingsWriter:
     def _hold(self, series: Iterable[int]) -> None:
         if self._database.dialect == "postgis":
             # Compiling an upsert's comparisons takes PostgreSQL longer than it saves.
-            self._database.execute("SET LOCAL jit = off")
             sql = self._tables.sql(f"SELECT id FROM {{series}} WHERE {among('id', series)}")
-            self._database.execute(f"{sql} ORDER BY id FOR UPDATE")
+            self._database.execute(f"SET LOCAL jit = off; {sql} ORDER BY id FOR UPDATE")
 
     def put(self, readings: pa.Table, *, only_missing: bool = False) -> Counter[int]:
         """Store sorted readings with distinct keys. Returns how many changed, by series."""

@@ -303,9 +303,13 @@ class Database(ABC):
         columns = ", ".join(f"{quote(c)} {self.types[kind]}" for c, kind in table.columns.items())
         with self.transaction():
             self.execute(f"CREATE TEMPORARY TABLE {quote(staging.name)} ({columns})")
-            self._insert(staging, conformed(staging, batches))
+            self._stage(staging, conformed(staging, batches))
             yield quote(staging.name)
             self.execute(f"DROP TABLE {quote(staging.name)}")
+
+    def _stage(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
+        """Fill a temporary table that has just been made."""
+        self._insert(table, batches)
 
     def upsert(self, table: Table, batches: Iterable[pa.RecordBatch], where: str = "TRUE") -> int:
         """Insert or update attributes by `table.key`, and return how many rows changed.

@@ -312,6 +312,11 @@ class PostGIS(VisibleRewrites):
     def _insert(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
         return self._send(table, batches, is_update=False)
 
+    def _stage(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
+        if (first := next(batches, None)) is not None:
+            types = {name: self.types[table.columns[name]] for name in first.schema.names}
+            self._copy(table.name, types, chain([first], batches))
+
     def _update(self, table: Table, batches: Iterator[pa.RecordBatch]) -> int:
         return self._send(table, batches, is_update=True)
 
