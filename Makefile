@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN = .venv/bin
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP = $(BIN)/python -m pip
+INSTALL = $(PIP) install --quiet --constraint constraints.txt --editable
+
+# The tests start hundreds of commands, and each would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: live docs kills sequences demo test test-airflow check pins
 
@@ -38,13 +42,16 @@ sequences: .venv/test.stamp
 live: .venv/test.stamp
 	$(BIN)/python -m tools.live $(PROJECTS)
 
-# Needs uv. Add UPGRADE=--upgrade to move to newer versions.
-pins:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 $(UPGRADE) \
+# Add UPGRADE=--upgrade to move to newer versions.
+pins: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 $(UPGRADE) \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) install --quiet --constraint constraints.txt uv
 
 .venv/demo.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[serve]'

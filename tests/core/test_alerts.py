@@ -2,9 +2,8 @@
 
 import json
 import logging
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -12,13 +11,14 @@ import strandline
 from strandline.remote.airflow.stages import STAGES
 from strandline.remote.airflow.steps import plan_stages, run_batch, send_alerts
 from tests.support.projects import GRID, all_shown
+from tests.support.servers import LoopbackServer
 
 KEY = "h00kKey9Zq"
 
 
-class Inbox(HTTPServer):
+class Inbox(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.messages, self.refused = [], set()
         self.url = f"json://127.0.0.1:{self.server_port}"
 
@@ -39,10 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def inbox(monkeypatch):
     with Inbox() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("ALERT_URL", f"{server.url}/{KEY}")
         yield server
-        server.shutdown()
 
 
 def declare(workspace, notify=("${ALERT_URL}",), name="ice", **settings):

@@ -1,13 +1,13 @@
 """The plugin guide's further examples, and what a plugin's author is told of a slip."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.manual.pages import DOCS, blocks
+from tests.support.servers import LoopbackServer
 
 TOKEN = "dummy-token-1234"
 POINTS = """[project]
@@ -35,8 +35,7 @@ class OneRowAPage(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def service():
-    with ThreadingHTTPServer(("127.0.0.1", 0), OneRowAPage) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
+    with LoopbackServer(OneRowAPage) as server:
         server.rows = {
             "/wells.json": [{"id": "W1", "name": "River", "lon": -104.4, "lat": 33.3}],
             "/W1/depth.json": [
@@ -44,9 +43,7 @@ def service():
                 {"at": "2024-03-02T12:00:00Z", "metres": 3.048},
             ],
         }
-        threading.Thread(target=server.serve_forever).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from tests.support.servers import LoopbackServer
 
 _CHUNK = 1 << 18
 
@@ -144,10 +146,9 @@ class StandIn:
         self._faults, self._parts = [], []
         self._lock = threading.Lock()
         self._line_free_at = 0.0
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = LoopbackServer(_Handler)
         self._server.standin = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self.url = self._server.url
 
     def answer(self, call):
         raise NotImplementedError
@@ -169,7 +170,6 @@ class StandIn:
     def close(self):
         for part in self._parts:
             part.close()
-        self._server.shutdown()
         self._server.server_close()
 
     def __enter__(self):
@@ -219,10 +219,6 @@ class Website(StandIn):
         if call.path not in self.files:
             return Reply(404)
         return file_reply(call, self.files[call.path], ranges=self.ranges)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -10,16 +10,20 @@ import time
 import uuid
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import cache
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
 
 import pytest
 
+from tests.support.servers import LoopbackServer
+
 # It ends with its standard input, so it cannot outlive a test run that was killed.
 _MOTO = """
-import logging, sys
-from moto.server import ThreadedMotoServer
+import functools, logging, sys
+from moto.server import DomainDispatcherApplication as Dispatcher, ThreadedMotoServer
+# Otherwise a third of each request goes on listing moto's own folders.
+Dispatcher.get_backend_for_host = functools.cache(Dispatcher.get_backend_for_host)
 logging.disable(logging.ERROR)
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
 server.start()
@@ -52,14 +56,12 @@ class Request:
         return found and found[group]
 
 
-class Proxy(ThreadingHTTPServer):
+class Proxy(LoopbackServer):
     """A `pattern` is a regular expression, searched for in "METHOD /bucket/key?query"."""
 
-    request_queue_size = 128
-
     def __init__(self, upstream_port):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.upstream_port, self.endpoint = upstream_port, f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
+        self.upstream_port, self.endpoint = upstream_port, self.url
         self.requests, self.latency, self.most_at_once = [], 0.0, 0
         self.expired = set()
         """Access keys that are answered with ExpiredToken."""
@@ -67,7 +69,6 @@ class Proxy(ThreadingHTTPServer):
         """If set, requests signed for another are redirected, as S3 does."""
         self._rules, self._at_once = [], 0
         self._state, self._conditional = threading.Lock(), threading.Lock()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def on(self, pattern, action, times=None):
         """Call `action(request)` first. It may return a fault, as the methods below do."""
@@ -154,6 +155,14 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _answer
 
 
+@cache
+def _client(port):
+    import boto3
+
+    endpoint = f"http://127.0.0.1:{port}"
+    return boto3.Session("testing", "testing").client("s3", "us-east-1", endpoint_url=endpoint)
+
+
 class S3(Proxy):
     """A fresh bucket at `url`. Only Strandline's requests pass the proxy: `client`'s do not."""
 
@@ -168,12 +177,9 @@ class S3(Proxy):
         """The whole environment for a subprocess."""
         return os.environ | {"AWS_ENDPOINT_URL": self.endpoint}
 
-    @cached_property
+    @property
     def client(self):
-        import boto3
-
-        endpoint = f"http://127.0.0.1:{self.upstream_port}"
-        return boto3.Session("testing", "testing").client("s3", "us-east-1", endpoint_url=endpoint)
+        return _client(self.upstream_port)
 
     def put(self, key, content, **options):
         self.client.put_object(Bucket=self.bucket, Key=key, Body=content, **options)
@@ -212,4 +218,3 @@ def s3(moto_port, monkeypatch, tmp_path):
         monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
         monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
         yield bucket
-        bucket.shutdown()

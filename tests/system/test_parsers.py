@@ -6,6 +6,8 @@ import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -77,8 +79,9 @@ ODD += ["~nobody-here/a", None, [], [[]], ["a", None], {}, {"type": []}, {"a": {
 
 
 @pytest.mark.parametrize(("section", "block"), BLOCKS, ids=[block["type"] for _, block in BLOCKS])
-def test_any_value_of_any_key_is_taken_or_refused(section, block):
-
+def test_any_value_of_any_key_is_taken_or_refused(section, block, monkeypatch):
+    # Each unknown type would search every installed package for a plugin again.
+    monkeypatch.setattr(metadata, "entry_points", cache(metadata.entry_points))
     kind = (SOURCES if section == "sources" else PRODUCTS).load(block["type"])
     crashes = []
     for key in kind.model_fields:
