@@ -222,6 +222,15 @@ with ending_promptly():
     assert stalls.stop(["-c", script], signal.SIGTERM)[0] == 143
 
 
+def test_ctrl_c_within_generated_code_gives_the_same_status(tmp_path):
+    (tmp_path / "command.py").write_text(
+        "from strandline.cli.signals import ending_promptly\n"
+        "with ending_promptly():\n"
+        "    exec('raise KeyboardInterrupt')\n"
+    )
+    assert subprocess.run([sys.executable, "-m", "command"], cwd=tmp_path).returncode == 130
+
+
 def test_an_interrupted_upload_is_never_completed(s3):
     script = """
 import sys, threading

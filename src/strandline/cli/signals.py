@@ -33,6 +33,9 @@ def ending_promptly() -> Iterator[None]:
         if isinstance(stop, SystemExit) and stop.code != 128 + signal.SIGINT:  # As Typer ends.
             raise
         watch.heard.wait(0.2)
+        # Before Python 3.14, an interrupt that passed through exec(), as when a dataclass is made,
+        # has `python -m` die of SIGINT at exit. Another exec() makes it forget that.
+        exec("")
         sys.exit(watch.report())
 
 
