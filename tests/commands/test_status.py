@@ -29,7 +29,7 @@ def test_days_gaps_and_sizes(workspace):
     assert {line.newest for line in found.values()} == {"2024-03-05"}
     assert found["daily"].gaps == found["series"].gaps == ["2024-03-03", "2024-03-04"]
     assert found["daily"].size == sum(p.stat().st_size for p in workspace.store.rglob("*_COG.tif"))
-    assert "2 gaps: 2024-03-04, 2024-03-03" in workspace.cli("status").stdout
+    assert "2 gaps: 2024-03-04, 2024-03-03" in workspace.invoke("status").stdout
     workspace.granule("a_20240306")
     workspace.run("daily")
     assert (found["series"].state, lines(workspace)["series"].state) == ("ok", "behind")
@@ -38,14 +38,14 @@ def test_days_gaps_and_sizes(workspace):
 def test_stale_after_fails_a_green_run_that_loads_nothing(workspace):
     workspace.granule(f"a_{TODAY - timedelta(5)}")
     workspace.declare(stale_after="3d")
-    assert workspace.cli("status").returncode == 1
+    assert workspace.invoke("status").returncode == 1
     assert workspace.run().ok
-    late = workspace.cli("status", "daily", "--json")
+    late = workspace.invoke("status", "daily", "--json")
     assert (late.returncode, json.loads(late.stdout)["lines"][0]["state"]) == (1, "stale")
     workspace.granule(f"a_{TODAY - timedelta(1)}")
     assert list(workspace.steps("build")) == [str(TODAY - timedelta(1))]
     workspace.run()
-    assert workspace.cli("status").returncode == 0
+    assert workspace.invoke("status").returncode == 0
 
 
 def test_no_source_is_contacted(workspace, serve):

@@ -29,7 +29,7 @@ def assert_found_and_repaired(workspace, words):
         for path in finding.delete:
             Path(path).unlink()
         if finding.command:
-            assert workspace.cli(*finding.command).returncode == 0
+            assert workspace.invoke(*finding.command).returncode == 0
     assert verify(workspace, deep=True).findings == []
 
 

@@ -57,7 +57,7 @@ def verify(workspace):
 def obey(workspace, advice, verb):
     """Run the command of some advice that has this word in it."""
     [command] = [each for each in re.findall(r"`strandline (.*?)`", advice) if verb in each]
-    done = workspace.cli(*shlex.split(command))
+    done = workspace.invoke(*shlex.split(command))
     assert done.returncode == 0, done.stderr
 
 
@@ -68,6 +68,6 @@ def repair(workspace):
     for finding in findings:
         for path in finding.delete:
             Path(path).unlink()
-        done = workspace.cli(*finding.command)
+        done = workspace.invoke(*finding.command)
         assert done.returncode == 0, done.stderr
     assert verify(workspace).findings == []

@@ -24,7 +24,7 @@ def test_each_file_gets_a_table_and_a_second_load_does_nothing(
     assert done.returncode == 0, done.stderr
     assert (names_in(database, "towers_2024.v1"), names_in(database, "[wells]")) == (["a"], ["b"])
     assert not database.exists("unasked")
-    assert json.loads(workspace.cli(*arguments, "--json").stdout)["results"] == []
+    assert json.loads(workspace.invoke(*arguments, "--json").stdout)["results"] == []
 
 
 def test_one_more_file_keeps_the_rows_of_the_others(tmp_path, database_address, database):
@@ -85,7 +85,7 @@ def test_a_shapefile_brings_its_sidecars(workspace):
     options = {"geometry_type": "Point", "crs": "EPSG:4326"}
     path = workspace.folder / "sites.shp"
     pyogrio.raw.write(path, shape, [np.array(["a"], object)], ["name"], **options)
-    assert workspace.cli("load", "sites.shp").returncode == 0
+    assert workspace.invoke("load", "sites.shp").returncode == 0
     with open_database(str(workspace.folder / "strandline.gpkg")) as database:
         assert names_in(database, "sites") == ["a"]
 
@@ -123,7 +123,7 @@ def test_bad_usage_writes_nothing(workspace, arguments, said):
     (workspace.folder / "notes.pdf").write_text("")
     (workspace.folder / "config.json").write_text('{"bucket": "b", "colection": "x"}')
     (workspace.folder / "broken.json").write_text('{"bucket": "b",}')
-    refused = workspace.cli("load", *arguments)
+    refused = workspace.invoke("load", *arguments)
     assert (refused.returncode, said in refused.stderr) == (2, True), refused.stderr
     assert "secret" not in refused.stderr
     assert not (workspace.folder / "strandline.gpkg").exists()
@@ -133,9 +133,9 @@ def test_geojson_is_not_taken_for_a_config(workspace):
     feature = {"type": "Feature", "geometry": POINT, "properties": {"name": "a"}}
     content = {"type": "FeatureCollection", "bucket": "b", "features": [feature]}
     (workspace.folder / "sites.json").write_text(json.dumps(content))
-    assert workspace.cli("load", "sites.json", "--dry-run").returncode == 0
+    assert workspace.invoke("load", "sites.json", "--dry-run").returncode == 0
     assert not (workspace.folder / "strandline.gpkg").exists()
-    assert workspace.cli("load", "sites.json").returncode == 0
+    assert workspace.invoke("load", "sites.json").returncode == 0
     with open_database(str(workspace.folder / "strandline.gpkg")) as database:
         assert names_in(database, "sites") == ["a"]
 
@@ -269,11 +269,11 @@ def test_a_config_overwrites_what_ogr2ogr_made_by_default(s3, postgis_url, tmp_p
 
 def test_the_options_that_messages_name_exist(workspace):
     write_points(workspace.folder / "a.csv", "a")
-    done = workspace.cli("load", "a.csv", "--not-loaded", "--", "-nln", "public.sites")
+    done = workspace.invoke("load", "a.csv", "--not-loaded", "--", "-nln", "public.sites")
     assert done.returncode == 0, done.stderr
     with open_database(str(workspace.folder / "strandline.gpkg")) as database:
         assert names_in(database, "sites") == ["a"]
-    assert "name=text" in workspace.cli("load", "a.csv", "--type", "name").stderr
+    assert "name=text" in workspace.invoke("load", "a.csv", "--type", "name").stderr
 
 
 def test_skipped_rows_can_be_listed_until_their_file_is_mended(workspace, database_address):
@@ -331,7 +331,7 @@ def test_a_folder_of_no_known_format_fails_by_name(workspace, others):
     write_points(workspace.folder / "a.csv", "a")
     (workspace.folder / "x.mdb").mkdir()
     (workspace.folder / "x.mdb" / "a00000001.gdbtable").write_text("x")
-    refused = workspace.cli("load", "x.mdb", *others)
+    refused = workspace.invoke("load", "x.mdb", *others)
     assert refused.returncode == 1
     assert "x.mdb holds no file of a vector format" in refused.stderr
     workspace.write(products={"l": {"type": "layer", "source": {"type": "files", "path": "x.mdb"}}})

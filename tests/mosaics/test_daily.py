@@ -336,14 +336,14 @@ def test_backfill_builds_past_days_but_none_that_keep_would_delete(workspace, ar
         "backfill", "ew", "--from", ago(11), "--to", ago(10), "--dry-run", "--json"
     )
     assert json.loads(done.stdout)["tasks"][0]["reason"] == "1 new granule"
-    assert workspace.cli("backfill", "daily", "--from", ago(1), "--to", ago(2)).returncode == 2
+    assert workspace.invoke("backfill", "daily", "--from", ago(1), "--to", ago(2)).returncode == 2
 
 
 def test_probe_tries_one_granule_and_publishes_nothing(workspace, archive):
     for hour in range(4):
         archive.scene(2, hour, sigma0=np.where(np.arange(64) < 32, 1, 100.0))
     archive.declare(grid=POLAR | {"resolution": 40})
-    found = json.loads(workspace.cli("probe", "daily", "--json").stdout)
+    found = json.loads(workspace.invoke("probe", "daily", "--json").stdout)
     assert (found["day"], found["granules"], len(archive.server.downloads())) == (ago(2), 4, 1)
     [band] = found["bands"]
     assert (band["min"], band["max"], band["unit"]) == (
@@ -355,7 +355,7 @@ def test_probe_tries_one_granule_and_publishes_nothing(workspace, archive):
     assert found["input_bytes"] == 4 * len(next(iter(archive.server.files.values())))
     assert imagecodecs.imread(workspace.folder / "probe-daily.png")[..., 0].max() == 255
     assert not workspace.store.exists()
-    listed = workspace.cli("probe", "ew").stdout
+    listed = workspace.invoke("probe", "ew").stdout
     assert "for the sentinel1 reader" in listed
     assert "polarization HV" in listed
 
@@ -364,4 +364,4 @@ def test_probe_notices_data_that_lie_elsewhere(workspace, archive):
     name = archive.scene(2)
     archive.server.add(name, archive.server.files[f"{name}.zip"], box=(100, 70, 101, 71))
     archive.declare()
-    assert "0% of the data lies within" in workspace.cli("probe", "daily").stdout
+    assert "0% of the data lies within" in workspace.invoke("probe", "daily").stdout

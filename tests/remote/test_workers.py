@@ -119,7 +119,7 @@ def test_a_secret_written_in_the_file_does_not_travel(workspace):
 def test_a_worker_refuses_what_it_cannot_do_rightly(workspace, change, why):
     workspace.granule("a_20240301")
     workspace.declare()
-    done = workspace.cli("worker", json.dumps(json.loads(parcels(workspace)[0]) | change))
+    done = workspace.invoke("worker", json.dumps(json.loads(parcels(workspace)[0]) | change))
     assert (done.returncode, why in done.stderr) == (2, True)
     assert not workspace.store.exists()
 

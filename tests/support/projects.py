@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
+from contextlib import chdir
 
 import yaml
+from typer.testing import CliRunner
 
 import strandline
+from strandline.cli.commands import app
 from tests.support.rasters import flat, write_tif
 
 GRID = {"crs": "EPSG:32633", "resolution": 30, "bounds": [500_010, 5_997_000, 503_010, 6_000_000]}
@@ -46,6 +49,12 @@ class Workspace:
     def cli(self, *arguments, **options):
         command = [sys.executable, "-m", "strandline", *map(str, arguments)]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **options)
+
+    def invoke(self, *arguments):
+        """As `cli`, but in this process, which spares the second that starting one takes."""
+        with chdir(self.folder):
+            done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
     def path(self, day, ending="_COG.tif", product="daily"):
         name = f"{product}_{day.replace('-', '')}{ending}"
