@@ -4,6 +4,7 @@ Kernels allocate nothing: their callers give them arrays to fill.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -33,7 +34,9 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk for later runs."""
     compiled = numba.njit(**_OPTIONS)(function)
-    compiled._cache = _QuickCache(function)
+    # With no folder to write to, as for a container's user with no home, each run compiles.
+    with suppress(RuntimeError):
+        compiled._cache = _QuickCache(function)
     # Kernels use no extensions of Numba, for which it would search every installed package.
     compiled._compilation_chain_init_hook = lambda: None
     return cast(F, compiled)
