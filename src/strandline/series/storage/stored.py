@@ -47,7 +47,7 @@ class StoredSeries(NamedTuple):
 
 def among(column: str, ids: Iterable[int]) -> str:
     """The SQL for `column IN ids`. They are written out, as there may be too many to bind."""
-    listed = ",".join(str(int(each)) for each in ids)
+    listed = ",".join(map(str, map(int, ids)))
     return f"{column} IN ({listed})" if listed else "FALSE"
 
 

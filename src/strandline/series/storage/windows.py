@@ -63,7 +63,11 @@ class FetchBatch:
 
     def due(self) -> FetchBatch | None:
         """The batch from its first window that any series wants, or None if there is none."""
+        lasts = [span.series.last for span in self.spans if span.series.last]
+        ended = max(lasts) if lasts and len(lasts) == len(self.spans) else None
         for number, window in enumerate(self.windows):
+            if ended and window.start > ended + _HINT_MARGIN:  # No span need be asked.
+                continue
             if any(span.meets(window) for span in self.spans):
                 return replace(self, windows=self.windows[number:])
         return None
