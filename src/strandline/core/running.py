@@ -15,6 +15,11 @@ def run_here(plan: Plan) -> list[Result]:
     return [run_task(task, plan.context) for task in plan.tasks]
 
 
+def _starts_in_database(plan: Plan) -> bool:
+    nodes, refs = plan.context.graph.nodes, plan.tasks[0].refs
+    return not any(ref not in nodes or nodes[ref].uses_store(ref.name) for ref in refs)
+
+
 def run_plan(
     plan: Plan,
     threads: int | None = None,
@@ -29,7 +34,8 @@ def run_plan(
         sweep_scratch(context)
         results = []
         if plan.tasks:
-            context.close()  # The first task that needs the database may be hours away.
+            if run_tasks is not run_here or not _starts_in_database(plan):
+                context.close()  # The first task that needs the database may be hours away.
             results = run_tasks(plan)
             claim_planned(plan)
     report = Report(plan, results)
