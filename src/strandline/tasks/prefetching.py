@@ -29,8 +29,8 @@ def prefetched(items: Iterable[T], depth: int = 1) -> Generator[T, None, None]:
             yield found[0]
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Yield `function(item)` for each item, computing the next in a thread.
+def map_ahead(function: Callable[[T], R], items: Iterable[T], depth: int = 1) -> Iterator[R]:
+    """Yield `function(item)` for each item, computing the next `depth` in a thread.
 
     Unlike `prefetched`, this reads `items` in the caller's thread, so they may come from a
     database connection that the caller also uses.
@@ -40,10 +40,10 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from map(function, firsts)
         return
     with ThreadPoolExecutor(1) as pool:
-        waiting = None
-        for item in chain((firsts.pop(0) for _ in range(2)), iterator):
-            ready, waiting = waiting, pool.submit(function, item)
-            if ready:
-                yield ready.result()
-        if waiting:
-            yield waiting.result()
+        coming = deque([pool.submit(function, firsts.pop(0))])
+        for item in chain([firsts.pop()], iterator):
+            coming.append(pool.submit(function, item))
+            if len(coming) > depth:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()

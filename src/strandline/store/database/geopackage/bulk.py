@@ -52,9 +52,10 @@ def insert_batches(
     def file_of(part: _Part) -> int | None:
         nonlocal leaves
         leaves += len(part.leaves)
-        return leaves // _LEAVES_A_FILE if part.leaves else None
+        # The first file is small, so that SQLite copies from it while the next is laid out.
+        return (leaves - _LEAVES_A_FILE // 7) // _LEAVES_A_FILE if part.leaves else None
 
-    for file, parts in groupby(map_ahead(_laid_out, numbered()), file_of):
+    for file, parts in groupby(map_ahead(_laid_out, numbered(), depth=8), file_of):
         if file is not None and _can_attach(connection):
             _copy(connection, insert, parts)
         else:
