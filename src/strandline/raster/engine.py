@@ -192,6 +192,8 @@ class Engine:
         def paint(patch: Patch, block: Array, span: Window, run: Runner = call) -> None:
             part = block[:, *patch.source.within(span)]
             values = scene.values(part, patch.source, partial(patch.spans, by_area))
+            if values is part and patch.is_void(values):  # Not worth copying.
+                return
             values = self._in_layout(values, scene.layout)
             if self._canvas.paint(patch, values, by_area, blend, painted_mark, acquisition, run):
                 result.changed_pixels = True

@@ -68,6 +68,12 @@ class Patch:
             narrow_spans(self.mesh, spans)
         return spans
 
+    def is_void(self, values: Array) -> bool:
+        """Whether a large patch has only gaps to resample, as in the corners of a turned strip."""
+        if type(self) is not Patch or self.source.area < TILE**2 // 4:
+            return False
+        return bool(np.isnan(values[:, 32::64, 32::64]).all() and np.isnan(values).all())
+
     def resolve(self, values: Array) -> tuple[Array, Array]:
         """Return the values to resample and the mesh to do it by, given the values of `source`.
 
