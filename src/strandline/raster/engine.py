@@ -39,7 +39,6 @@ BATCH_VALUES = 12 << 20
 TINY = 1 << 16
 """Fewer values than this are read and painted sooner than they are passed between threads."""
 
-_TILES_A_THREAD = 32
 _MARKS = Layout((Band("granule"),), "uint32", 0)
 
 
@@ -250,9 +249,10 @@ class Engine:
 
     def _patches(self, warp: Warp, tiles: list[Position], by_area: bool) -> list[Patch]:
         """Compute patches on several threads: near a pole that takes longer than painting."""
-        if len(tiles) <= _TILES_A_THREAD:
+        size = warp.tiles_at_once
+        if len(tiles) <= size:
             return warp.patches(tiles, by_area)
-        shares = (tiles[at : at + _TILES_A_THREAD] for at in range(0, len(tiles), _TILES_A_THREAD))
+        shares = (tiles[at : at + size] for at in range(0, len(tiles), size))
         found = self._workers.readers.map(partial(warp.patches, by_area=by_area), shares)
         return [patch for share in found for patch in share]
 
@@ -322,7 +322,8 @@ def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Se
     """Group patches so that each group's pixels are one read, of whole rows where they fit."""
     if not patches:
         return
-    span = reduce(Window.union, (patch.source for patch in patches))
+    tops, lefts, bottoms, rights = zip(*(patch.source for patch in patches), strict=True)
+    span = Window(min(tops), min(lefts), max(bottoms), max(rights))
     if span.area <= budget or len(patches) == 1:
         yield span, patches
         return

@@ -132,6 +132,8 @@ def _fitted(chart: Chart, grid: Grid, tolerance: float) -> Array | None:
 class SwathWarp(Warp):
     """Cuts a swath into patches, by which of its blocks lie near each window of the grid."""
 
+    tiles_at_once = 32
+
     def __init__(self, scene: Scene, grid: Grid, cells: Cells) -> None:
         self.scene, self.grid, self._cells = scene, grid, cells
         self.region = grid.window

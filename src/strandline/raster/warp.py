@@ -123,6 +123,9 @@ class Warp:
     A placement that meshes of `to_pixel` cannot follow has a subclass, which `warp_of` picks.
     """
 
+    tiles_at_once = 256
+    """How many tiles a thread cuts into patches. Fewer take more calls, which hold up painters."""
+
     def __init__(self, scene: Scene, grid: Grid, margin: float = 0.0) -> None:
         """`margin` is how many of the scene's pixels its placement's `to_pixel` may be off by."""
         self.scene, self.grid, self._margin = scene, grid, math.ceil(margin)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 import threading
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ CODECS: dict[str, tuple[int, Callable[[Array], bytes]]] = {
 
 _TILE_OFFSETS, _TILE_SIZES = 324, 325
 _CLASSIC_LIMIT = 2**32 - 2**28
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _FRAME = 8
 """GDAL's layout puts a tile's size before it and repeats its last four bytes after it."""
 
@@ -37,20 +39,33 @@ class CogWriter:
         self._levels = grid.levels()
         self._tiles: list[dict[tuple[int, int], tuple[Extent, list[int]]]]
         self._tiles = [{} for _ in self._levels]
+        self._ends: dict[int, tuple[Path, int]] = {}
 
     def add(self, level: int, row: int, col: int, values: Array, valid: Array | None) -> None:
         """Encode a tile of rows, columns and bands, and its mask if the layout needs one."""
         blocks = [self._encode(values)]
         if valid is not None:
             blocks.append(self._encode(np.packbits(valid, axis=1)))
-        # A spool for each thread, since writers of one file wait for each other.
-        path = self._spool.with_suffix(f".{threading.get_ident()}")
-        with path.open("ab") as spool:
-            start = spool.tell()
-            for block in blocks:
-                spool.writelines([struct.pack("<I", len(block)), block, block[-4:]])
-            extent = Extent(path, start, spool.tell() - start)
+        frames = (
+            part for each in blocks for part in (struct.pack("<I", len(each)), each, each[-4:])
+        )
+        extent = self._append(b"".join(frames))
         self._tiles[level][row, col] = extent, [len(block) for block in blocks]
+
+    def _append(self, data: bytes) -> Extent:
+        # A spool for each thread, since writers of one file wait for each other.
+        thread = threading.get_ident()
+        path, start = self._ends.get(thread) or (self._spool.with_suffix(f".{thread}"), 0)
+        # A file object would make ten system calls, and wait for the interpreter after each.
+        spool = os.open(path, _APPEND, 0o666)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(spool, rest) :]
+        finally:
+            os.close(spool)
+        self._ends[thread] = path, start + len(data)
+        return Extent(path, start, len(data))
 
     def parts(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
         """Return the file's parts: the header, then tiles by row, the smallest overview first."""

@@ -62,6 +62,7 @@ class TerrainWarp(Warp):
     """The mapping from a grid's pixels to a scene's, by a sensor model and a DEM."""
 
     patch_type: type[TerrainPatch] = TerrainPatch
+    tiles_at_once = 32
     facets = 1
     """How many times finer than the grid's pixels the heights are taken, each way."""
 

@@ -34,8 +34,12 @@ NO_NOISE = Noise(
 
 def numbers(parent: Element, tag: str) -> Array:
     """Parse an element's text as finite numbers, or raise GranuleError."""
+    return _finite(parent.findtext(tag, "").split(), tag)
+
+
+def _finite(texts: Sequence[str], tag: str) -> Array:
     try:
-        values = np.array(parent.findtext(tag, "").split(), dtype=np.float64)
+        values = np.array(texts, dtype=np.float64)
     except ValueError:
         values = np.empty(0)
     if not len(values) or not np.isfinite(values).all():
@@ -56,7 +60,7 @@ def tie_points(annotation: Element, tags: Sequence[str]) -> Array:
     points = annotation.findall("geolocationGrid/geolocationGridPointList/geolocationGridPoint")
     if not points:
         raise GranuleError("its annotation has no geolocation grid. Fetch it again.")
-    return np.array([[numbers(point, tag)[0] for point in points] for tag in tags])
+    return np.array([_finite([point.findtext(tag, "") for point in points], tag) for tag in tags])
 
 
 def geolocation(annotation: Element) -> ControlPoints:
