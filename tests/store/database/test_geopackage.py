@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -100,6 +100,16 @@ def test_a_transaction_takes_any_number_of_bulk_inserts(database, database_addre
             database.insert(MIXED, [batch])
     assert_holds(database_address, batches)
     assert {row[1] for row in database.query("PRAGMA database_list")} <= {"main", "temp"}
+
+
+def test_nothing_is_written_after_a_full_disk_has_undone_the_transaction(database):
+    database.ensure(MIXED)
+    database.execute(f"PRAGMA max_page_count = {database.value('PRAGMA page_count') + 5}")
+    with pytest.raises(DatabaseError, match="is full"), database.transaction():
+        with suppress(DatabaseError), database.transaction():
+            database.execute("INSERT INTO mixed (c) VALUES (zeroblob(1000000))")
+        database.annotate("mixed", {"rows": 1})
+    assert database.stamp("mixed").metadata == {}
 
 
 @pytest.mark.parametrize("longest", [0, 65_400, 65_600, 73_800, 300_000])

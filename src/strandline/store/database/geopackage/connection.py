@@ -40,6 +40,8 @@ class GeoPackageConnection(Database):
         self._path = Path(path).absolute()
         self._open: sqlite3.Connection | None = None
         self._has_written = False
+        self._undone_by: BaseException | None = None
+        """The error on which SQLite has rolled back a transaction whose block has yet to end."""
         self._is_shared = False
         """Whether the file was written under a lock. An export is not, and needs no log."""
 
@@ -90,6 +92,8 @@ class GeoPackageConnection(Database):
             raise DatabaseError(f"{self.label}: {error}.") from error
 
     def _run(self, sql: str, values: Mapping[str, Any]) -> sqlite3.Cursor:
+        if self._undone_by:  # A caller has caught it, and what follows would commit by itself.
+            raise self._undone_by
         bound = {name: stored(value) for name, value in values.items()}
         wait = locks.Wait(self.label)
         while not (cursor := self._try(sql, bound)):
@@ -162,7 +166,7 @@ class GeoPackageConnection(Database):
         if is_outermost:
             self._is_shared |= lock is not None
             self._begin()
-        elif not self._connection.in_transaction:
+        elif not (self._undone_by or self._connection.in_transaction):
             raise DatabaseError(f"{self.label}: an earlier error has ended the transaction.")
         else:
             self.execute("SAVEPOINT step")
@@ -172,12 +176,15 @@ class GeoPackageConnection(Database):
                     self._set_up()
                 yield
             self.execute("COMMIT" if is_outermost else "RELEASE step")
-        except BaseException:
+        except BaseException as error:
             if self._connection.in_transaction:  # A full disk rolls back by itself.
                 self._script("ROLLBACK" if is_outermost else "ROLLBACK TO step\n\nRELEASE step")
+            else:
+                self._undone_by = error
             raise
         finally:
             if is_outermost:
+                self._undone_by = None
                 self._detach()
 
     def _detach(self) -> None:
