@@ -137,7 +137,11 @@ def _is_small(image: Image) -> bool:
 
 
 def _has_sidecar(path: str) -> bool:
-    """Whether a file lies beside it that outranks its tags. A world file does not."""
+    """Whether a file lies beside it that outranks its tags.
+
+    A world file does not. ArcGIS's metadata, `NAME.xml`, does: GDAL takes the CRS from it.
+    """
     stem = os.path.splitext(path)[0]  # noqa: PTH122
     names = [path + ending for ending in (".aux.xml", ".aux", ".AUX", ".msk", ".MSK")]
-    return any(os.access(name, os.F_OK) for name in (*names, f"{stem}.aux", f"{stem}.AUX"))
+    names += [stem + ending for ending in (".aux", ".AUX", ".xml", ".XML")]
+    return any(os.access(name, os.F_OK) for name in names)
