@@ -6,6 +6,7 @@ import numba  # noqa: F401  LZW is decoded here only once it has loaded.
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 
 from strandline.errors import GranuleError
 from strandline.raster import engine, footprint, parallelogram
@@ -63,6 +64,11 @@ def with_sidecar(path):
     path.with_suffix(".tif.aux.xml").write_text(f"<PAMDataset>{place}{band}</PAMDataset>")
 
 
+def with_arcgis_metadata(path):
+    system = '<RefSystem><refSysID><identCode code="32634"/></refSysID></RefSystem>'
+    path.with_suffix(".xml").write_text(f"<metadata><refSysInfo>{system}</refSysInfo></metadata>")
+
+
 def with_mask_file(path):
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(path, "r+") as raster:
         raster.write_mask(noise(raster.shape) > 50)
@@ -86,6 +92,7 @@ def with_mask_file(path):
         ({}, tagged(units="mm")),
         ({}, tagged(NODATA_VALUES="9")),
         ({}, with_sidecar),
+        ({}, with_arcgis_metadata),
         ({}, with_mask_file),
     ],
 )
@@ -118,6 +125,15 @@ def test_a_lookalike_that_is_cut_short_is_refused(tmp_path, coding):
     files[0].write_bytes(files[0].read_bytes()[:-100])
     with pytest.raises(GranuleError, match=r"0\.tif: it is damaged"):
         mosaic(files, tmp_path, overlap="mean")
+
+
+def test_a_file_that_is_cut_short_in_its_mask_directory_is_refused(tmp_path):
+    path = write_tif(tmp_path / "a.tif", noise((60, 60)), mask=noise((60, 60)) > 50)
+    with tifffile.TiffFile(path) as tiff:
+        end = tiff.pages[1].offset + 10
+    path.write_bytes(path.read_bytes()[:end])
+    with pytest.raises(GranuleError, match=r"a\.tif: it is damaged"):
+        mosaic(path, tmp_path)
 
 
 def test_a_file_that_is_replaced_after_opening_is_not_read_at_its_old_offsets(tmp_path):

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, get_args
 
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
@@ -75,7 +76,7 @@ def opened(
             reader(path, driver=driver, **overview) as dataset,
         ):
             yield dataset
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError) as error:  # Some properties raise GDAL's own.
         cause = str(error.__cause__ or error).replace(str(path), Path(path).name).rstrip(".")
         raise GranuleError(f"it is damaged or not a {driver} file ({cause}).") from error
 
