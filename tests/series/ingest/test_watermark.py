@@ -159,6 +159,16 @@ def test_a_corrected_time_or_sample_id_replaces_the_reading(loader, agency):
     assert samples == ["s5", "s6", "s6", "s7", "second", "t4"]
 
 
+@pytest.mark.parametrize(("was", "now"), [(70, 70.5), (149, 148.5)])
+def test_a_corrected_time_in_a_long_record_replaces_the_reading(loader, agency, was, now):
+    loader.declare(lookback="200d")
+    agency.fill("a", range(150))
+    loader.run()
+    correct(agency, was, now)
+    assert "1 new or changed, 1 withdrawn" in loader.run().outcomes[0].message
+    assert loader.values() == {now if n == was else n: n for n in range(150)}
+
+
 def test_a_time_that_is_corrected_behind_the_lookback_replaces_the_reading(loader, agency):
     agency.has_modified_filter = True
     agency.fill("a", range(50))

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from strandline.formats.tabular.arrays import flags, floats, from_numpy, is_valid
+from strandline.series.harmonise.columns import codes_of
 from strandline.series.harmonise.times import from_micros
 from strandline.series.storage.runs import POSTGRES_EPOCH
 from strandline.series.storage.stored import among
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 LONG = 100
 """How many readings of a series repay the comparison."""
+_MOST_KINDS = 15
+"""How many groups so many readings may fall into. Each costs as much as staging five readings."""
 _PACKED = ("value", "original_value")
 """The columns that differ from one reading to the next. Readings are grouped by the others."""
 _IS_PLAIN = "flag IS NULL AND approval IS DISTINCT FROM 'approved'"
@@ -59,15 +62,29 @@ class Comparison:
 
 
 def long_records(readings: pa.RecordBatch) -> dict[int, slice]:
-    """Where each long series lies in sorted readings. Samples are left out: no two are alike."""
+    """Where each long series lies in sorted readings.
+
+    A series is left out if few of its readings are alike, as with samples. Its first are judged.
+    """
     series = numbers(readings["series"], "i8")
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     ends = np.append(starts[1:], len(series))
-    is_long = ends - starts >= LONG
-    if "sample" in readings.column_names:
-        is_long &= ~np.logical_or.reduceat(is_valid(readings["sample"]), starts)
+    if not (is_long := ends - starts >= LONG).any():
+        return {}
+    firsts = from_numpy((starts[is_long, None] + np.arange(LONG)).ravel())
+    kinds = np.zeros(len(firsts), np.int64)
+    for name in ("variant", *_alike(readings)):
+        codes, size = codes_of(readings[name].take(firsts))
+        kinds = kinds * size + codes
+    ordered = np.sort(kinds.reshape(-1, LONG))
+    is_long[is_long] = np.count_nonzero(np.diff(ordered), axis=1) < _MOST_KINDS
     edges = zip(starts[is_long].tolist(), ends[is_long].tolist(), strict=True)
     return {int(series[start]): slice(start, end) for start, end in edges}
+
+
+def _alike(readings: pa.RecordBatch) -> list[str]:
+    """The columns by which readings are grouped, beside their series and variant."""
+    return [name for name in readings.column_names if name not in (*READING_KEY, *_PACKED)]
 
 
 def compare(
@@ -76,7 +93,7 @@ def compare(
     """Compare some `long_records` of the given readings. Nobody else may write to their series."""
     times, variants = numbers(given["time"], "i8"), numbers(given["variant"], "i8")
     spans = {id_: (int(times[at][0]), int(times[at][-1])) for id_, at in records.items()}
-    alike = [name for name in given.column_names if name not in (*READING_KEY, *_PACKED)]
+    alike = _alike(given)
     found = Comparison(np.zeros(len(given), bool), np.zeros(len(given), bool))
     if not (groups := _stored(database, records, spans, alike)):
         return found

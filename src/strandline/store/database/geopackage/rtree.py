@@ -101,7 +101,7 @@ def _ascending(values: NDArray[np.float32]) -> NDArray[np.intp]:
     bits = values.view(np.int32)
     keys = (bits ^ (bits >> 31 & 0x7FFF_FFFF)).astype(np.int64)
     keys <<= 32
-    keys |= np.arange(len(keys))
+    keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()
     keys &= 0xFFFF_FFFF
     return keys
