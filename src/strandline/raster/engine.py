@@ -344,8 +344,10 @@ def _batches(patches: Sequence[Patch], budget: int) -> Iterator[tuple[Window, Se
 def _read(scene: Scene, window: Window) -> Array:
     """Read a window of a scene. On a global scene its columns may wrap past the edge."""
     turns = range(window.left // scene.width, (window.right - 1) // scene.width + 1)
-    pieces = [
-        scene.read(window.shifted(0, -turn * scene.width).intersection(scene.window))
-        for turn in turns
-    ]
+    shares = [window.shifted(0, -turn * scene.width).intersection(scene.window) for turn in turns]
+    if window.width > scene.width:  # Round a pole: no block is decoded twice.
+        rows = scene.read(reduce(Window.union, shares))
+        pieces = [rows[:, :, share.left : share.right] for share in shares]
+    else:
+        pieces = [scene.read(share) for share in shares]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=2)
