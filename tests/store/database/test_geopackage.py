@@ -1,5 +1,6 @@
 """A GeoPackage, as GDAL and plain SQLite see it."""
 
+import errno
 import re
 import sqlite3
 import subprocess
@@ -110,6 +111,15 @@ def test_nothing_is_written_after_a_full_disk_has_undone_the_transaction(databas
             database.execute("INSERT INTO mixed (c) VALUES (zeroblob(1000000))")
         database.annotate("mixed", {"rows": 1})
     assert database.stamp("mixed").metadata == {}
+
+
+def test_no_room_for_bulk_rows_is_put_down_to_the_databases_disk(database, monkeypatch):
+    def fill_the_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("strandline.store.database.geopackage.pages.write_table", fill_the_disk)
+    with pytest.raises(DatabaseError, match=r"strandline\.gpkg: database or disk is full"):
+        database.rebuild(MIXED, [mixed(3000)], {})
 
 
 @pytest.mark.parametrize("longest", [0, 65_400, 65_600, 73_800, 300_000])

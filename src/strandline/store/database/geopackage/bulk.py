@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from strandline.errors import NO_ROOM
 from strandline.formats.tabular.types import ColumnType
 from strandline.store.database.batches import as_kind
 from strandline.store.database.geopackage import pages, records
@@ -85,7 +86,13 @@ def _copy(connection: sqlite3.Connection, insert: str, parts: Iterator[_Part]) -
     main = Path(connection.execute("PRAGMA database_list").fetchall()[0][2])
     with scratch_folder(main.parent) as folder:
         leaves = (leaf for part in chain([first], parts) for leaf in part.leaves)
-        pages.write_table(path := folder / "rows", name, len(order), leaves)
+        try:
+            pages.write_table(path := folder / "rows", name, len(order), leaves)
+        except OSError as error:
+            if error.errno not in NO_ROOM or error.filename:
+                raise
+            # It is the database's disk that is full, so another `scratch` would not help.
+            raise sqlite3.OperationalError("database or disk is full") from error
         connection.execute(f"ATTACH ? AS {name}", [f"{path.as_uri()}?immutable=1"])
         connection.execute(f"PRAGMA {name}.cache_size = 8")
         connection.execute(f"{insert} SELECT {columns} FROM {name}.{name}")
