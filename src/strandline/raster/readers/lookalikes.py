@@ -16,7 +16,8 @@ from typing import NamedTuple, TypeVar
 
 from strandline.formats.tiff_blocks import BLOCK_TAGS, SIZE_TAGS, Image, images_in
 from strandline.raster.placement import Regular
-from strandline.raster.readers.gdal import READ_TAGS, GdalScene
+from strandline.raster.readers.gdal import GdalScene
+from strandline.raster.readers.gdal_bands import READ_TAGS
 from strandline.raster.readers.small_tiffs import SmallTiff
 from strandline.sources.remote_tiff import RemoteTiff
 
