@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 Read = Callable[[int, int], bytes]
 """Returns the bytes at an offset, of a length."""
@@ -15,6 +16,7 @@ _HEAD = 4096
 _SIZES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8), 1))
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _WIDTH, _HEIGHT, _PLANAR = 256, 257, 284
+_BITS, _COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR = 258, 259, 262, 266, 317
 _STRIP_OFFSETS, _STRIP_ROWS, _STRIP_SIZES = 273, 278, 279
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_SIZES = 322, 323, 324, 325
 BLOCK_TAGS = frozenset({_STRIP_OFFSETS, _STRIP_SIZES, _TILE_OFFSETS, _TILE_SIZES})
@@ -24,6 +26,20 @@ _POINTERS = {330, 513}
 
 _GHOST = 4
 """GDAL puts this many bytes on each side of a COG's tiles, and may check them."""
+
+UNCOMPRESSED, LZW, DEFLATE, ZSTD = 1, 5, 8, 50000
+NO_PREDICTOR, DIFFERENCES, FLOAT_DIFFERENCES = 1, 2, 3
+_LAST_PLAIN_COLOUR = 3
+"""GDAL converts the later photometric kinds, such as CMYK and YCbCr."""
+
+
+class Coding(NamedTuple):
+    """How an image's blocks are coded."""
+
+    bits: tuple[int, ...]
+    """Of each band."""
+    compression: int
+    predictor: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +56,20 @@ class Image:
     """The type and the bytes of each."""
     numbers: Mapping[int, Sequence[int]]
     """The values of those that hold integers."""
+
+    @property
+    def is_tiled(self) -> bool:
+        return _TILE_OFFSETS in self.numbers
+
+    def coding(self) -> Coding | None:
+        """None if decoded blocks would not yet be the values: by byte or bit order, or colour."""
+        compression, colour, fill_order, predictor = (
+            (self.numbers.get(code) or (1,))[0]
+            for code in (_COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR)
+        )
+        if not self.is_little_endian or fill_order != 1 or colour > _LAST_PLAIN_COLOUR:
+            return None
+        return Coding(tuple(self.numbers.get(_BITS) or (1,)), compression, predictor)
 
     def blocks(self, window: Sequence[int], bands: Sequence[int]) -> Iterator[range]:
         """The bytes of the blocks under a window (top, left, bottom, right) of some bands."""

@@ -11,23 +11,27 @@ from pathlib import Path
 import deflate
 import numpy as np
 
-from strandline.formats.tiff_blocks import Image, images_in
+from strandline.formats.tiff_blocks import (
+    DEFLATE,
+    DIFFERENCES,
+    FLOAT_DIFFERENCES,
+    NO_PREDICTOR,
+    Image,
+    images_in,
+)
 from strandline.raster.crs import Array
 from strandline.raster.grid import Window
-from strandline.raster.readers.small_tiffs import DIFFERENCES, FLOAT_DIFFERENCES, unpredicted
+from strandline.raster.readers.small_tiffs import unpredicted
 
 LEAST_PIXELS = 1 << 20
 """NumPy finishes a smaller window before Numba has loaded. A smaller file is left to GDAL."""
 
 PREDICTORS = {
-    "uint16": (1, DIFFERENCES),
-    "int16": (1, DIFFERENCES),
-    "float32": (1, FLOAT_DIFFERENCES),
+    "uint16": (NO_PREDICTOR, DIFFERENCES),
+    "int16": (NO_PREDICTOR, DIFFERENCES),
+    "float32": (NO_PREDICTOR, FLOAT_DIFFERENCES),
 }
 """The types that are decoded here, each with its predictors."""
-
-_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR, _TILE_OFFSETS = 258, 259, 266, 317, 324
-_DEFLATE = 8
 
 
 def image_of(path: Path) -> Image | None:
@@ -58,7 +62,7 @@ def decode(path: Path, image: Image, dtype: str, window: Window, gap: float) -> 
                 shared = block.intersection(window)
                 rows, cols = shared.within(block)
                 corner = shared.top - window.top, shared.left - window.left
-                if is_large and predictor != 1:
+                if is_large and predictor != NO_PREDICTOR:
                     _undo_by_kernel(tile[rows], cols.start, gap, out, corner)
                     continue
                 values = unpredicted(tile[rows].view(np.uint8), predictor, kind, 1)
@@ -71,13 +75,10 @@ def decode(path: Path, image: Image, dtype: str, window: Window, gap: float) -> 
 
 def _predictor_of(image: Image, kind: np.dtype) -> int | None:
     """Return an image's predictor, or None if the image is for GDAL to decode."""
-    *coding, predictor = (
-        tuple(image.numbers.get(code) or (1,))
-        for code in (_BITS, _COMPRESSION, _FILL_ORDER, _PREDICTOR)
-    )
-    is_tiled = image.is_little_endian and _TILE_OFFSETS in image.numbers
-    is_usual = is_tiled and coding == [(8 * kind.itemsize,), (_DEFLATE,), (1,)]
-    return predictor[0] if is_usual and predictor[0] in PREDICTORS[kind.name] else None
+    if not (image.is_tiled and (coding := image.coding())):
+        return None
+    is_usual = coding.bits == (8 * kind.itemsize,) and coding.compression == DEFLATE
+    return coding.predictor if is_usual and coding.predictor in PREDICTORS[kind.name] else None
 
 
 def _undo_by_kernel(

@@ -13,16 +13,20 @@ import deflate
 import numpy as np
 import zstandard
 
-from strandline.formats.tiff_blocks import Image
+from strandline.formats import tiff_blocks
+from strandline.formats.tiff_blocks import (
+    DIFFERENCES,
+    FLOAT_DIFFERENCES,
+    NO_PREDICTOR,
+    Coding,
+    Image,
+)
 from strandline.raster.crs import Array
 
 MOST_VALUES = 1 << 18
 """A larger file is not decoded whole."""
 
-_BITS, _COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR = 258, 259, 262, 266, 317
-DIFFERENCES, FLOAT_DIFFERENCES = 2, 3
-_LAST_PLAIN_COLOUR = 3
-"""GDAL converts the later photometric kinds, such as CMYK and YCbCr."""
+_PREDICTORS = DIFFERENCES, FLOAT_DIFFERENCES
 
 
 def _unzstd(packed: bytes, size: int) -> bytes:
@@ -40,10 +44,10 @@ def _unlzw(packed: bytes, size: int) -> bytes:
 
 
 _CODECS: dict[int, Callable[[bytes, int], bytes | bytearray]] = {
-    1: lambda packed, _: packed,
-    5: _unlzw,
-    8: deflate.zlib_decompress,
-    50000: _unzstd,
+    tiff_blocks.UNCOMPRESSED: lambda packed, _: packed,
+    tiff_blocks.LZW: _unlzw,
+    tiff_blocks.DEFLATE: deflate.zlib_decompress,
+    tiff_blocks.ZSTD: _unzstd,
 }
 
 
@@ -51,37 +55,32 @@ class SmallTiff(NamedTuple):
     """Where a little-endian TIFF's pixels lie, and how they are coded."""
 
     version: tuple[int, int]
+    """The size and time of the file whose tags were read."""
     shape: tuple[int, int]
     block_shape: tuple[int, int]
     offsets: Sequence[int]
     sizes: Sequence[int]
     is_planar: bool
-    bits: Sequence[int]
-    """Of each band."""
-    compression: int
-    predictor: int
+    coding: Coding
 
     @classmethod
     def of(cls, image: Image, stat: os.stat_result) -> SmallTiff | None:
         """None if the image is for GDAL to decode."""
-        compression, colour, fill_order, predictor = (
-            (image.numbers.get(code) or (1,))[0]
-            for code in (_COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _PREDICTOR)
-        )
-        bits = image.numbers.get(_BITS) or (1,)
-        if compression not in _CODECS or colour > _LAST_PLAIN_COLOUR or fill_order != 1:
+        if not (coding := image.coding()) or coding.compression not in _CODECS:
             return None
+        bits, compression, predictor = coding
         if max(math.prod(image.shape), math.prod(image.block_shape)) * len(bits) > MOST_VALUES:
             return None
-        if predictor not in ((1,) if compression == 1 else (1, DIFFERENCES, FLOAT_DIFFERENCES)):
+        predictors = () if compression == tiff_blocks.UNCOMPRESSED else _PREDICTORS
+        if predictor not in (NO_PREDICTOR, *predictors):
             return None
         place = image.shape, image.block_shape, image.offsets, image.sizes, image.is_planar
-        return cls((stat.st_size, stat.st_mtime_ns), *place, bits, compression, predictor)
+        return cls((stat.st_size, stat.st_mtime_ns), *place, coding)
 
     def read(self, path: Path, dtype: str, bands: int) -> Array | None:
         """Return all bands, rows and columns. None leaves the file, or its damage, to GDAL."""
         kind = np.dtype(dtype)
-        if tuple(self.bits) != (8 * kind.itemsize,) * bands or not all(self.sizes):
+        if self.coding.bits != (8 * kind.itemsize,) * bands or not all(self.sizes):
             return None
         try:
             with path.open("rb", buffering=0) as file:
@@ -96,7 +95,7 @@ class SmallTiff(NamedTuple):
         (height, width), (rows, cols) = self.shape, self.block_shape
         planes, samples = (bands, 1) if self.is_planar else (1, bands)
         down, across = -(-height // rows), -(-width // cols)
-        row_bytes, decode = cols * samples * kind.itemsize, _CODECS[self.compression]
+        row_bytes, decode = cols * samples * kind.itemsize, _CODECS[self.coding.compression]
         if len(self.offsets) != planes * down * across:
             raise ValueError("blocks are missing")
         size, blocks = rows * row_bytes, []
@@ -108,7 +107,7 @@ class SmallTiff(NamedTuple):
                 raise ValueError("a block is cut short")
             blocks.append(block.ljust(size, b"\0"))
         lines = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, row_bytes)
-        values = unpredicted(lines, self.predictor, kind, samples)
+        values = unpredicted(lines, self.coding.predictor, kind, samples)
         values = values.reshape(planes, down, across, rows, cols, samples)
         whole = values.transpose(0, 5, 1, 3, 2, 4).reshape(bands, down * rows, across * cols)
         return whole[:, :height, :width]
