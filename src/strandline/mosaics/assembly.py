@@ -19,7 +19,6 @@ from strandline.mosaics.builder import MosaicBuilder
 from strandline.mosaics.default_grid import StartOver
 from strandline.mosaics.granule_files import Fetcher, GranuleFiles, ground_of
 from strandline.mosaics.recipe import Recipe
-from strandline.raster.coverage import misses
 from strandline.raster.engine import is_tiny
 from strandline.raster.scene import Scene
 from strandline.raster.tile_cache import TileCache
@@ -90,6 +89,8 @@ class _Pass:
             rereads = fetcher.is_local or fetcher.reads_by_range(builder.recipe)
             builder.begin(pool, cache, scratch / f"mosaic-{number}", newest_first, rereads)
             if not fetcher.is_local and (grid := ground_of(builder.recipe)):
+                from strandline.raster.coverage import misses
+
                 for granule in builder.granules.values():
                     if granule.footprint and misses(granule.footprint, grid):
                         builder.pass_over(granule.id)

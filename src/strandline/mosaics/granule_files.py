@@ -16,9 +16,8 @@ from strandline.mosaics.recipe import Recipe
 from strandline.net.limits import concurrently
 from strandline.net.sparse import SMALL_BYTES, BrokenRangesError
 from strandline.raster.canvas import Position
-from strandline.raster.clip import Clip
 from strandline.raster.crs import LONLAT, is_geographic
-from strandline.raster.engine import windows_to_read
+from strandline.raster.engine import clip_of, windows_to_read
 from strandline.raster.grid import Bounds, Grid
 from strandline.raster.readers.gdal import GdalScene
 from strandline.raster.scene import Scene
@@ -157,7 +156,7 @@ def _tiles_under(
 ) -> list[_Tiles]:
     """The blocks of each of a scene's remote files that painting a grid, or a part of it, reads."""
     remote = [(s, s.remote) for s in scene.parts if isinstance(s, GdalScene) and s.remote]
-    clip = Clip(recipe.area.shape_in(grid.crs), grid) if recipe.area and remote else None
+    clip = clip_of(recipe.area.shape_in(grid.crs), grid) if recipe.area and remote else None
     return [
         _Tiles(file, each.depth, each.blocks(windows_to_read(each, grid, clip, part)))
         for each, file in remote

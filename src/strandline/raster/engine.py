@@ -17,7 +17,6 @@ import numpy as np
 
 from strandline.errors import GranuleError
 from strandline.raster.canvas import Canvas, Position, Runner
-from strandline.raster.clip import Clip
 from strandline.raster.crs import Array
 from strandline.raster.grid import Grid, Window
 from strandline.raster.overlap import Rule
@@ -32,6 +31,8 @@ from strandline.store import Extent
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
+
+    from strandline.raster.clip import Clip
 
 BATCH_VALUES = 12 << 20
 """The most values read at once, unless a patch needs more. With many bands, up to twice that."""
@@ -100,7 +101,7 @@ class Engine:
         self._options, self._workers, self._cache, self._scratch = options, workers, cache, scratch
         self._pyramids = [] if open_ended else self._start_pyramids()
         sink = None if open_ended else self._take_tile
-        self._clip = None if options.area is None else Clip(options.area, grid)
+        self._clip = clip_of(options.area, grid)
         self._canvas = Canvas(
             grid.window, layout, options.rule, options.provenance, cache, sink, self._clip
         )
@@ -289,6 +290,15 @@ class Engine:
     def provenance_cog(self, metadata: Mapping[str, str]) -> list[bytes | Extent]:
         """Return the parts of the COG that holds each pixel's granule number."""
         return self._pyramids[1].parts(metadata)
+
+
+def clip_of(area: BaseGeometry | None, grid: Grid) -> Clip | None:
+    """The clip of an area, if there is one. Without, Shapely need not be loaded."""
+    if area is None:
+        return None
+    from strandline.raster.clip import Clip
+
+    return Clip(area, grid)
 
 
 def is_tiny(scene: Scene) -> bool:

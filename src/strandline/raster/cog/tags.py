@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Hashable, Mapping
 from typing import TypeAlias
 from xml.etree import ElementTree
@@ -12,6 +11,7 @@ import numpy as np
 from strandline.errors import ProjectError
 from strandline.formats.band_kinds import as_tags
 from strandline.formats.gdal_env import gdal_env
+from strandline.formats.tiff_blocks import read_images
 from strandline.raster.crs import Array, describe
 from strandline.raster.grid import Grid
 from strandline.raster.scene import Layout
@@ -20,6 +20,8 @@ Tags: TypeAlias = dict[int, Array]
 
 _TIE_POINT, _GDAL_METADATA = 33922, 42112
 _DESCRIBING = {258, 262, 277, 320, 338, 339, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
+_DTYPES = {2: "u1", 3: "<u2", 12: "<f8"}
+"""By TIFF type: text, shorts and doubles."""
 _MOST_KNOWN = 64
 
 _known: dict[Hashable, tuple[Tags, str]] = {}
@@ -61,18 +63,15 @@ def describing_tags(grid: Grid, layout: Layout, metadata: Mapping[str, str]) -> 
 
 def _tags_by_gdal(grid: Grid, layout: Layout) -> tuple[Tags, str]:
     """Return the tags that GDAL writes, and its XML about the bands."""
-    import tifffile
-
-    with tifffile.TiffFile(io.BytesIO(_one_pixel(grid, layout))) as tiff:
-        found = {tag.code: tag for tag in tiff.pages.first.tags}
-        tags = {
-            code: _text(tag.value)
-            if isinstance(tag.value, str)
-            else np.ravel(tag.value).astype("<f8" if tag.dtype == 12 else "<u2")
-            for code, tag in found.items()
-            if code in _DESCRIBING
-        }
-        return tags, found[_GDAL_METADATA].value if _GDAL_METADATA in found else "<GDALMetadata/>"
+    content = _one_pixel(grid, layout)
+    [image] = read_images(lambda at, length: content[at : at + length]) or ()
+    tags = {
+        code: np.frombuffer(value, _DTYPES[kind])
+        for code, (kind, value) in image.tags.items()
+        if code in _DESCRIBING
+    }
+    _, of_bands = image.tags.get(_GDAL_METADATA, (0, b"<GDALMetadata/>"))
+    return tags, of_bands.rstrip(b"\0").decode()
 
 
 def _one_pixel(grid: Grid, layout: Layout) -> bytes:
@@ -94,6 +93,7 @@ def _one_pixel(grid: Grid, layout: Layout) -> bytes:
             transform=rasterio.Affine(*grid.transform),
             photometric="PALETTE" if layout.palette else "RGB" if is_rgb else "MINISBLACK",
             alpha="UNSPECIFIED",
+            endianness="LITTLE",
         ) as raster:
             raster.scales = [band.scale for band in bands]
             raster.offsets = [band.offset for band in bands]
