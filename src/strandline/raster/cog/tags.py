@@ -64,7 +64,7 @@ def describing_tags(grid: Grid, layout: Layout, metadata: Mapping[str, str]) -> 
 def _tags_by_gdal(grid: Grid, layout: Layout) -> tuple[Tags, str]:
     """Return the tags that GDAL writes, and its XML about the bands."""
     content = _one_pixel(grid, layout)
-    [image] = read_images(lambda at, length: content[at : at + length]) or ()
+    [image] = read_images(lambda at, length: content[at : at + length]) or []
     tags = {
         code: np.frombuffer(value, _DTYPES[kind])
         for code, (kind, value) in image.tags.items()
