@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pystac
@@ -11,6 +12,7 @@ import zstandard
 from pystac.validation import JsonSchemaSTACValidator
 
 import strandline
+from strandline.raster import compression
 from tests.support import projects
 from tests.support.cubes import CUBE, GRID, SHAPE, days_of, open_cube, patchy, write_cog, zarr_store
 from tests.support.rasters import flat, noise, read, write_tif
@@ -85,8 +87,13 @@ def test_zstd_tiles_are_copied_and_empty_ones_left_out(workspace, monkeypatch):
     values[:300, 600:1000] = noise((300, 400))
     file = cog(workspace, 1, values)
     declare(workspace)
-    encode, encoded = zstandard.compress, []
-    monkeypatch.setattr(zstandard, "compress", lambda a, n: encoded.append(a.ndim) or encode(a, n))
+    encoded = []
+
+    def compressor(level):
+        encode = zstandard.ZstdCompressor(level).compress
+        return SimpleNamespace(compress=lambda data: encoded.append(data.ndim) or encode(data))
+
+    monkeypatch.setattr(compression, "_compressors", SimpleNamespace(at=compressor))
     assert workspace.run().ok
     assert set(encoded) == {1}  # Only coordinates.
     [shard] = [path for path in (workspace.store / CUBE / "data/c").rglob("*") if path.is_file()]
