@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -391,10 +391,10 @@ class TableWriter:
 
     def _insert(self, batch: list[tuple[FetchedFile, FileRows]]) -> None:
         first = self.next_id
-        streams: list[tuple[list[str], Iterator[pa.RecordBatch]]] = []
+        streams: list[Iterator[pa.RecordBatch]] = []
         for fetched, rows in batch:
             start = self._record(fetched, rows).first_id
-            streams.append((list(rows.columns), numbered(rows.batches(self.table), self.id, start)))
+            streams.append(numbered(rows.batches(self.table), self.id, start))
         if self.layer.region_column:
             filled = [record for record in self.records.values() if record.row_count]
             for fetched, rows in batch:
@@ -402,9 +402,7 @@ class TableWriter:
             self._recount()
             self._note_displaced(filled)
         else:
-            for _, alike in groupby(streams, lambda stream: stream[0]):
-                batches = chain.from_iterable(stream for _, stream in alike)
-                self.summary.added += self.database.insert(self.table, batches)
+            self.summary.added += self.database.insert(self.table, chain.from_iterable(streams))
         if self.key and self.next_id > first:
             self.database.finish(self.name)
             self.database.index(self.name, self.key)

@@ -63,6 +63,25 @@ def test_every_kind_comes_back_as_it_went_in(database, rows):
     assert database.describe("kinds") == table
 
 
+def test_batches_of_one_insert_may_have_different_columns(database):
+    table = Table("mixed", {"a": "int", "b": "int"}, id="id")
+    given = [{"a": [1]}, {"b": [2]}, {"b": [4], "a": [3]}, {"a": [5], "b": [6]}]
+    database.rebuild(table, map(pa.record_batch, given), {})
+    found = [(row["a"], row["b"]) for row in rows_of(database, table)]
+    assert found == [(1, None), (None, 2), (3, 4), (5, 6)]
+
+
+def test_a_load_that_is_rolled_back_leaves_no_gap_in_the_ids(database):
+    table = Table("counted", {"a": "int"}, id="id")
+    database.rebuild(table, [pa.record_batch({"a": [1, 2]})], {})
+    with pytest.raises(KeyboardInterrupt), database.transaction():
+        database.insert(table, [pa.record_batch({"id": [3, 4], "a": [3, 4]})])
+        database.finish("counted")
+        raise KeyboardInterrupt
+    with database.transaction():
+        assert database.next_id(table) == 3
+
+
 def test_a_value_is_spelled_alike_whether_it_came_before_or_after_the_widening(database):
     table = Table("wide", {kind: kind for kind in SAMPLES}, id="id")
     batch = pa.record_batch({k: pa.array([v], arrow_type(k)) for k, (v, _) in SAMPLES.items()})

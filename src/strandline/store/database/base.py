@@ -12,6 +12,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from strandline.errors import DatabaseError
@@ -264,10 +265,11 @@ class Database(ABC):
         """An id above all that were ever used. Other writers wait from now until the commit."""
 
     def insert(self, table: Table, batches: Iterable[pa.RecordBatch]) -> int:
-        """Add rows in bulk. Batches have the same columns: any of the table's, by name."""
+        """Add rows in bulk. Each batch has any of the table's columns, by name."""
         from strandline.store.database.batches import conformed
 
-        if count := self._insert(table, conformed(table, batches)):
+        runs = groupby(conformed(table, batches), lambda batch: batch.schema.names)
+        if count := sum(self._insert(table, alike) for _, alike in runs):
             self.touch(table.name)
         return count
 

@@ -277,14 +277,7 @@ class PostGIS(VisibleRewrites):
                 self.execute(
                     f"ALTER TABLE {self.quoted(name)} ADD CONSTRAINT {key} PRIMARY KEY ({id_})"
                 )
-            # So that a row added in QGIS gets a free id.
-            self.execute(
-                "SELECT setval(counter, top) FROM pg_get_serial_sequence(:table, :id) AS counter,"
-                f" (SELECT max({id_}) FROM {self.quoted(name)}) AS t (top)"
-                " WHERE top > coalesce(pg_sequence_last_value(counter), 0)",
-                table=self.quoted(name),
-                id=table.id,
-            )
+            self._advance_counter(name, table.id)
         if table.geometry:
             column, spatial = table.geometry.column, self._indexes(name, "gist", "spgist")
             if not any(index.columns == (column,) for index in spatial):
@@ -292,6 +285,22 @@ class PostGIS(VisibleRewrites):
                 self.execute(
                     f"CREATE INDEX {index} ON {self.quoted(name)} USING gist ({quote(column)})"
                 )
+
+    def _advance_counter(self, name: str, id_: str) -> None:
+        """Move the id's sequence past the rows, so that one added in QGIS gets a free id."""
+        behind = self.query(
+            "SELECT counter, top, pg_has_role(relowner, 'USAGE')"
+            f" FROM (SELECT max({quote(id_)}) FROM {self.quoted(name)}) AS t (top),"
+            " pg_get_serial_sequence(:table, :id) AS counter"
+            " JOIN pg_class ON oid = to_regclass(counter)"
+            " WHERE top > coalesce(pg_sequence_last_value(to_regclass(counter)), 0)",
+            table=self.quoted(name),
+            id=id_,
+        )
+        for counter, top, is_owner in behind:
+            if is_owner:  # Without this a rollback would not undo the step, and would leave a gap.
+                self.execute(f"ALTER SEQUENCE {counter} RESTART")
+            self.execute("SELECT setval(to_regclass(:counter), :top)", counter=counter, top=top)
 
     def next_id(self, table: Table) -> int:
         assert table.id
