@@ -105,6 +105,16 @@ def test_masks_are_carried_when_every_value_is_data(tmp_path, kind):
     assert cog_validate(output, strict=True, quiet=True) == (True, [], [])
 
 
+def test_a_mosaic_with_a_16_bit_palette_is_known_as_ours(tmp_path):
+    path = write_tif(tmp_path / "in.tif", flat(300, (600, 20), "uint16"))
+    with rasterio.open(path, "r+") as raster:
+        raster.write_colormap(1, {300: (1, 2, 3, 255)})
+    mosaic(path, tmp_path)
+    with rasterio.open(output := mosaic(path, tmp_path)) as raster:
+        assert raster.colormap(1)[300] == (1, 2, 3, 255)
+    assert cog_validate(output, quiet=True)[0]
+
+
 def test_a_palette_is_carried(tmp_path):
     source = write_tif(tmp_path / "in.tif", flat(2, dtype="uint8"), nodata=0)
     with rasterio.open(source, "r+") as raster:
