@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -19,6 +20,9 @@ from strandline.store import Store
 FORMAT = 2
 _SUMMARY, _INPUTS = "STRANDLINE", "STRANDLINE_INPUTS"
 _FIRST_READ = 1 << 14
+_PALETTE_SHORTS = 3 << 16
+_LONG_PALETTE = struct.pack("<HHI", 320, 3, _PALETTE_SHORTS)
+"""The directory entry of a 16-bit palette, whose colours lie before the metadata."""
 
 Status = Literal["used", "no pixels", "skipped", "unavailable"]
 
@@ -149,6 +153,8 @@ def _read_item(store: Store, key: str, name: str) -> Any:
     size = _FIRST_READ
     while True:
         head = store.read(key, 0, size)
+        if size == _FIRST_READ and _LONG_PALETTE in head:
+            head = store.read(key, 0, size := size + 2 * _PALETTE_SHORTS)
         if f'<GDALMetadata><Item name="{_SUMMARY}">'.encode() not in head:
             return None
         if found := re.search(f'<Item name="{name}">([^<]*)</Item>'.encode(), head):

@@ -23,7 +23,7 @@ CODECS: dict[str, tuple[int, Callable[[Array], bytes]]] = {
 }
 """The TIFF code and encoder. No predictor is used, so that a ZSTD tile is also a Zarr chunk."""
 
-_PALETTE, _TILE_OFFSETS, _TILE_SIZES = 320, 324, 325
+_TILE_OFFSETS, _TILE_SIZES = 324, 325
 _CLASSIC_LIMIT = 2**32 - 2**28
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _FRAME = 8
@@ -134,9 +134,7 @@ def _header(directories: list[Tags], has_mask: bool, big: bool) -> bytes:
 
     values, fields = bytearray(), {}
     every_tag = [(number, code) for number, tags in enumerate(directories) for code in sorted(tags)]
-    # Our metadata are sought in a small first read, and a 16-bit palette takes 384 KiB.
-    late = {_PALETTE: 1, _TILE_OFFSETS: 2, _TILE_SIZES: 2}
-    for number, code in sorted(every_tag, key=lambda tag: late.get(tag[1], 0)):
+    for number, code in sorted(every_tag, key=lambda tag: tag[1] in (_TILE_OFFSETS, _TILE_SIZES)):
         data = directories[number][code].tobytes()
         if len(data) > word_size:
             values += bytes(len(values) % 2)
