@@ -54,6 +54,7 @@ def make_project(folder, address, sites, readings):
         database.delete(tables.readings.name)
         parts = np.array_split(ids, max(1, readings // 250_000))
         database.insert(tables.readings, (generate(random, p, readings // sites) for p in parts))
+    with open_database(address) as database:
         database.execute("ANALYZE")
     return file
 

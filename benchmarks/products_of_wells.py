@@ -67,6 +67,7 @@ def make_project(file, address, four, sites, readings):
         database.delete(tables.readings.name)
         parts = np.array_split(np.arange(len(series)), max(1, readings // 200_000))
         database.insert(tables.readings, (generate(random, series.iloc[p], each) for p in parts))
+    with open_database(address) as database:
         database.execute("ANALYZE")
 
 
