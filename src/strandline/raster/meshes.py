@@ -7,14 +7,30 @@ import math
 import numpy as np
 
 from strandline.raster.crs import Array
-from strandline.raster.grid import TILE
+from strandline.raster.grid import TILE, Window
 
 
-def interpolation_errors(meshes: Array) -> list[float]:
-    """Return each mesh's interpolation error: an eighth of its second difference."""
+def interpolation_errors(meshes: Array, scene: Window | None = None) -> list[float]:
+    """Return each mesh's interpolation error: an eighth of its second difference.
+
+    Given the `scene`, nodes whose cells all lie clear of it do not count.
+    """
     steps = meshes[:, :, 1:] - meshes[:, :, :-1], meshes[..., 1:] - meshes[..., :-1]
-    bends = steps[0][:, :, 1:] - steps[0][:, :, :-1], steps[1][..., 1:] - steps[1][..., :-1]
-    down, across = (np.abs(each).reshape(len(meshes), -1).max(1, initial=0) for each in bends)
+    bends = [
+        np.abs(steps[0][:, :, 1:] - steps[0][:, :, :-1]),
+        np.abs(steps[1][..., 1:] - steps[1][..., :-1]),
+    ]
+    if scene:
+        # The longest steps, so that a seam or a sharp bend puts every node near the scene.
+        margin = sum(
+            np.abs(each).max((2, 3), keepdims=True, initial=0) for each in (*steps, *bends)
+        )
+        low, high = np.array([[scene.left, scene.top], [scene.right, scene.bottom]])[
+            ..., None, None
+        ]
+        counts = ~((meshes < low - margin) | (meshes > high + margin)).any(1, keepdims=True)
+        bends = [bends[0] * counts[:, :, 1:-1], bends[1] * counts[..., 1:-1]]
+    down, across = (each.reshape(len(meshes), -1).max(1, initial=0) for each in bends)
     errors: list[float] = ((down + across) / 8).tolist()
     return errors
 

@@ -260,7 +260,7 @@ class Warp:
             meshes = self._meshes(targets, cells)
             sources = self._sources(targets, meshes, by_area)
             is_dense = max(cells) > TILE // 4
-            errors = [0.0] * len(meshes) if is_dense else interpolation_errors(meshes)
+            errors = [0.0] * len(meshes) if is_dense else self._errors(meshes, tolerance)
             for target, mesh, source, error in zip(targets, meshes, sources, errors, strict=True):
                 every_pixel = target.height + 1, target.width + 1
                 if cells != every_pixel and not error <= tolerance:
@@ -274,6 +274,14 @@ class Warp:
                     corner = np.array([source.left, source.top])[:, None, None]
                     found.append(Patch(target, source, mesh - corner))
         return found
+
+    def _errors(self, meshes: Array, tolerance: float) -> list[float]:
+        """Each mesh's error. A sensor's model has a kink beyond its scene, where none matters."""
+        errors = interpolation_errors(meshes)
+        if self._wraps or max(errors) <= tolerance:
+            return errors
+        margin = self._margin + math.ceil(2 * max(self._spread))
+        return interpolation_errors(meshes, self.scene.window.grown(margin, margin))
 
     def _place_on_grid(self) -> Window | None:
         """The window of the grid that holds the scene pixel for pixel and upright, if one does."""
