@@ -3,10 +3,12 @@
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
 from strandline.errors import StoreError
+from strandline.mosaics.stored import DayKeys, stored_days
 from strandline.store import Extent
 
 
@@ -123,3 +125,13 @@ def test_a_lock_has_one_holder_at_a_time(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count, range(8)))
     assert (keys(store), store.get("counter")) == (["counter"], b"8")
+
+
+def test_a_day_that_is_pruned_just_after_its_listing_is_not_stored(store, monkeypatch):
+    pruned, kept = (DayKeys("daily", date(2024, 1, day)) for day in (1, 2))
+    for each in (pruned, kept):
+        store.put(each.cog, b"pixels")
+    listing = store.list("cogs/daily")
+    store.delete([pruned.cog])
+    monkeypatch.setattr(type(store), "list", lambda *_: listing)
+    assert list(stored_days(store, "daily")) == [kept.day]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
+from strandline.errors import UnavailableError
 from strandline.mosaics.cog_metadata import CogMetadata, read_metadata
 from strandline.store import Entry, Store
 
@@ -100,9 +101,12 @@ def stored_days(store: Store, product: str, day: date | None = None) -> dict[dat
 
     def read(each: tuple[date, dict[str, Entry]]) -> StoredDay | None:
         keys, files = DayKeys(product, each[0]), each[1]
-        if keys.cog in files:
-            return StoredDay(keys, files, read_metadata(store, keys.cog))
-        metadata = read_metadata(store, keys.receipt) if keys.receipt in files else None
+        try:
+            if keys.cog in files:
+                return StoredDay(keys, files, read_metadata(store, keys.cog))
+            metadata = read_metadata(store, keys.receipt) if keys.receipt in files else None
+        except (UnavailableError, FileNotFoundError):
+            return None  # Another run has pruned it since the listing.
         return StoredDay(keys, files, metadata) if metadata else None
 
     found = store.each(read, stored_files(store, product, day).items())
