@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from strandline.errors import GranuleError
-from strandline.formats.product_names import day_of_year, times_in_name
+from strandline.formats.product_names import compiled, day_of_year, times_in_name
 
 Span = tuple[datetime, datetime]
 """The start and end of an acquisition, in UTC."""
@@ -214,17 +214,12 @@ def advice(path: str) -> str:
     )
 
 
-@cache
-def _compiled(spelling: str) -> re.Pattern[str]:
-    return re.compile(spelling)
-
-
 def _dates(path: str) -> Iterator[list[_Candidate]]:
     """Each date in a path, as its possible readings."""
     for spelling in _SPELLINGS:
         if not _YEAR.search(path):
             return
-        for found in _compiled(spelling).finditer(path):
+        for found in compiled(spelling).finditer(path):
             if _OTHER_NUMBER.search(path, max(0, found.start() - 10), found.start()):
                 continue
             if readings := list(_readings(found)):

@@ -92,11 +92,11 @@ def is_sentinel1(product: ProductName) -> bool:
 
 def _candidates(name: str, patterns: list[str]) -> Iterable[re.Pattern[str]]:
     """None for a name that has no date as products write it: compiling them all takes 10 ms."""
-    return map(_compiled, patterns) if re.search(r"\d{7}", name) else ()
+    return map(compiled, patterns) if re.search(r"\d{7}", name) else ()
 
 
 @cache
-def _compiled(pattern: str) -> re.Pattern[str]:
+def compiled(pattern: str) -> re.Pattern[str]:
     """Compile on first use: layers and readings import this module, and never parse a name."""
     return re.compile(pattern)
 

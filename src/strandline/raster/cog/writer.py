@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from strandline.formats.tiff_blocks import DEFLATE, ZSTD
 from strandline.raster.cog.tags import Tags, describing_tags, longs, shorts
 from strandline.raster.compression import deflate_encode, zstd_encode
 from strandline.raster.crs import Array
@@ -18,8 +19,8 @@ from strandline.raster.scene import Layout
 from strandline.store import Extent
 
 CODECS: dict[str, tuple[int, Callable[[Array], bytes]]] = {
-    "zstd": (50000, zstd_encode),
-    "deflate": (8, deflate_encode),
+    "zstd": (ZSTD, zstd_encode),
+    "deflate": (DEFLATE, deflate_encode),
 }
 """The TIFF code and encoder. No predictor is used, so that a ZSTD tile is also a Zarr chunk."""
 
