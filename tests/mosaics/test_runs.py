@@ -336,3 +336,36 @@ def test_a_run_stopped_midway_is_finished_by_the_next(built, how):
     assert built.run().ok
     assert not list(built.store.glob(".strandline-*"))
     assert json.dumps(built.item(DAY)).count("big_2024") == 2
+
+
+def arcgis_metadata(code):
+    system = f'<RefSystem><refSysID><identCode code="{code}"/></refSysID></RefSystem>'
+    return f"<metadata><refSysInfo>{system}</refSysInfo></metadata>"
+
+
+def test_a_crs_that_is_edited_in_arcgis_metadata_rebuilds_the_day(workspace):
+    sidecar = workspace.granule("a_20240301T0600").with_suffix(".xml")
+    workspace.declare(grid=GRID)
+    for code, has_pixels in ((32634, False), (32633, True)):
+        sidecar.write_text(arcgis_metadata(code))
+        assert workspace.run().ok
+        assert (workspace.path(DAY).exists(), workspace.steps()) == (has_pixels, [])
+
+
+def test_any_sidecar_that_gdal_reads_rebuilds_the_day(built):
+    for ending in (".XML", ".aux", ".tif.MSK", ".TFW", ".tifw", ".wld", ".tab", ".RPB", "_RPC.TXT"):
+        (sidecar := built.folder / f"scenes/c_20240302T0600{ending}").touch()
+        assert built.steps("build") == {NEXT: "1 changed granule"}, ending
+        sidecar.unlink()
+
+
+def test_a_day_of_the_release_is_rebuilt_only_when_its_sidecar_is_edited(workspace, released):
+    granule = workspace.granule("a_20240301T0600")
+    granule.with_suffix(".xml").write_text(arcgis_metadata(32633))
+    granule.with_suffix(".tif.aux.xml").write_text("<PAMDataset/>")
+    workspace.granule("c_20240302T0600")
+    workspace.declare(grid=GRID)
+    released(workspace.folder, "run")
+    assert workspace.steps("build") == {}
+    granule.with_suffix(".xml").write_text(arcgis_metadata(32634))
+    assert workspace.steps("build") == {DAY: "1 changed granule"}

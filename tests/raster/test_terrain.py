@@ -338,7 +338,12 @@ def test_any_edit_of_a_dem_changes_its_version(tmp_path, monkeypatch, always_rea
         raster.write(np.zeros((1, 1, 1), "float32"), window=((20, 21), (20, 21)))
     second = version()
     (tmp_path / "dem.tif.aux.xml").write_text(f"<PAMDataset><SRS>{UTM_3D}</SRS></PAMDataset>")
-    assert len({first, second, version()}) == 3
+    versions = {first, second, version()}
+    arcgis = '<refSysID><identCode code="32634"/></refSysID>'
+    for ending, text in ((".xml", arcgis), (".wld", "40 0 0 -40 0 0")):
+        path.with_suffix(ending).write_text(text)
+        versions.add(version())
+    assert len(versions) == 5
 
 
 def test_days_placed_by_tie_points_are_named_beside_new_ones(workspace, released):

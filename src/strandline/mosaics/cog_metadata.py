@@ -13,6 +13,7 @@ from typing import Any, Literal
 from strandline.errors import StoreError
 from strandline.errors.masking import masked
 from strandline.formats.iso_times import iso_text
+from strandline.raster.sidecars import as_in_format_1
 from strandline.settings import fingerprint
 from strandline.sources.granule import Granule, renamed
 from strandline.store import Store
@@ -70,6 +71,8 @@ class CogMetadata:
 
     def is_made_from(self, granules: Iterable[Granule]) -> bool:
         """Whether the COG's inputs were exactly these granules, at these versions."""
+        if self.choice is None:
+            granules = map(as_in_format_1, granules)
         return self == metadata_for(self.settings, versions_of(granules))
 
 

@@ -19,6 +19,7 @@ from strandline.mosaics.cog_metadata import metadata_for, read_inputs, versions_
 from strandline.mosaics.identity import changed_settings, history_of, of_metadata
 from strandline.mosaics.listing import AvailableDays, available_days, lister_of
 from strandline.mosaics.stored import StoredDay, stored_days
+from strandline.raster.sidecars import as_in_format_1
 from strandline.raster.terrain.settings import DemFiles
 from strandline.settings import fingerprint
 from strandline.sources.granule import Granule
@@ -269,6 +270,9 @@ def why_build(
     if stored.metadata is None:
         replacing = BuildReason("replacing a file that Strandline did not write")
         return replacing if options.replace_foreign else None
+    if stored.metadata.choice is None:
+        built = stored.files[stored.metadata_key].modified
+        granules = [as_in_format_1(each, built) for each in granules]
     versions = versions_of(granules)
     wanted = metadata_for(product.pixel_settings(), versions)
     before = {}

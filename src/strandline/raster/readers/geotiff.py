@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import Field, PositiveInt
 
 from strandline.errors import GranuleError
 from strandline.raster.readers.band_settings import DeclaringReader
+from strandline.raster.sidecars import with_sidecars
 from strandline.raster.terrain.settings import DemSetting
 from strandline.sources.granule import Asset
 
@@ -65,7 +65,7 @@ class GeoTiff(DeclaringReader):
         )
 
     def select(self, assets: Sequence[Asset]) -> tuple[Asset, ...]:
-        return tuple(map(_with_sidecars, super().select(assets)))
+        return tuple(map(with_sidecars, super().select(assets)))
 
     def open(self, files: Mapping[str, Path]) -> Scene:
         name, path = self.only(files)
@@ -111,10 +111,3 @@ def _as_power(layout: Layout) -> Layout:
         raise GranuleError("it holds classes or flags, which have no dB. Leave out 'scale'.")
     bands = tuple(replace(band, kind="measure") for band in layout.bands)
     return replace(layout, bands=bands, decibel_floor=1e-10)
-
-
-def _with_sidecars(asset: Asset) -> Asset:
-    """Add sidecars' times to an asset's version: GDAL takes nodata, masks and place from them."""
-    beside = (f"{asset.href}.aux.xml", f"{asset.href}.msk", f"{asset.href.rpartition('.')[0]}.tfw")
-    stamps = [f"+{Path(path).stat().st_mtime_ns}" for path in beside if os.access(path, os.F_OK)]
-    return replace(asset, version=asset.version + "".join(stamps)) if stamps else asset

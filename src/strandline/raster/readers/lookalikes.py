@@ -7,7 +7,6 @@ of a file holds for any other with the same tags, apart from its size, its place
 from __future__ import annotations
 
 import math
-import os
 import re
 import struct
 from collections.abc import Hashable, Sequence
@@ -19,6 +18,7 @@ from strandline.raster.placement import Regular
 from strandline.raster.readers.gdal import GdalScene
 from strandline.raster.readers.gdal_bands import READ_TAGS
 from strandline.raster.readers.small_tiffs import SmallTiff
+from strandline.raster.sidecars import sidecars_of
 from strandline.sources.remote_tiff import RemoteTiff
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ def _keep(kept: dict[Hashable, T], key: Hashable, value: T) -> None:
 
 def _header(path: Path) -> _Header | None:
     """Read the tags of a small, whole, north-up file that has no sidecar. None for any other."""
-    if RemoteTiff.at(path) or _has_sidecar(str(path)):
+    if RemoteTiff.at(path) or sidecars_of(str(path), only_outranking=True):
         return None
     try:
         stat = path.stat()
@@ -135,14 +135,3 @@ def _header(path: Path) -> _Header | None:
 
 def _is_small(image: Image) -> bool:
     return 0 < math.prod(image.shape) < _MOST_PIXELS
-
-
-def _has_sidecar(path: str) -> bool:
-    """Whether a file lies beside it that outranks its tags.
-
-    A world file does not. ArcGIS's metadata, `NAME.xml`, does: GDAL takes the CRS from it.
-    """
-    stem = os.path.splitext(path)[0]  # noqa: PTH122
-    names = [path + ending for ending in (".aux.xml", ".aux", ".AUX", ".msk", ".MSK")]
-    names += [stem + ending for ending in (".aux", ".AUX", ".xml", ".XML")]
-    return any(os.access(name, os.F_OK) for name in names)

@@ -8,6 +8,7 @@ from pathlib import Path
 from isal.isal_zlib import crc32
 
 from strandline.errors import SourceError
+from strandline.raster.sidecars import sidecars_of
 from strandline.raster.terrain.disk_cache import DiskCache
 from strandline.settings import fingerprint
 
@@ -15,18 +16,19 @@ _ALWAYS_READ_BYTES = 32 << 20
 """A larger DEM's digest is kept until one of its files is touched."""
 
 # A GIS that only shows a file adds its statistics to the sidecar, and they must not count.
-_TELLING = re.compile(rb"<(SRS|GeoTransform|NoDataValue|Scale|Offset|UnitType)\b.*?</\1>", re.S)
+_TELLING = re.compile(
+    rb"<(SRS|GeoTransform|NoDataValue|Scale|Offset|UnitType|refSysID)\b.*?</\1>", re.S
+)
 
 
 def digest(files: list[Path]) -> str:
     """Return a digest of some GeoTIFFs, and of what their sidecars say of places and heights."""
     total = _of_content(files)
-    for path in files:
-        with suppress(FileNotFoundError):
-            for found in _TELLING.finditer(Path(f"{path}.aux.xml").read_bytes()):
-                total = crc32(found[0], total)
-        with suppress(FileNotFoundError):
-            total = crc32(path.with_suffix(".tfw").read_bytes(), total)
+    for name in (each for path in files for each in sidecars_of(str(path))):
+        said = Path(name).read_bytes()
+        if name.lower().endswith(".xml"):
+            said = b"".join(found[0] for found in _TELLING.finditer(said))
+        total = crc32(said, total)
     return f"{total:08x}"
 
 
