@@ -1,6 +1,9 @@
 """Layers from OGC API Features, WFS and a file's URL."""
 
+import pyogrio.raw
+import pyproj
 import pytest
+import shapely
 
 import strandline
 from tests.standins.server import LOGIN_PAGE, Reply, StandIn, md5
@@ -104,6 +107,79 @@ def test_a_wfs_says_why_it_refuses(workspace, serve):
     declare(workspace, service.source("wfs"))
     service.fail("outputFormat", Reply(200, "<wfs:FeatureCollection/>"))
     assert "answers in GML" in problems(workspace)
+
+
+class Lakes(Service):
+    """A WFS that names EPSG:4326 whichever axis it puts first."""
+
+    def __init__(self, shape, is_latitude_first):
+        super().__init__()
+        self.shape, self.is_latitude_first = shape, is_latitude_first
+
+    def answer(self, call):
+        def placed(x, y):
+            if (crs := call.params.get("srsName")) == "EPSG:3857":
+                return pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(x, y)
+            return (y, x) if self.is_latitude_first else (x, y)
+
+        shape = shapely.transform(self.shape, placed, interleaved=False)
+        self.features = [feature(None, name="a"), *(feature(shape.wkt, name=n) for n in "bcde")]
+        if call.params.get("resultType"):
+            return super().answer(call)
+        crs = {"type": "name", "properties": {"name": call.params["srsName"]}}
+        start = int(call.params.get("startIndex", 0))
+        return Reply(200, {"crs": crs, "features": self.features[start : start + 3]})
+
+
+def has_only(workspace, shape):
+    stored = shapely.from_wkb(pyogrio.raw.read(workspace.folder / "strandline.gpkg", "towers")[2])
+    return len(stored) == 5 and shapely.equals(stored[1:], shape).all()
+
+
+@pytest.mark.parametrize("is_latitude_first", [False, True])
+@pytest.mark.parametrize(
+    "wkt",
+    [
+        "POINT (5 52)",
+        "POLYGON ((-106 35, -105 35, -105 36, -106 35))",
+        "GEOMETRYCOLLECTION (POINT (5 52), LINESTRING (6 50, 7 51))",
+    ],
+)
+def test_a_wfs_is_asked_which_axis_comes_first(workspace, serve, wkt, is_latitude_first):
+    service = serve(Lakes(shapely.from_wkt(wkt), is_latitude_first))
+    declare(workspace, service.source("wfs"))
+    assert not problems(workspace) and has_only(workspace, service.shape)
+    assert len(service.calls("srsName=EPSG.{1,3}3857")) <= 1
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(400, REPORT.format("Invalid SRS")), Reply(200, {"features": [feature()]})]
+)
+def test_an_axis_order_that_cannot_be_learned_must_be_declared(workspace, serve, reply):
+    service = serve(Lakes(shapely.Point(5, 52), is_latitude_first=True))
+    service.fail("srsName=EPSG.{1,3}3857", reply, times=9)
+    declare(workspace, service.source("wfs"))
+    assert "'axis_order'" in problems(workspace)
+    declare(workspace, service.source("wfs") | {"axis_order": "lat_lon"})
+    assert not problems(workspace) and has_only(workspace, service.shape)
+
+
+@pytest.mark.parametrize(
+    ("crs", "is_read"),
+    [
+        ("OGC/1.3/CRS84", True),
+        ("OGC/0/CRS84h", True),
+        ("EPSG/0/4326", False),
+        ("EPSG/0/4258", False),
+    ],
+)
+def test_a_collection_states_its_crs_in_a_header(workspace, serve, crs, is_read):
+    service = serve(Service())
+    headers = {"Content-Crs": f"<http://www.opengis.net/def/crs/{crs}>"}
+    service.fail("", Reply(200, {"features": service.features}, headers), times=9)
+    declare(workspace, service.source("features"))
+    said = problems(workspace)
+    assert not said if is_read else crs in said
 
 
 def test_a_collection_of_real_tipg_is_copied(workspace, postgres, tmp_path, serve):

@@ -25,6 +25,8 @@ class ArcGis(StandIn):
         super().__init__(**options)
         self.fields, self.geometry_type = {"OBJECTID": "OID"} | fields, geometry_type
         self.features, self.most, self.token, self.last_edit = [], 2000, None, None
+        self.reference = None
+        """The spatial reference that it answers in, if it ignores `outSR`."""
         self.zone = "+00:00"
         """The database's, in which the times of a condition are read."""
 
@@ -73,7 +75,7 @@ class ArcGis(StandIn):
             body["fields"] = [{"name": n, "type": f"esriFieldType{self.fields[n]}"} for n in names]
         if has_geometry:
             body["geometryType"] = f"esriGeometry{self.geometry_type}"
-            body["spatialReference"] = {"wkid": int(query.get("outSR", 3857))}
+            body["spatialReference"] = self.reference or {"wkid": int(query.get("outSR", 3857))}
         return Reply(200, body | ({"exceededTransferLimit": True} if end < len(rows) else {}))
 
     def _select(self, query):

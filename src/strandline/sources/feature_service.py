@@ -100,10 +100,13 @@ class FeatureService(LayerService):
 
     def _lines(self, page: Page) -> Iterator[str]:
         dates = [field["name"] for field in page.get("fields", ()) if field["type"] == DATE]
+        start = '"type":"Feature"'
+        if crs := crs_of(page):
+            start += f',"crs":{json.dumps({"type": "name", "properties": {"name": crs}})}'
         for feature, geometry in zip(page["features"], _geometries(page), strict=True):
             said = feature["attributes"]
             said |= {name: time_text(said.get(name)) for name in dates}
-            yield f'{{"type":"Feature","properties":{json.dumps(said)},"geometry":{geometry}}}'
+            yield f'{{{start},"properties":{json.dumps(said)},"geometry":{geometry}}}'
 
     def all_pages(self) -> Iterator[Page]:
         """Every page of the layer, checked against its count of features.
@@ -172,6 +175,16 @@ def time_text(value: Any) -> Any:
         return (_EPOCH + timedelta(milliseconds=value)).isoformat()
     except (TypeError, OverflowError):
         return value
+
+
+def crs_of(page: Page) -> str | None:
+    """The CRS of a page's geometries, if the server did not give the WGS84 that was asked for."""
+    stated = page.get("spatialReference") or {}
+    code = str(stated.get("latestWkid") or stated.get("wkid"))
+    if not code.isdecimal():
+        return stated.get("wkt") or None
+    # Esri's own codes lie above EPSG's.
+    return None if code == "4326" else f"{'EPSG' if int(code) <= 32767 else 'ESRI'}:{code}"
 
 
 def _geometries(page: dict[str, Any]) -> list[str]:

@@ -41,7 +41,7 @@ class LayerService(Source):
         return "", False
 
     def _lines(self, page: Page) -> Iterable[str]:
-        """A page's features as GeoJSON in WGS84."""
+        """A page's features as GeoJSON: in WGS84, unless they state a `crs`."""
         return map(json.dumps, page["features"])
 
     def entries(self) -> list[tuple[Entry, Asset]]:

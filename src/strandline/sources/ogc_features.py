@@ -19,11 +19,15 @@ from strandline.net.auth import SecretAuthenticator
 from strandline.net.session import Request, Session, read_whole, shared
 from strandline.settings import invalid
 from strandline.settings.secrets import SecretName
+from strandline.sources.axis_order import AxisOrder, order_by_mercator, positions, swap_axes
 from strandline.sources.layer_service import LayerService, Page, require_count
 from strandline.sources.service import Paging, ServiceSession, holding
 
 _COLLECTION = re.compile(r"(.*/collections/([^/]+))(?:/items)?/?")
 _EXCEPTION = re.compile(r"(?s)<(?:\w+:)?(?:ExceptionText|ServiceException)\b[^>]*>(.*?)</")
+_LON_LAT = re.compile(r"CRS:?84")
+_EITHER_ORDER = re.compile(r"\b(?:4326|4979)\b")
+_COMPARED_FEATURES = 10
 _WFS_KEYS = frozenset(
     {"service", "request", "version", "typename", "typenames", "outputformat", "srsname"}
     | {"count", "maxfeatures", "startindex", "resulttype"}
@@ -58,11 +62,9 @@ class OgcService(LayerService):
         url, count, counts, seen = shown(self.url), 0, set[int](), set[int]()
         for page, expected in self.pages():
             features = page["features"]
-            crs = json.dumps(page.get("crs") or "CRS84")
-            if not re.search(r"CRS:?84|\b(?:4326|4979)\b", crs):
-                raise SourceError(
-                    f"{url} answers in {crs[:100]}, and not in WGS84. Check 'params'."
-                )
+            crs = _crs_of(page)
+            if not (_LON_LAT.search(crs) or _EITHER_ORDER.search(crs)):
+                raise self._not_in_wgs84(crs)
             marks = {hash(json.dumps(each)) for each in features if each.get("id") is not None}
             if not seen.isdisjoint(marks):
                 raise SourceError(
@@ -77,6 +79,12 @@ class OgcService(LayerService):
             yield page
         for expected in sorted(counts):
             require_count(url, count, expected)
+
+    def _not_in_wgs84(self, crs: str) -> SourceError:
+        return SourceError(
+            f"{shown(self.url)} answers in {crs[:100]}, and not in WGS84 with longitude first. "
+            "Check 'params'."
+        )
 
     def _session(self) -> Session:
         def make() -> Session:
@@ -114,9 +122,8 @@ class OgcFeatures(OgcService):
         headers = {"Accept": "application/geo+json, application/json;q=0.9"}
         paging, followed = Paging(self.url), set[str]()
         while True:
-            page = self._session().call(
-                Request(url, params=params, headers=headers), holding("features")
-            )
+            request = Request(url, params=params, headers=headers)
+            page = self._session().call(request, self._read_page)
             matched = _count(page.get("numberMatched"))
             yield page, matched
             links = [
@@ -134,6 +141,13 @@ class OgcFeatures(OgcService):
                 )
             followed.add(url)
             paging.go_past(page["features"])
+
+    def _read_page(self, reply: httpx.Response) -> Any:
+        page = holding("features")(reply)
+        # This header follows the EPSG's order of axes, so its 4326 has latitude first.
+        if not _LON_LAT.search(crs := reply.headers.get("content-crs", "CRS84")):
+            raise self._not_in_wgs84(crs)
+        return page
 
     def _file_stem(self) -> str:
         found = _COLLECTION.fullmatch(shown(unexpanded(self.url))) or _COLLECTION.fullmatch(
@@ -158,20 +172,26 @@ class Wfs(OgcService):
     sort_by: str | None = Field(
         None, description="An attribute to order pages by, where the server has no order itself."
     )
+    axis_order: AxisOrder | None = Field(
+        None, description="The order of the server's coordinates. Default: found by asking it."
+    )
 
     def pages(self) -> Iterator[tuple[Page, int | None]]:
         """Page by `startIndex`. The server may cap a page, so a short one is not the end."""
         expected = self._get({"resultType": "hits"}, self._read_hits)
         size = "count" if self.version == "2.0.0" else "maxFeatures"
-        # Unlike its URN, this spelling of the CRS means longitude first.
+        # Unlike its URN, this spelling of the CRS means longitude first to most servers.
         query = {"outputFormat": self.output_format, "srsName": "EPSG:4326", size: self.page_size}
         query |= {"sortBy": self.sort_by} if self.sort_by else {}
-        offset, paging, first = 0, Paging(self.url), None
+        offset, paging, first, order = 0, Paging(self.url), None, self.axis_order
         while True:
             # GeoServer orders only what has a startIndex, and refuses one if it cannot order.
             is_whole = not offset and expected is not None and expected < self.page_size
-            page = self._get(query | ({} if is_whole else {"startIndex": offset}), self._read_page)
+            asked = query | ({} if is_whole else {"startIndex": offset})
+            page = self._get(asked, self._read_page)
             features = page["features"]
+            if (order := order or self._axis_order(page, asked, size)) == "lat_lon":
+                swap_axes(features)
             if features == first and offset == expected:  # A server that does not page.
                 return
             first = first or features
@@ -186,6 +206,33 @@ class Wfs(OgcService):
             if not features or (is_counted and len(features) < self.page_size):
                 return
             paging.go_past(features)
+
+    def _axis_order(self, page: Page, query: dict[str, Any], size: str) -> AxisOrder | None:
+        """The order of a page's coordinates, or None if it has none.
+
+        Servers name EPSG:4326 for either order. EPSG:3857 has only one, and so settles it.
+        """
+        features = page["features"]
+        if not _EITHER_ORDER.search(_crs_of(page)):
+            return "lon_lat"
+        if not (given := list(positions(features))):
+            return None
+        if max(abs(each[0]) for each in given) > 90 >= max(abs(each[1]) for each in given):
+            return "lon_lat"
+        blank = next(number for number, each in enumerate(features) if any(positions(each)))
+        few = {"srsName": "EPSG:3857", size: min(len(features), blank + _COMPARED_FEATURES)}
+        try:
+            projected = self._get(query | few, self._read_page)["features"]
+            order, cause = order_by_mercator(given, projected), "Its reply does not settle it."
+        except SourceError as error:
+            order, cause = None, str(error)
+        if order is None:
+            raise SourceError(
+                f"{shown(self.url)} answers in EPSG:4326, whose axes servers give in either "
+                f"order, so it was asked for EPSG:3857 too. {cause} If that lasts, set "
+                f"'axis_order' to lon_lat or lat_lon: its first position is {given[0][:2]}."
+            )
+        return order
 
     def _file_stem(self) -> str:
         return _plain(self.layer.rpartition(":")[2])
@@ -227,6 +274,10 @@ class Wfs(OgcService):
                 "Check 'layer', 'version', 'output_format' and 'sort_by'."
             )
         return text
+
+
+def _crs_of(page: Page) -> str:
+    return json.dumps(page.get("crs") or "CRS84")
 
 
 def _count(value: object) -> int | None:

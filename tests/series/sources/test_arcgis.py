@@ -1,6 +1,7 @@
 import json
 
 import pyogrio.raw
+import pyproj
 import pytest
 import shapely
 
@@ -192,6 +193,39 @@ def test_a_failed_or_shifted_download_leaves_the_table(server, workspace):
         server.fail("resultOffset=3", fault)
         assert workspace.run().failures
         assert query(workspace, "SELECT count(*) FROM wells") == [(7,)]
+
+
+@pytest.mark.parametrize(
+    ("reference", "crs"),
+    [
+        ({"wkid": 102100, "latestWkid": 3857}, "EPSG:3857"),
+        ({"wkid": 102100}, "EPSG:3857"),
+        ({"wkid": 4807}, "EPSG:4807"),  # Grads from Paris, which pass for degrees.
+    ],
+)
+def test_a_reply_in_another_spatial_reference_is_transformed(serve, workspace, reference, crs):
+    server = serve(ArcGis(FIELDS, "Point"))
+    server.reference = reference
+    x, y = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(5, 45)
+    server.add({"x": x, "y": y}, well="W1", taken=millis("2024-05-01T11:00Z"), depth=1)
+    workspace.write(
+        sources={"levels": server.source(**READINGS)},
+        products={"wells": {"type": "layer", "source": server.source()}},
+    )
+    assert workspace.run().ok
+    [point] = shapely.from_wkb(pyogrio.raw.read(workspace.folder / "strandline.gpkg", "wells")[2])
+    for place in ((point.x, point.y), *observed(workspace, "longitude, latitude")):
+        assert place == pytest.approx((5, 45), abs=1e-5)
+
+
+def test_a_spatial_reference_with_no_code_must_be_declared(server, workspace):
+    server.reference = {"wkt": pyproj.CRS(4269).to_wkt("WKT1_ESRI")}
+    layer(workspace, server)
+    [failure] = workspace.run().failures
+    assert "GCS_North_American_1983" in failure.message and "source_crs" in failure.message
+    product = {"type": "layer", "source": server.source(), "source_crs": "EPSG:4269"}
+    workspace.write(products={"wells": product})
+    assert workspace.run().ok
 
 
 def test_rings_become_polygons_with_their_holes(serve, workspace):

@@ -13,7 +13,7 @@ from strandline.errors import SourceError
 from strandline.series.harmonise.results import DRY_WELL
 from strandline.series.harmonise.units import source_datum
 from strandline.settings import invalid, suggest
-from strandline.sources.feature_service import DATE, FeatureService, Fields, time_text
+from strandline.sources.feature_service import DATE, FeatureService, Fields, crs_of, time_text
 from strandline.sources.readings import (
     Duration,
     Inventory,
@@ -96,6 +96,7 @@ class ArcGis(FeatureService, ServiceSource):
         wells: dict[str, dict[str, Any]] = {}
         series: dict[tuple[str, str], Series] = {}
         for page in self.pages(fields, query):
+            crs = None if "longitude" in columns else crs_of(page)
             for feature in page["features"]:
                 said = {role: feature["attributes"].get(name) for role, name in columns.items()}
                 if (site := _text(said["site"])) is None:
@@ -103,7 +104,7 @@ class ArcGis(FeatureService, ServiceSource):
                 point = feature.get("geometry") or {}
                 place = said.get("longitude", point.get("x")), said.get("latitude", point.get("y"))
                 if site not in sites or sites[site].longitude is None:
-                    sites[site] = Site(site, _text(said.get("name")), *place)
+                    sites[site] = Site(site, _text(said.get("name")), *place, crs=crs)
                 # Often only some of a well's rows describe it.
                 wells[site] = _well(said) | wells.get(site, {})
                 for ours, theirs in self.parameters.items():
