@@ -23,6 +23,15 @@ def sheet(loader):
     return write
 
 
+@pytest.mark.parametrize("values", [(1, 2), (2, 1)])
+def test_the_loser_of_two_files_is_counted_whichever_is_read_first(loader, sheet, values):
+    for name, value in zip(("one.csv", "two.csv"), values, strict=True):
+        sheet(name, {0: value})
+        [outcome] = loader.run().outcomes
+    assert (loader.values(), len(loader.rejected())) == ({0: 2}, 1)
+    assert "1 row read" in outcome.message and "1 rejected" in outcome.message
+
+
 def test_a_changed_file_replaces_its_own_readings_and_no_others(loader, sheet):
     sheet("one.csv", {0: 1, 1: 1, 2: "dry"})
     sheet("two.csv", {5: 2})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -105,6 +106,8 @@ class DuplicateResolver:
         self._present = present
         self.is_alone = True
         """Whether no other file has readings in the span of this file's series."""
+        self.outranked: Counter[int] = Counter()
+        """By series, how many readings of other files have lost to this file's."""
         self._series: set[int] = set()
         self._earlier: list[pa.Table] = []
         """The keys of the file's earlier parts, to tell their readings from its last version's."""
@@ -140,6 +143,7 @@ class DuplicateResolver:
         self._writer.delete(beaten)
         theirs = [row for row in rejections if row.get("file", self._file) != self._file]
         self._writer.reject([r | {"digest": digest(r["file"], r["digest"])} for r in theirs], {})
+        self.outranked.update(row["series"] for row in theirs)
         own = [row for row in rejections if row.get("file", self._file) == self._file]
         return replace(rows, readings=readings.filter(is_kept), rejections=rows.rejections + own)
 

@@ -24,7 +24,7 @@ from strandline.series.ingest.files import (
 )
 from strandline.series.ingest.harmonising import HarmonisedRows, ScreenedRows
 from strandline.series.ingest.removals import COMPARED, RereadFile, Withdrawal, history_size
-from strandline.series.storage.tables import LOADED, batch_of
+from strandline.series.storage.tables import DUPLICATE, LOADED, batch_of
 from strandline.series.storage.writing import ReadingsWriter
 from strandline.sources.readings import FileSource, Part
 from strandline.tasks import Outcome, counted, some_of
@@ -148,6 +148,8 @@ class FileLoad:
                 key = digest(id_, row["digest"])
                 empty = {**row, "digest": key, "file": id_, "copies": 0}
                 rejections.setdefault(key, empty)["copies"] += row["copies"]
+        for series, count in resolver.outranked.items():
+            counts.rejected[series][DUPLICATE] += count
         former = writer.rejections("file = :id", id=id_) if record else []
         start = min(
             filter(None, [*times, *(row["time"] for row in rejections.values())]), default=None
