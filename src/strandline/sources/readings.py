@@ -388,6 +388,8 @@ class ServiceSource(ReadingsSource):
     earliest: ClassVar[datetime] = datetime(1850, 1, 1, tzinfo=UTC)
     """The start of a series' history when the source has no `start`."""
     has_modified_filter: ClassVar[bool] = False
+    keeps_history: ClassVar[bool] = False
+    """Whether the service is known never to drop readings for their age."""
 
     @property
     def sites_per_check(self) -> int:

@@ -197,3 +197,40 @@ def test_a_date_that_is_corrected_across_the_lookback_is_not_doubled(serve, work
     usgs.add("USGS-1", ago(days[1])[:10], 2, last_modified=ago(0))
     assert run(usgs, workspace)
     assert values(workspace, "USGS-1") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [(800, 435), (435, 800), (366, 1), (10, 375), (40, 1), (9000, 500), (500, 9000)],
+)
+@pytest.mark.parametrize("idle", [0, 2000], ids=["live", "discontinued"])
+def test_a_visit_that_is_corrected_to_any_date_is_not_doubled(serve, workspace, idle, was, now):
+    def add(days, value, **properties):
+        return usgs.add("USGS-1", ago(idle + days)[:10], value, **properties)
+
+    usgs = serve(Usgs())
+    usgs.add("USGS-live", ago(2)[:10], 7)
+    add(900, 1), add(600, 2), add(3, 3)
+    wrong = add(was, 2)
+    workspace.write(sources={"wells": usgs.source()})
+    assert run(usgs, workspace)
+    usgs.rows["field-measurements"].remove(wrong)
+    add(now, 2, last_modified=ago(0))
+    assert run(usgs, workspace)
+    stored = observed(workspace, "site, local_date")
+    given = usgs.rows["field-measurements"]
+    assert sorted(stored) == sorted((row["monitoring_location_id"], row["time"]) for row in given)
+
+
+def test_only_a_new_visit_with_a_stored_value_has_its_record_read_again(serve, workspace):
+    usgs = serve(Usgs())
+    usgs.add("USGS-1", ago(900)[:10], 1)
+    usgs.add("USGS-1", ago(9)[:10], 2)
+    workspace.write(sources={"wells": usgs.source()})
+    assert run(usgs, workspace)
+    requests = []
+    for days, value in ((6, 3), (3, 1)):
+        usgs.add("USGS-1", ago(days)[:10], value)
+        assert run(usgs, workspace)
+        requests.append(len(usgs.log))
+    assert (requests, values(workspace, "USGS-1")) == ([3, 4], [1, 2, 3, 1])

@@ -79,6 +79,24 @@ def _around(batch: FetchBatch, times: dict[int, list[datetime]]) -> list[FetchBa
     return uncut(batch.source, spans, now)
 
 
+def _whole_records(batch: FetchBatch, rows: ScreenedRows, writers: WriterPool) -> list[FetchBatch]:
+    """Full requests for the sparse series in which a new reading has a stored one's value.
+
+    A visit's date is typed by hand, so its correction may lie years away.
+    """
+    window, now = batch.windows[0], datetime.now(UTC)
+    spans = [
+        replace(span, start=span.floor, end=now, floor=None)
+        for span in batch.asked
+        if span.floor and span.watermark and (window.modified_since or span.floor < span.start)
+    ]
+    if batch.source.longest_window or not spans:
+        return []
+    with writers.one(0) as writer:
+        ids = writer.repeating(rows.readings)
+    return in_full(batch.source, [span for span in spans if span.id in ids], now)
+
+
 def _may_hide_a_move(batch: FetchBatch) -> bool:
     """Whether the first window may give a stored reading at a new time, and not show its old one.
 
@@ -113,6 +131,8 @@ def _step(batch: FetchBatch, writers: WriterPool, clock: ServiceClock | None) ->
         clock.advance([resume_from(newest, batch.source.lookback, batch.source.earliest)])
     as_of = clock and clock.read()
     full = LoadCounts()
+    for each in _whole_records(batch, rows, writers) if rows and len(rows.readings) else ():
+        full.include(_step(each, writers, clock))
     if rows and len(rows.readings) and _may_hide_a_move(batch):
         with writers.one(0) as writer:
             news = writer.lacking(rows.readings)
@@ -140,7 +160,9 @@ def _step(batch: FetchBatch, writers: WriterPool, clock: ServiceClock | None) ->
                     writer.mend_undated(+counts.changed, rows.readings, counts.undated)
                     if not window.modified_since:
                         spans = [span for span in batch.asked if counts.changed[span.id]]
-                        counts.removed += writer.drop_superseded(rows.readings, spans, window)
+                        counts.removed += writer.drop_superseded(
+                            rows.readings, spans, window, batch.source.keeps_history
+                        )
                 if as_of and covered:
                     writer.cover(covered, window, as_of, batch.source.lookback)
     counts.include(full)

@@ -51,6 +51,7 @@ class Usgs(ServiceSource):
 
     service_keys: ClassVar[set[str]] = {"url", "collection", "statistic"}
     has_modified_filter = True
+    keeps_history = True
     vocabulary = "usgs"
 
     type: Literal["usgs"] = Field(description="The kind of source.")

@@ -21,10 +21,13 @@ _LOCAL_DAY = timedelta(hours=36)
 """From midnight UTC of a date until that date has ended everywhere."""
 
 
-def superseded(gone: Sequence[Row], written: Sequence[Row], held_from: datetime) -> Iterator[Row]:
+def superseded(
+    gone: Sequence[Row], written: Sequence[Row], held_from: datetime | None
+) -> Iterator[Row]:
     """The readings that are `gone` from a series' answer and that a `written` one replaces.
 
-    `written` are in order of time. The service is known to hold its record from `held_from` on.
+    `written` are in order of time. The service is known to hold its record from `held_from` on,
+    or all of it if that is None.
     """
     heirs = Counter(
         (trait, is_approved)
@@ -33,7 +36,7 @@ def superseded(gone: Sequence[Row], written: Sequence[Row], held_from: datetime)
         for is_approved in {False, row["approval"] == "approved"}
     )
     for old in gone:
-        traits, is_held = _traits(old), held_from < old["time"]
+        traits, is_held = _traits(old), held_from is None or held_from < old["time"]
         if old["time_precision"] == "day" != written[0]["time_precision"]:
             is_held |= written[0]["time"] - old["time"] < _LOCAL_DAY  # It has gained its hour.
         proofs = {

@@ -198,6 +198,22 @@ class ReadingsWriter:
             rows = self._database.query(self._tables.sql(sql))
         return {row[0]: [time for text in row[1:] if (time := as_time(text))] for row in rows}
 
+    def repeating(self, readings: pa.Table) -> set[int]:
+        """The series in which one of these readings is not stored, but its value is."""
+        names = [n for n in (*READING_KEY, "original_value") if n in readings.column_names]
+        given = Table("given", {name: READING[name] for name in names})
+        differs = self._database.differs
+        same = " AND ".join(
+            f"NOT r.{n} {differs} k.{n}" for n in names if n not in ("series", "time")
+        )
+        with self._database.staged(given, readings.select(names).to_batches()) as keys:
+            sql = (
+                f"SELECT DISTINCT k.series FROM {keys} k WHERE NOT EXISTS "
+                f"(SELECT 1 FROM {{readings}} r WHERE {SAME_KEY}) AND EXISTS "
+                f"(SELECT 1 FROM {{readings}} r WHERE r.series = k.series AND {same})"
+            )
+            return {row[0] for row in self._database.query(self._tables.sql(sql))}
+
     def cover(
         self, spans: Sequence[SeriesSpan], window: Window, as_of: datetime, lookback: timedelta
     ) -> None:
@@ -224,7 +240,7 @@ class ReadingsWriter:
         write_coverage(self._database, changed)
 
     def drop_superseded(
-        self, given: pa.Table, spans: list[SeriesSpan], window: Window
+        self, given: pa.Table, spans: list[SeriesSpan], window: Window, keeps_history: bool
     ) -> Counter[int]:
         """After a full answer is `put`, delete what it gives under another time or sample id."""
         asked = {span.id: span for span in spans if span.id in self._stored}
@@ -236,7 +252,11 @@ class ReadingsWriter:
         for id_, count in counts.items():
             first, end = np.searchsorted(series, [id_, id_ + 1]).tolist()
             if count > end - first:
-                dropped += self._superseded(given[first:end].to_pylist(), asked[id_], window)
+                rows = given[first:end].to_pylist()
+                held_from = min(filter(None, (asked[id_].series.first, rows[0]["time"])))
+                dropped += self._superseded(
+                    rows, asked[id_], window, None if keeps_history else held_from
+                )
         return self.delete(dropped)
 
     def _counts(self, limits: Mapping[int, tuple[datetime, datetime]]) -> Counter[int]:
@@ -258,7 +278,11 @@ class ReadingsWriter:
         return counts
 
     def _superseded(
-        self, given: list[corrections.Row], span: SeriesSpan, window: Window
+        self,
+        given: list[corrections.Row],
+        span: SeriesSpan,
+        window: Window,
+        held_from: datetime | None,
     ) -> Iterator[corrections.Row]:
         columns = {name: READING[name] for name in corrections.COLUMNS}
         sql = self._tables.sql(
@@ -274,7 +298,7 @@ class ReadingsWriter:
         return corrections.superseded(
             [row for key, row in stored.items() if key not in keys],
             [r for k, r in stored.items() if k in upserted or not first <= micros(k[0]) <= last],
-            min(filter(None, (span.series.first, given[0]["time"]))),
+            held_from,
         )
 
     def rejections(self, where: str, **values: Any) -> list[tuple[Any, ...]]:
