@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from strandline.core.context import Context
 from strandline.cubes.state import Slice
 from strandline.errors import SourceError
-from strandline.mosaics.stored import DayKeys, stored_files
+from strandline.mosaics.stored import DayKeys, stored_files, unless_pruned
 from strandline.settings import fingerprint
 from strandline.sources.files import Files
 from strandline.sources.granule import Asset, Period
@@ -19,6 +20,8 @@ from strandline.tasks import some_of
 if TYPE_CHECKING:
     from strandline.cubes.product import Cube
     from strandline.raster.cog.reader import Cog
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,9 @@ class DayCog:
     @property
     def href(self) -> str:
         return self.store.href(self.entry.key)
+
+    def is_gone(self) -> bool:
+        return self.store.stat(self.entry.key) is None
 
     def open(self, cube: Cube) -> Cog:
         from strandline.raster.cog.reader import Cog
@@ -65,6 +71,14 @@ def list_cogs(cube: Cube, context: Context) -> list[DayCog]:
         DayCog(Slice(day, fingerprint([entry.version, cube.nodata])[:12]), store, entry)
         for day, [(store, entry)] in sorted(found.items())
     ]
+
+
+def with_cogs(cube: Cube, context: Context, work: Callable[[list[DayCog]], T]) -> T:
+    """Do some work on a cube's COGs, and again on the rest if one goes while it is read."""
+    return unless_pruned(
+        lambda: {cog.slice.day: cog for cog in list_cogs(cube, context)},
+        lambda cogs: work(list(cogs.values())),
+    )
 
 
 def _is_tiff(asset: Asset) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING
 
 from strandline.core import stac
 from strandline.core.context import Context
 from strandline.core.plan import Plan
-from strandline.cubes.cogs import list_cogs
+from strandline.cubes.cogs import DayCog, list_cogs, with_cogs
 from strandline.cubes.formats import open_declared
 from strandline.cubes.selection import DaySelection, select
 from strandline.cubes.state import ROOT, USUAL_VARIABLE, CubeState, difference, item_key
@@ -46,6 +47,10 @@ def is_item_current(cube: Cube, state: CubeState, stored: StoredCube) -> bool:
 
 def plan_cube(name: str, cube: Cube, plan: Plan) -> None:
     """Add a sync to the plan if the cube is behind, or its mosaic is about to change."""
+    with_cogs(cube, plan.context, partial(_plan_sync, name, cube, plan))
+
+
+def _plan_sync(name: str, cube: Cube, plan: Plan, listed: list[DayCog]) -> None:
     context, stored = plan.context, open_declared(name, cube, plan.context)
     upstream = [
         task
@@ -60,10 +65,11 @@ def plan_cube(name: str, cube: Cube, plan: Plan) -> None:
         {date.fromisoformat(task.key) for task in upstream if task.action == action}
         for action in ("build", "prune")
     )
-    cogs = [cog for cog in list_cogs(cube, context) if cog.slice.day not in pruned]
+    cogs = [cog for cog in listed if cog.slice.day not in pruned]
     selection = select(cube, stored, cogs, context, built)
     if selection.note or not selection.days:
-        plan.notes.append(Remark(name, selection.note or "there are no COGs to mirror."))
+        note = Remark(name, selection.note or "there are no COGs to mirror.")
+        plan.notes += [note] * (note not in plan.notes)
     reason = why_sync(cube, stored, selection, context)
     if not (reason or upstream):
         return

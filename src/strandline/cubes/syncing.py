@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from strandline.core.context import Context
-from strandline.cubes.cogs import DayCog, list_cogs
+from strandline.cubes.cogs import DayCog, with_cogs
 from strandline.cubes.formats import open_declared, writer_of
 from strandline.cubes.item import write_item
 from strandline.cubes.mismatches import MismatchError
@@ -22,7 +22,7 @@ from strandline.cubes.shards import CogSlicer, CubeSlicer
 from strandline.cubes.state import CubeState, difference
 from strandline.cubes.stored import StoredCube
 from strandline.cubes.writer import CubeWriter, discard_unfinished
-from strandline.errors import GranuleError
+from strandline.errors import GranuleError, UnavailableError
 from strandline.mosaics.edits import backfill_command
 from strandline.raster.workers import usable_cores
 from strandline.store import Lock
@@ -35,35 +35,43 @@ if TYPE_CHECKING:
 
 def sync(name: str, cube: Cube, context: Context) -> Outcome:
     """Bring a cube in step under its lock. If a COG fails, other days are only added."""
-    store = context.store
     with (
-        store.lock(f"cube-{name}") as lock,
+        context.store.lock(f"cube-{name}") as lock,
         scratch_folder(context.scratch_root) as scratch,
         drafting_in(scratch),
     ):
-        stored = open_declared(name, cube, context)
-        before = stored.state.shown if stored.state else []
-        selection = select(cube, stored, list_cogs(cube, context), context)
-        if not selection.days:
-            return Outcome(name, "skipped", "there are no COGs to mirror")
-        failures: dict[date, str] = {}
-        while True:
-            schema = resolve_schema(cube, stored, selection, context)
-            if not (failed := schema.unreadable):
-                writer = _writer_for(stored, selection, schema, cube.variable, lock)
-                writer.begin(selection.slices, resume=bool(failures) or not context.options.force)
-                failed = _fill(writer, stored, selection, schema, cube, scratch, context)
-            if not failed:
-                break
-            failures |= failed
-            stored, selection = stored.refreshed(), _only_adding(selection, stored, failures)
-            if not _can_go_on(cube, stored, selection, context):
-                discard_unfinished(stored, lock)
-                return _failure(name, cube, failures, "The cube is unchanged.")
-        writer.commit()
-        if writer.state != stored.state or not is_item_current(cube, writer.state, stored):
-            write_item(store, name, cube, writer.state)
-        expired = writer.expire(cube.keep_snapshots)
+        return with_cogs(cube, context, partial(_sync, name, cube, context, lock, scratch))
+
+
+def _sync(
+    name: str, cube: Cube, context: Context, lock: Lock, scratch: Path, cogs: list[DayCog]
+) -> Outcome:
+    store = context.store
+    stored = open_declared(name, cube, context)
+    before = stored.state.shown if stored.state else []
+    selection = select(cube, stored, cogs, context)
+    if not selection.days:
+        return Outcome(name, "skipped", "there are no COGs to mirror")
+    failures: dict[date, str] = {}
+    while True:
+        schema = resolve_schema(cube, stored, selection, context)
+        if not (failed := schema.unreadable):
+            writer = _writer_for(stored, selection, schema, cube.variable, lock)
+            writer.begin(selection.slices, resume=bool(failures) or not context.options.force)
+            failed = _fill(writer, stored, selection, schema, cube, scratch, context)
+        if not failed:
+            break
+        if any(cog.is_gone() for cog in cogs if cog.slice.day in failed):
+            raise UnavailableError(f"{some_of(list(failed.values()), 1)} Run again.")
+        failures |= failed
+        stored, selection = stored.refreshed(), _only_adding(selection, stored, failures)
+        if not _can_go_on(cube, stored, selection, context):
+            discard_unfinished(stored, lock)
+            return _failure(name, cube, failures, "The cube is unchanged.")
+    writer.commit()
+    if writer.state != stored.state or not is_item_current(cube, writer.state, stored):
+        write_item(store, name, cube, writer.state)
+    expired = writer.expire(cube.keep_snapshots)
     change = difference(before, writer.state.shown) or "none added or dropped"
     if failures:
         return _failure(name, cube, failures, f"No day was replaced or dropped ({change}).")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from strandline.core.findings import Finding, Inspection
 from strandline.core.node import Node, planning_for
 from strandline.core.outputs import FileOutput, Output
-from strandline.mosaics.stored import StoredDay, stored_days
+from strandline.mosaics.stored import StoredDay, stored_days, unless_pruned
 from strandline.publishing.tasks import EXPORTS
 from strandline.settings import fingerprint
 from strandline.store import Extent
@@ -55,11 +55,15 @@ class FootprintExport(Node):
         [name], store = nodes, context.store
         if not _why_write(name, context):
             return [Outcome(name, "skipped", "no day changed")]
-        key, days = key_of(name), _days(name, context)
+        key = key_of(name)
         with scratch_folder(context.scratch_root) as scratch:
             draft = scratch / "draft"
-            about = json.dumps({"days": _fingerprint(days)})
-            count = write_items(draft, store, list(days.values()), {"strandline": about})
+
+            def write(days: dict[date, StoredDay]) -> int:
+                about = json.dumps({"days": _fingerprint(days)})
+                return write_items(draft, store, list(days.values()), {"strandline": about})
+
+            count = unless_pruned(lambda: _days(name, context), write)
             store.write(key, [Extent(draft, 0, draft.stat().st_size)])
         message = f"{counted(count, 'granule')} to {key}"
         return [Outcome(name, "done", message, output=store.href(key))]

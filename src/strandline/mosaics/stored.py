@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from typing import TypeVar
 
-from strandline.errors import UnavailableError
+from strandline.errors import StrandlineError, UnavailableError
 from strandline.mosaics.cog_metadata import CogMetadata, read_metadata
 from strandline.store import Entry, Store
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def product_folder(product: str) -> str:
@@ -111,3 +116,15 @@ def stored_days(store: Store, product: str, day: date | None = None) -> dict[dat
 
     found = store.each(read, stored_files(store, product, day).items())
     return {stored.keys.day: stored for stored in found if stored}
+
+
+def unless_pruned(listing: Callable[[], dict[date, T]], read: Callable[[dict[date, T]], R]) -> R:
+    """Read some listed days. If that fails and another run has pruned one, start again."""
+    days = listing()
+    while True:
+        try:
+            return read(days)
+        except (StrandlineError, OSError):
+            before, days = days, listing()
+            if before.keys() <= days.keys():
+                raise

@@ -49,6 +49,8 @@ class _Job:
     identity: dict[str, Any] = field(default_factory=dict)
     batches: list[pa.RecordBatch] = field(default_factory=list)
     error: str = ""
+    is_pruned: bool = False
+    """Whether another run has deleted its COG since the listing."""
 
 
 class Update:
@@ -77,8 +79,10 @@ class Update:
                 self._save()
         due, rows, failures = set(found.due(zones.digest)), 0, {}
         days = [day for day in found.cogs if day in due or found.is_forced(day)]
-        for job in map_ahead(self._computed, map(self._job, days)):
-            if job.error:
+        for job in map_ahead(self._computed, map(self._job, list(days))):
+            if job.is_pruned:
+                days.remove(job.day)
+            elif job.error:
                 failures[job.day] = job.error
             else:
                 rows += self._write(job)
@@ -115,7 +119,8 @@ class Update:
             job.identity = of_metadata(metadata) if metadata else self.found.history.declared
             if any(wanted):
                 job.batches = self._compute(job.day, wanted, job.identity.get("read.kind"))
-        except StrandlineError as error:
+        except (StrandlineError, OSError) as error:
+            job.is_pruned = not self.context.store.stat(self.found.cogs[job.day].key)
             job.error = explain(error)
         return job
 
