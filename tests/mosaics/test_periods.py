@@ -226,7 +226,7 @@ def test_the_newest_periods_of_a_catalogue_are_listed_whole_within_the_area(work
     assert workspace.run().ok
     assert held(workspace) == {f"{month:%Y-%m-%d}": 6}
     assert {tuple(json.loads(call.body)["bbox"]) for call in api.calls("POST")} == {tuple(AREA)}
-    assert command(workspace, "probe daily").exit_code == 0
+    assert workspace.invoke("probe", "daily").returncode == 0
 
 
 @pytest.mark.parametrize(
