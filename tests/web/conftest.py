@@ -34,7 +34,7 @@ def shown_postgis(postgres):
 
 @pytest.fixture(scope="session")
 def sites(request, tmp_path_factory):
-    """Gives the served project on a database. Only the GeoPackage's has large rasters."""
+    """Gives the served project on a database."""
     started = {}
 
     def site(kind):
@@ -43,8 +43,7 @@ def sites(request, tmp_path_factory):
             database = str(workspace.folder / "strandline.gpkg")
             if kind == "postgis":
                 database = request.getfixturevalue("shown_postgis")
-            products = shown.tables(workspace.folder) | shown.small_rasters(workspace.folder)
-            products |= shown.rasters(workspace.folder) if kind == "geopackage" else {}
+            products = shown.tables(workspace.folder) | shown.rasters(workspace.folder)
             workspace.write(database=database, sources=shown.SOURCES, products=products)
             report = workspace.run(*(name for name in products if name != "unbuilt"))
             assert report.ok, json.dumps(report.to_json())

@@ -43,6 +43,10 @@ def files(path):
 
 
 def rasters(folder):
+    return rasters_of_the_world(folder) | classes_and_series(folder)
+
+
+def rasters_of_the_world(folder):
     for index, day in enumerate(DAYS):
         name = f"{MARKUP}_{day.replace('-', '')}.tif"
         place = {"crs": "EPSG:3413", "origin": (WEST + 100 * CELL, NORTH), "cell": CELL}
@@ -75,8 +79,8 @@ def rasters(folder):
     }
 
 
-def small_rasters(folder):
-    """Those that both databases' projects have. The tests of a live page change `daily`."""
+def classes_and_series(folder):
+    """The tests of a live page change `daily`."""
     # One pixel of class 9, which no overview keeps.
     cover = flat(3, (600, 600), "uint8")
     cover[:, 450:], cover[100:102, 100:102] = 5, [[3, 3], [3, 9]]
@@ -115,6 +119,8 @@ def laboratory(folder):
         ("L1", "2015-06-01", "nitrate", 2, "mg/L as N", ""),
         ("L1", "2016-06-01", "nitrate", 9, "mg/L", ""),
         ("L2", "2015-06-01", "arsenic", 0.001, "mg/L", "total"),
+        ("L2", "2015-06-01", "algae", 3, "RFU", ""),
+        ("L2", "2016-06-01", "algae", 5000, "cells/mL", ""),
         *(
             (site, "2015-06-01", "tds", 300 + 100 * n, "mg/L", "")
             for n, site in enumerate(("L1", "L2"))

@@ -41,18 +41,15 @@ def tabs(browser):
 
 
 @pytest.fixture
-def tab(request, tabs):
-    """Opens a view: on each database if the test takes `either`, and else on the GeoPackage."""
-    page = tabs(request.getfixturevalue("either" if "either" in request.fixturenames else "site"))
+def tab(either, tabs):
+    """Opens a view, on each database."""
+    page = tabs(either)
     page.set_viewport_size(DESK)
 
     def go(route, follows=False):
         # A hidden page does not follow runs, which costs a `status` every two seconds.
         page.evaluate(HIDE, not follows)
-        page.evaluate(
-            GO,
-            f"#/{route}",
-        )
+        page.evaluate(GO, f"#/{route}")
         return page
 
     yield go
@@ -177,7 +174,7 @@ def test_a_plugins_files_are_not_called_missing(browser, workspace, monkeypatch)
 # Tables
 
 
-def test_layers_of_every_shape_and_place(either, tab):
+def test_layers_of_every_shape_and_place(tab):
     page = tab("product/plots")
     expect(page.locator(".note")).to_have_text("3 of 3 features")
     expect(page.locator(".scale")).to_contain_text("EPSG:3413")
@@ -234,7 +231,7 @@ def test_a_table_is_searched_sorted_filtered_and_downloaded(either, tab):
     expect(page.locator(".note")).to_have_text("1 of 3 sites")
 
 
-def test_a_map_hides_no_exceedance_and_mixes_no_parameters(either, tab):
+def test_a_map_hides_no_exceedance_and_mixes_no_parameters(tab):
     page = tab("product/limits")
     expect(page.locator(".note")).to_have_text("2 of 2 features")
     assert colour_at(page) == pytest.approx(RED, abs=14)
@@ -248,10 +245,27 @@ def test_a_map_hides_no_exceedance_and_mixes_no_parameters(either, tab):
     expect(page.locator(".legend")).to_contain_text("Choose one parameter")
 
 
+def test_a_map_mixes_no_bases_and_no_units(tab):
+    page = tab("product/summaries?only.parameter=nitrate&only.basis=N")
+    expect(page.locator(".legend small")).to_have_text(["2", "2"])
+    page.get_by_label("Shown basis").select_option("not given")
+    expect(page.locator(".legend small")).to_have_text(["9", "9"])
+    page.get_by_label("Shown basis").select_option("")
+    expect(page.locator(".legend")).to_contain_text("Choose one basis")
+    page.get_by_label("Shown basis").select_option("N")
+
+    page.get_by_label("Shown parameter").select_option("algae")
+    expect(page.get_by_label("Shown basis")).to_have_count(0)
+    page.get_by_label("Shown latest_units").select_option("RFU")
+    expect(page.locator(".legend small")).to_have_text(["3", "3"])
+    page.get_by_label("Shown parameter").select_option("")
+    expect(page.locator(".pager")).to_contain_text("1 to 9 of 9")
+
+
 # Charts
 
 
-def test_readings_are_charted_by_kind_with_their_marks(either, tab):
+def test_readings_are_charted_by_kind_with_their_marks(tab):
     page = tab("source/lab")
     choose_row(page, "L1")
     expect(page.locator("figure")).to_have_count(5)
@@ -270,7 +284,7 @@ def test_readings_are_charted_by_kind_with_their_marks(either, tab):
     assert low < 2 < 10 <= high
 
 
-def test_a_trend_and_a_zone_show_their_series(either, tab):
+def test_a_trend_and_a_zone_show_their_series(tab):
     page = tab("product/trends")
     expect(page.locator(".swatches")).to_contain_text(re.compile("falling.*rising"))
     choose_row(page, "falling")
@@ -357,7 +371,7 @@ def test_a_polar_mosaic_and_its_cube(tab):
     assert len(charted(page)) == 4
 
 
-def test_classes_provenance_and_two_days(either, tab):
+def test_classes_provenance_and_two_days(tab):
     page = tab("product/classes-cube")
     tiles_are(page, "scale=classes")
     assert colour_at_centre(page) == GREEN
@@ -401,7 +415,7 @@ def test_colour_periods_and_the_edge_of_the_world(tab):
     expect(page.locator(".granules li:visible")).to_have_count(1)
 
 
-def test_an_address_names_what_has_gone_and_shows_the_rest(either, tab):
+def test_an_address_names_what_has_gone_and_shows_the_rest(tab):
     page = tab("product/repeat?band=2")
     expect(page.locator(".alert")).to_contain_text("Band 2 is gone")
     tiles_are(page, "repeat/")
@@ -413,7 +427,7 @@ def test_an_address_names_what_has_gone_and_shows_the_rest(either, tab):
 # Keyboard and phone
 
 
-def test_the_keyboard_chooses_and_keeps_its_place(either, tab):
+def test_the_keyboard_chooses_and_keeps_its_place(tab):
     page = tab("product/repeat")
     tiles_are(page, "repeat/")
     page.locator(".map").press("Enter")
@@ -428,7 +442,7 @@ def test_the_keyboard_chooses_and_keeps_its_place(either, tab):
     expect(page.locator(".picked h2 small")).to_have_text("a")
 
 
-def test_a_phone_shows_a_shared_view_above_its_panel(either, tab):
+def test_a_phone_shows_a_shared_view_above_its_panel(tab):
     tab("left").set_viewport_size(PHONE)
     page = tab('product/trends?sort=id&colour=slope_per_year&feature={"id":"a"}')
     assert charted(page) == list(range(100, 114))
@@ -443,6 +457,17 @@ def test_a_phone_shows_a_shared_view_above_its_panel(either, tab):
         ("", ".weeks"),
         ("product/repeat?compare=2024-03-01&pixel=500100,5999900", ".chart .point"),
         ("product/cover", ".swatches"),
+        ("product/ice-cube?pixel=0,0", ".chart .point"),
+        ("product/true?pixel=500100,5999900", ".chart .point"),
+        ("product/many", ".granules li"),
+        ("product/repeat?day=2020-01-01", ".blank a"),
+        ("product/unbuilt", "p.blank:has-text('Run')"),
+        ("product/crowd?colour=n", ".legend .ramp"),
+        ("product/plots", "td"),
+        ("table/loose", "td"),
+        ('product/limits?feature={"id":"L1"}', ".chart .point"),
+        ("product/summaries?only.parameter=nitrate", ".legend .ramp"),
+        ('product/by-field?feature={"code":"F1","date":"2024-04-06"}', ".chart .point"),
         ('product/trends?feature={"id":"a"}&filters=[["id","not empty"]]', ".chart .point"),
         ('source/lab?feature={"site":"L2"}', ".chart .point"),
         ("product/gone", ".blank h1"),

@@ -20,7 +20,12 @@ class TableDisplay:
     merged: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Columns to add, each holding the first value that some stored columns have."""
     facets: tuple[str, ...] = ()
-    """Columns whose values are shown one at a time, since their rows share no scale."""
+    """Columns whose values are shown one at a time, since their rows share no scale.
+
+    Each offers the values that occur with those chosen before it.
+    """
+    unit: str | None = None
+    """The column that holds the unit of the readings that a row was made from."""
     series: tuple[str, ...] = ()
     """A date in `key`, a value, and perhaps its least and greatest: a row's chart through time."""
     slope: str | None = None

@@ -58,6 +58,8 @@ class Derived(Published):
 
     colour_by: ClassVar[str | None] = None
     """The column that says most about a row."""
+    unit_column: ClassVar[str | None] = None
+    """The column that holds the unit, where rows of one parameter can differ in it."""
 
     sources: Sources = Field(
         min_length=1, description="Sources of readings: names, or written in place."
@@ -96,8 +98,13 @@ class Derived(Published):
         return (self.need,) if self.sources else ()
 
     def display(self) -> TableDisplay:
-        key = ("source", "id", *KIND)
-        return TableDisplay(key=key, colour_by=self.colour_by, facets=("parameter",))
+        unit = [self.unit_column] if self.unit_column else []
+        return TableDisplay(
+            key=("source", "id", *KIND, *unit),
+            colour_by=self.colour_by,
+            facets=("parameter", *unit, "basis"),
+            unit=self.unit_column,
+        )
 
     def check(self, name: str, project: Project) -> None:
         table = stored_name(name)

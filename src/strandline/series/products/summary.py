@@ -27,6 +27,7 @@ class Summary(SiteProduct):
     """One point for each site and kind of reading."""
 
     colour_by = "mean"
+    unit_column = "latest_units"
 
     type: Literal["summary"]
 

@@ -51,6 +51,7 @@ class Timeseries(Poolable, WholeProduct):
     """One point for each reading."""
 
     colour_by = "parameter_value"
+    unit_column = "parameter_units"
 
     type: Literal["timeseries"]
 

@@ -22,6 +22,8 @@ _MICROSECONDS_A_YEAR = 365.25 * 86_400e6
 class Trend(SiteProduct):
     """Mann-Kendall and Theil-Sen, for each site and kind of reading."""
 
+    unit_column = "units"
+
     type: Literal["trend"]
     period: Literal["month", "year"] = Field("month", description="What is reduced to one median.")
     alpha: float = Field(0.05, gt=0, lt=1, description="The significance level.")

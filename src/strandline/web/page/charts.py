@@ -72,15 +72,17 @@ def behind(
     series = [e for e in found.values() if f"{e.source}:{e.site.site}" in pooled] or series
     series = [each for each in series if each.parameter == row.get("parameter")] or series
     charts = of_readings(database, series, display)
-    own = [chart for chart in charts if "parameter" in row and _is_of(chart, row)]
+    own = [chart for chart in charts if "parameter" in row and _is_of(chart, row, display)]
     if own and (slope := row.get(display.slope or "")) is not None:
         _add_trend(own, slope, needs[0])
     return sorted(charts, key=lambda chart: chart not in own)
 
 
-def _is_of(chart: Chart, row: Row) -> bool:
+def _is_of(chart: Chart, row: Row, display: TableDisplay) -> bool:
     """Whether a chart shows the kind of reading that a row was made from."""
     kind = chart["kind"]
+    if display.unit in row and kind["unit"] != row[display.unit]:
+        return False
     depth = kind["depth"] is None or kind["depth"] == row.get("sample_depth")
     names = ("fraction", "basis", "datum")
     return depth and all((kind[n] or "unknown") == (row.get(n) or "unknown") for n in names)

@@ -38,7 +38,7 @@ from strandline.web.page.tables import Features, TableFeatures
 from strandline.web.page.view import View, describe_for_page, map_for
 
 _MOST = 2**63 - 1
-_IN_A_LEGEND, _IN_A_FACET = 8, 10_000
+_IN_A_LEGEND, _IN_FACETS = 8, 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +180,7 @@ def feature_routes(project: Project) -> APIRouter:
         else:
             code = snippets.for_table(project.database, features.table, place)
         api = "collections/" + quote(f"{place[0] or 'public'}.{place[1]}", safe="")
-        facets = (name for name in display.facets if name in columns)
+        facets = [name for name in display.facets if name in columns]
         return as_json(
             {
                 "columns": list(columns.items()),
@@ -192,7 +192,8 @@ def feature_routes(project: Project) -> APIRouter:
                 "snippets": code,
                 "colour_by": display.colour_by if display.colour_by in columns else None,
                 "alarm": display.alarm,
-                "facets": [(e, features.tally(e, features.where(), _IN_A_FACET)) for e in facets],
+                "facets": facets,
+                "combinations": facets and features.tally(facets, features.where(), _IN_FACETS),
             }
         )
 

@@ -113,12 +113,12 @@ class Rows:
         # With its values, an id that has passed to another row finds nothing.
         return {name: values[name] for name in likely} | {self.table.id or "": row["id"]}
 
-    def tally(self, column: str, where: Where, most: int) -> list[tuple[Any, int]]:
-        """A column's commonest values, null aside, with their counts."""
-        sql, _ = where.column(column)
-        rest = f"AND {sql} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {most}"
+    def tally(self, columns: Sequence[str], where: Where, most: int) -> list[tuple[Any, ...]]:
+        """The commonest combinations of some columns' values, each followed by its count."""
+        sql = ", ".join(where.column(name)[0] for name in columns)
+        rest = f"GROUP BY {sql} ORDER BY count(*) DESC, {sql} LIMIT {most}"
         found = self.select(f"{sql}, count(*)", where, rest)
-        return [(self.shown(column, value), count) for value, count in found]
+        return [(*map(self.shown, columns, values), count) for *values, count in found]
 
     def summary(self, column: str, where: Where, most: int) -> Row:
         """The count of all the rows and of a column's nulls, and its range or commonest values."""
@@ -126,7 +126,8 @@ class Rows:
         is_number = kind in ("int", "float")
         ends = f", min({sql}), max({sql})" * is_number
         [(count, given, *range_)] = self.select(f"count(*), count({sql}){ends}", where)
-        values = None if is_number else self.tally(column, where, most)
+        where.tests.append(where.test(Filter(column, "not empty")))
+        values = None if is_number else self.tally([column], where, most)
         return {"count": count, "nulls": count - given, "range": range_, "values": values}
 
     def shown(self, column: str | None, value: Any) -> Any:

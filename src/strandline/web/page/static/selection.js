@@ -3,6 +3,7 @@
 import { checkbox, el, fill, select } from "./dom.js";
 
 const OPERATORS = ["=", "!=", "<", "<=", ">", ">=", "contains", "empty", "not empty"];
+const NOT_GIVEN = "not given";
 const pairs = (names) => names.map((name) => [name, name]);
 
 export class Selection {
@@ -50,22 +51,45 @@ export class Selection {
     }
   }
 
-  /** Each facet with its chosen value: at first the commonest, or the latest date. "" is all. */
+  /**
+   * Each facet that leaves a choice, with its values among the rows that the earlier ones leave.
+   * The chosen one is at first the commonest, or the latest date. "" is all.
+   */
   get facets() {
     const kinds = new Map(this.table.columns);
-    return this.table.facets.flatMap(([column, tally]) => {
-      const values = tally.map(([value]) => String(value));
-      const usual = kinds.get(column) === "date" ? values.toSorted().at(-1) : values[0];
-      const asked = this.view.asked.get(`only.${column}`);
-      const isChoice = values.length > 1 || (asked && asked !== usual);
-      return isChoice ? [{ column, values: values.toSorted(), chosen: asked ?? usual }] : [];
+    let [left, isMixed] = [this.table.combinations, false];
+    return this.table.facets.flatMap((column, index) => {
+      const isDate = kinds.get(column) === "date";
+      // Every parameter means every unit too.
+      if (isMixed && !isDate) return [];
+      const valueOf = (combination) => String(combination[index] ?? NOT_GIVEN);
+      const counts = new Map();
+      for (const each of left)
+        counts.set(valueOf(each), (counts.get(valueOf(each)) ?? 0) + each.at(-1));
+      const values = [...counts.keys()].sort();
+      const commonest = values.toSorted((a, b) => counts.get(b) - counts.get(a))[0];
+      const usual = isDate ? values.findLast((each) => each !== NOT_GIVEN) : commonest;
+      const chosen = this.view.asked.get(`only.${column}`) ?? usual;
+      if (values.length < 2 && (!chosen || chosen === usual)) return [];
+      if (chosen) left = left.filter((each) => valueOf(each) === chosen);
+      else isMixed = true;
+      return [{ column, values, chosen, isDate, isGone: Boolean(chosen) && !counts.has(chosen) }];
     });
+  }
+
+  #choose(column, value) {
+    this.view.remember({ [`only.${column}`]: value });
+    // A unit or a date that does not go with the new choice gives way to the usual one.
+    for (const later of this.table.facets.slice(this.table.facets.indexOf(column) + 1))
+      if (this.facets.some((facet) => facet.column === later && facet.isGone))
+        this.view.remember({ [`only.${later}`]: null });
+    this.set({});
   }
 
   query() {
     const only = this.facets
       .filter(({ chosen }) => chosen)
-      .map(({ column, chosen }) => [column, "=", chosen]);
+      .map(({ column, chosen }) => [column, ...(chosen === NOT_GIVEN ? ["empty"] : ["=", chosen])]);
     const filters = [...only, ...this.filters];
     return {
       search: this.view.asked.get("search"),
@@ -105,11 +129,11 @@ export class Selection {
   }
 
   draw() {
-    const facet = ({ column, values, chosen }) => {
-      const gone = chosen && !values.includes(chosen) ? [[chosen, `${chosen} (gone)`]] : [];
+    const facet = ({ column, values, chosen, isGone }) => {
+      const gone = isGone ? [[chosen, `${chosen} (gone)`]] : [];
       const options = [...gone, ...pairs(values), ["", `Every ${column}`]];
       const choice = select(`Shown ${column}`, options, chosen, (value) =>
-        this.set({ [`only.${column}`]: value }),
+        this.#choose(column, value),
       );
       return el("label", `Shown ${column}`, choice);
     };

@@ -42,7 +42,7 @@ export function shapesOn(mapView, view, source, selection, pick) {
   }
 
   async function colouring(wanted, signal) {
-    const mixed = selection.facets.find((facet) => !facet.chosen && facet.column !== "date");
+    const mixed = selection.facets.find((facet) => !facet.chosen && !facet.isDate);
     if (!column) return PLAIN;
     if (mixed && /int|float/.test(kinds.get(column)))
       return { ...PLAIN, node: el("small", `Choose one ${mixed.column}: they share no scale.`) };
