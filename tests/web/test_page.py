@@ -221,6 +221,24 @@ def test_a_profile_has_a_chart_for_each_depth(workspace):
     assert found == {"at 1 m": [8, 8], "at 5 m": [4, 4]}
 
 
+def test_a_trend_is_drawn_on_the_readings_in_its_unit(workspace):
+    rows = (
+        f"a,{2010 + n}-06-01,algae,{slope * n},{unit}\n"
+        for unit, slope, years in (("RFU", 1, range(6)), ("cells/mL", 500, range(6, 12)))
+        for n in years
+    )
+    (workspace.folder / "lab.csv").write_text("site,time,parameter,value,unit\n" + "".join(rows))
+    trend = {"type": "trend", "sources": [{"type": "table", "path": "lab.csv"}]}
+    workspace.write(products={"trends": trend})
+    assert workspace.run().ok
+    key = '{"id": "a", "units": "RFU"}'
+    own, other = get(in_process(workspace), "features/table/feature", name="trends", key=key)[
+        "charts"
+    ]
+    assert own["trend"][1] == pytest.approx([0, 5], abs=0.01)
+    assert (other["kind"]["unit"], "trend" in other) == ("cells/mL", False)
+
+
 def test_a_line_is_left_open_where_the_record_pauses():
     times = np.array([0, 1, 2, 3, 4, 50, 51, 52, 53])
     measured = times != 52

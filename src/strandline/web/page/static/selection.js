@@ -125,7 +125,7 @@ export class Selection {
       "aria-label": "Filter value",
       onkeydown,
     });
-    return el(".row", column, operator, value, el("button", { onclick: add }, "Filter"));
+    return el(".filter", column, operator, value, el("button", { onclick: add }, "Filter"));
   }
 
   draw() {
