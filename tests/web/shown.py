@@ -100,6 +100,7 @@ def classes_and_series(folder):
         "cover": {"type": "mosaic", "source": files("cover")},
         "repeat": {"type": "mosaic", "source": files("repeat"), "provenance": True},
         "by-field": {"type": "zonal", **zonal},
+        "cover-by-field": {"type": "zonal", **zonal, "mosaic": "cover"},
         "daily": {"type": "mosaic", "source": files("daily"), "keep": 2},
     }
 
@@ -133,6 +134,7 @@ def laboratory(folder):
     return {
         "limits": {"type": "exceedance", "sources": ["lab"], "limits": {"arsenic": 0.005}},
         "summaries": {"type": "summary", "sources": ["lab"]},
+        "index": {"type": "wqi", "sources": ["lab"], "min_analytes": 1, "min_samples": 1},
     }
 
 

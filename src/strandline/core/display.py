@@ -17,6 +17,12 @@ class TableDisplay:
     """The column that colours the map at first."""
     alarm: str | bool | None = None
     """The value of `colour_by` that is drawn in red, on top, and is never left out of a sample."""
+    grades: tuple[str, ...] = ()
+    """The values of `colour_by` that have an order, worst first. They run from red to blue."""
+    classes: str | None = None
+    """A column of class numbers, which colours and charts the rows that have one."""
+    causes: tuple[str, ...] = ()
+    """Columns that list, with commas, the parameters behind a verdict. Their charts come first."""
     merged: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Columns to add, each holding the first value that some stored columns have."""
     facets: tuple[str, ...] = ()

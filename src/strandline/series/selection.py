@@ -231,6 +231,10 @@ class Selection:
         approved = [_one_of("approval", approvals, "unknown")] if approvals else []
         return [*self._of_days(is_view), *approved, *self._of_quality(is_view)]
 
+    def taken(self) -> str:
+        """An SQL condition for the readings that the days, approvals and qualities take."""
+        return " AND ".join(self._criteria(is_view=False)) or "TRUE"
+
     def left_out(self) -> str | None:
         """An SQL condition for the readings of these days that their quality leaves out."""
         if not (wanted := self._of_quality(is_view=False)):
@@ -243,11 +247,10 @@ class Selection:
         Its `quality` is suspect, fail or null, and a reading that has one has a `qualifier` too.
         """
         readings = quote(Tables(self._database).readings.name)
-        if not (criteria := self._criteria(is_view=False)) and not self._rules:
+        if (where := self.taken()) == "TRUE" and not self._rules:
             return readings
         own = {"quality": DOUBT, "qualifier": "COALESCE(qualifier, flag_reason)"}
         columns = ", ".join(f"{own[n]} AS {n}" if n in own else quote(n) for n in READING)
-        where = " AND ".join(criteria) or "TRUE"
         return f"(SELECT {columns} FROM {readings} WHERE {where}) AS readings"
 
     def includes(self, parameter: str, fraction: str | None) -> bool:

@@ -87,6 +87,7 @@ class Zonal(Published):
         return TableDisplay(
             key=(self.key_column, "date", "band"),
             colour_by="mean",
+            classes="majority",
             facets=("band", "date"),
             series=("date", "mean", "min", "max"),
         )

@@ -56,3 +56,11 @@ def test_a_lone_value_in_a_long_series_has_a_mark(tab):
     }""")
     sizes = page.locator(".chart").evaluate("node => node.data[0].marker.size")
     assert (sizes[7] > 0, sizes[90], sizes[91]) == (True, 0, 0)
+
+
+def test_a_zone_of_classes_shows_its_majority(tab):
+    page = tab("product/cover-by-field")
+    expect(page.get_by_label("Colour by")).to_have_value("majority")
+    expect(page.locator(".swatches span")).to_have_text(["31"])  # One zone of class 3.
+    choose_row(page, "F1")
+    assert charted(page) == [3]

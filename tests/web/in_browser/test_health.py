@@ -89,3 +89,24 @@ def test_a_plugins_files_are_not_called_missing(browser, workspace, monkeypatch)
     assert workspace.run().ok
     with serving(workspace.folder) as client, visiting(browser, client, "product/weekly") as page:
         expect(page.locator("main")).to_contain_text("It holds 1 file in the store")
+
+
+def test_an_edited_project_is_no_all_clear(either, tab):
+    file = either.workspace.file
+    page, before = tab("", follows=True), file.read_bytes()
+    try:
+        file.write_bytes(before + b"# edited\n")
+        expect(page.locator(".alert")).to_contain_text("Restart strandline serve")
+        expect(page.locator("header .badge")).to_have_text("Out of date")
+    finally:
+        file.write_bytes(before)
+
+
+def test_what_was_asked_while_the_server_was_away_is_answered_after(tab):
+    page = tab("product/fiji", follows=True)
+    expect(page.locator(".note")).to_have_text("3 of 3 features")
+    page.evaluate("() => { window.real = fetch; window.fetch = async () => { throw 'away' } }")
+    page.get_by_label("Search").fill("sum")
+    expect(page.locator(".alert")).to_contain_text("does not answer")
+    page.evaluate("() => { window.fetch = window.real }")
+    expect(page.locator("td:first-child")).to_have_text(["=sum"])

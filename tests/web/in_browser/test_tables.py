@@ -100,3 +100,13 @@ def test_a_map_mixes_no_bases_and_no_units(tab):
     expect(page.locator(".legend small")).to_have_text(["3", "3"])
     page.get_by_label("Shown parameter").select_option("")
     expect(page.locator(".pager")).to_contain_text("1 to 9 of 9")
+
+
+def test_grades_run_from_red_to_blue_whatever_is_selected(tab):
+    page = tab("product/index")
+    expect(page.locator(".swatches span")).to_have_text(["poor1", "excellent1"])
+    page.get_by_label("Search").fill("L2")
+    expect(page.locator(".swatches span")).to_have_text(["excellent1"])
+    expect(page.locator(".swatches i")).to_have_css("background-color", "rgb(110, 168, 255)")
+    tab("product/summaries?search=nitrate")
+    expect(page.locator(".pager")).to_contain_text("No rows · parameter arsenic")

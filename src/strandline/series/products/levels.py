@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from strandline.core.display import TableDisplay
 from strandline.series.harmonise.results import DRY_WELL
 from strandline.series.products import recency
 from strandline.series.products.base import Columns, Row, SiteProduct
@@ -53,6 +54,9 @@ class Levels(SiteProduct):
     alpha: float = Field(
         0.05, gt=0, lt=1, description="The significance level of a decline, and of its range."
     )
+
+    def display(self) -> TableDisplay:
+        return replace(super().display(), grades=_STATUS[::-1])
 
     def other_inputs(self, context: Context) -> dict[str, str]:
         return {"date": recency.today().isoformat()}

@@ -7,13 +7,12 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import replace
 from datetime import tzinfo
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from strandline.series.harmonise.times import DAY_MICROS
-from strandline.series.harmonise.units import feet, spelled
+from strandline.series.harmonise.units import spelled
+from strandline.series.products.kinds import pooled_kinds
 from strandline.series.products.packing import PackedSeries, SeriesPacker
 from strandline.series.products.set_aside import set_aside
 from strandline.series.products.site_series import BELOW, Kind, ReadingDetail, SetAside, SiteSeries
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 MOST_READINGS = 300_000
 """The most readings that are read at once, unless one site has more."""
 _MOST_SITES = 1000
-
-_SURFACE_FT = 3.3
 
 _Site = list["StoredSeries"]
 
@@ -160,11 +157,9 @@ def _split_by_kind(all_: SiteSeries, lines: str, usual: str) -> list[SiteSeries]
     order = np.lexsort((values, marks, all_.times))
     groups = [(kinds[0], order)]
     if len(set(kinds)) > 1:
-        if len({kind[-2:] for kind in kinds}) > 1:
-            kinds = _pool_surface(
-                kinds, codes, replace(all_, codes=codes, details=details).clocks()
-            )
-        kinds = _pool_bare_non_detects(kinds, codes, found)
+        are_bare = [each[2:] == (BELOW, None) for each in found]
+        clocks = replace(all_, codes=codes, details=details).clocks
+        kinds = pooled_kinds(kinds, are_bare, codes, clocks)
         numbers = {kind: number for number, kind in enumerate(sorted(set(kinds), key=str))}
         of = np.array([numbers[kind] for kind in kinds])[codes[order]]
         split = np.split(order[of.argsort(kind="stable")], np.cumsum(np.bincount(of))[:-1])
@@ -177,43 +172,6 @@ def _split_by_kind(all_: SiteSeries, lines: str, usual: str) -> list[SiteSeries]
             SiteSeries(all_.series, kind, *columns, details, all_.zone, all_.set_aside, samples)
         )
     return records
-
-
-def _pool_bare_non_detects(
-    kinds: list[Kind], codes: NDArray[np.int32], lines: list[_Line]
-) -> list[Kind]:
-    """Give a non-detect with no limit, and so no unit or basis, the kind of the other readings."""
-    ranked = sorted(zip(np.bincount(codes).tolist(), kinds, strict=True), key=_rank)
-    stated = {(kind.fraction, *kind[-2:]): kind for _, kind in ranked if kind.unit}
-    return [
-        stated.get((kind.fraction, *kind[-2:]), kind) if line[2:] == (BELOW, None) else kind
-        for kind, line in zip(kinds, lines, strict=True)
-    ]
-
-
-def _pool_surface(
-    kinds: list[Kind], codes: NDArray[np.int32], clocks: NDArray[np.int64]
-) -> list[Kind]:
-    """Merge the kinds of samples from the top metre or of no depth, unless a day has two.
-
-    The depth of a dipped sample is noted loosely, and would break up its site's history.
-    """
-    depths: dict[tuple[Any, ...], int] = {}
-    for kind in kinds:
-        size = feet(kind.depth_unit or "") or np.inf
-        if not kind.depth_unit or (
-            kind.depth is not None and abs(kind.depth) <= _SURFACE_FT / size
-        ):
-            depths.setdefault(kind[-2:], len(depths))
-    numbers = np.array([depths.get(kind[-2:], -1) for kind in kinds])[codes]
-    days, numbers = clocks[numbers >= 0] // DAY_MICROS, numbers[numbers >= 0]
-    if len(depths) < 2 or len(np.unique(days * len(depths) + numbers)) > len(np.unique(days)):
-        return kinds
-    return [Kind(*kind[:-2]) if kind[-2:] in depths else kind for kind in kinds]
-
-
-def _rank(counted: tuple[int, Kind]) -> tuple[bool, int, str]:
-    return counted[1].basis is not None, counted[0], str(counted[1])
 
 
 def _empty(series: StoredSeries) -> SiteSeries:

@@ -47,7 +47,8 @@ class Screening(SiteProduct):
         return {**built_in, **{usual_name(name): own[name] for name in own}, **own}
 
     def display(self) -> TableDisplay:
-        return replace(super().display(), alarm=True, limits=self.limits)
+        causes = ("exceeded_analytes", "secondary_exceeded_analytes", "indeterminate_analytes")
+        return replace(super().display(), alarm=True, causes=causes, limits=self.limits)
 
     def limit_for(self, parameter: str) -> Limit | None:
         """A parameter's limit, which holds under every name of its analyte."""

@@ -6,11 +6,13 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from strandline.core.display import TableDisplay
 from strandline.series.harmonise.analytes import usual_name
 from strandline.series.products.base import Columns, Row
 from strandline.series.products.limits import Limit, exceeds, scale_for, unit_of
@@ -36,6 +38,9 @@ class WaterQualityIndex(Screening):
     type: Literal["wqi"]
     min_analytes: int = Field(4, ge=1, description="The fewest analytes that give an index.")
     min_samples: int = Field(4, ge=1, description="The fewest tests of each of those analytes.")
+
+    def display(self) -> TableDisplay:
+        return replace(super().display(), grades=_CLASSES[1])
 
     def columns(self, parameters: list[str]) -> Columns:
         return {

@@ -4,34 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from strandline.core import cadence
 from strandline.core.display import TableDisplay
-from strandline.core.needs import ReadingsNeed
 from strandline.raster.crs import Array
 from strandline.series.harmonise.analytes import usual_name
-from strandline.series.harmonise.units import DEPTH
+from strandline.series.harmonise.units import DEPTH, ELEVATION
 from strandline.series.products.limits import EPA, Limit, scale_for, with_built_in
 from strandline.series.products.site_series import DATES, Kind
 from strandline.series.selection import StoredSeries
-from strandline.series.storage.tables import DOUBT, READING, Tables
-from strandline.store.database.base import Database
 from strandline.store.database.schema import quote
 from strandline.web.page.criteria import equal_to
+from strandline.web.page.readings import Readings
 from strandline.web.page.rows import Row, Rows
 
 MOST_READINGS = 4_000
 """A longer series is drawn from the lowest and the highest of each of its stretches."""
 
-_DAY_MS = 86_400_000
-_YEAR_MS = 365.25 * _DAY_MS
-_APART = Kind._fields
-_CHARTED = ("time", "value", "detection_limit", "qualifier", "quality", "time_precision", *_APART)
+_YEAR_MS = 365.25 * 86_400_000
 _GAP, _NEIGHBOURS = 4, 5
 """A line breaks at an interval this many times the median of this many on either side."""
 
@@ -40,10 +34,15 @@ Chart = dict[str, Any]
 
 def of_rows(rows: Rows, row: Row) -> Chart:
     """The chart of the rows that have a row's key on other dates."""
-    when, *columns = rows.display.series
-    same = {name: row[name] for name in rows.display.key if name != when}
-    selected = ", ".join(map(quote, rows.display.series))
-    found = {str(day): rest for day, *rest in rows.select(selected, rows.where(equal_to(same)))}
+    display = rows.display
+    when, *columns = display.series
+    same = {name: row[name] for name in display.key if name != when}
+    where = rows.where(equal_to(same))
+    if display.classes and display.classes in row:
+        has_class = f"AND {quote(display.classes)} IS NOT NULL LIMIT 1"
+        columns = [display.classes] if rows.select("1", where, has_class) else columns
+    selected = ", ".join(map(quote, [when, *columns]))
+    found = {str(day): rest for day, *rest in rows.select(selected, where)}
     days = sorted([*found, *map(str, cadence.gaps(map(date.fromisoformat, found)))])
     lines = [
         [found[day][at] if day in found else None for day in days] for at in range(len(columns))
@@ -52,124 +51,105 @@ def of_rows(rows: Rows, row: Row) -> Chart:
         "parameter": columns[0],
         "notes": [f"{name} {value}" for name, value in same.items()],
         "are_days": True,
+        "are_classes": columns[0] == display.classes,
         "values": [days, lines[0]],
         "range": [[days, line] for line in lines[1:]],
     }
 
 
-def behind(
-    database: Database,
-    stored: Sequence[StoredSeries],
-    needs: Sequence[ReadingsNeed],
-    row: Row,
-    display: TableDisplay,
-) -> list[Chart]:
-    """The charts of the site, or the pooled sites, that a derived product's row names."""
-    found = {each.id: each for each in stored}
-    series = [each for each in found.values() if each.site.site == row.get("site", row.get("id"))]
+def series_behind(stored: Sequence[StoredSeries], row: Row) -> list[StoredSeries]:
+    """The series of the site, or the pooled sites, that a derived product's row names."""
+    series = [each for each in stored if each.site.site == row.get("site", row.get("id"))]
     series = [each for each in series if each.source == row.get("source")] or series
     pooled = str(row.get("well_sites")).split(", ")
-    series = [e for e in found.values() if f"{e.source}:{e.site.site}" in pooled] or series
-    series = [each for each in series if each.parameter == row.get("parameter")] or series
-    charts = of_readings(database, series, display)
-    own = [chart for chart in charts if "parameter" in row and _is_of(chart, row, display)]
-    if own and (slope := row.get(display.slope or "")) is not None:
-        _add_trend(own, slope, needs[0])
-    return sorted(charts, key=lambda chart: chart not in own)
+    series = [each for each in stored if f"{each.source}:{each.site.site}" in pooled] or series
+    return [each for each in series if each.parameter == row.get("parameter")] or series
 
 
-def _is_of(chart: Chart, row: Row, display: TableDisplay) -> bool:
-    """Whether a chart shows the kind of reading that a row was made from."""
-    kind = chart["kind"]
-    if display.unit in row and kind["unit"] != row[display.unit]:
-        return False
-    depth = kind["depth"] is None or kind["depth"] == row.get("sample_depth")
-    names = ("fraction", "basis", "datum")
-    return depth and all((kind[n] or "unknown") == (row.get(n) or "unknown") for n in names)
+def behind(found: Sequence[Readings], row: Row, display: TableDisplay) -> list[Chart]:
+    """The charts of a derived row's site. Those that do not bear on the row are `is_aside`."""
+    own = [_is_of(each, row, display) for each in found]
+    slope = row.get(display.slope or "")
+    trend = None if slope is None else _trend(list(compress(found, own)), slope)
+    named = {row.get("parameter")}
+    named |= {name for column in display.causes for name in str(row.get(column)).split(", ")}
+    charts = of_readings(found, display)
+    for chart, each, is_own in zip(charts, found, own, strict=True):
+        parameter = each.series.parameter
+        chart["is_aside"] = named.isdisjoint({parameter, usual_name(parameter, each.kind.unit)})
+        if is_own and trend:
+            chart["trend"] = trend
+    return [chart for _, chart in sorted(zip(own, charts, strict=True), key=lambda e: not e[0])]
 
 
-def _add_trend(charts: Sequence[Chart], slope: float, need: ReadingsNeed) -> None:
-    """Add the line of a slope, through the median of the readings on the product's days."""
-    times, values = np.hstack([np.array(chart["values"], float) for chart in charts])
-    days = times.astype("M8[ms]").astype("M8[D]")
-    is_used = (days >= (need.first or date.min)) & (days <= (need.last or date.max))
-    if (is_used := is_used & ~np.isnan(values)).any():
-        times, values = times[is_used], values[is_used]
-        ends = np.array([times.min(), times.max()])
-        line = np.median(values - slope * times / _YEAR_MS) + slope * ends / _YEAR_MS
-        for chart in charts:
-            chart["trend"] = [ends.tolist(), line.tolist()]
+def _is_of(readings: Readings, row: Row, display: TableDisplay) -> bool:
+    """Whether a row was made from this kind of reading."""
+    kind = readings.kind
+    wanted: Row = {"parameter": readings.series.parameter, "sample_depth": kind.depth}
+    wanted |= {"fraction": kind.fraction, "basis": kind.basis}
+    wanted |= {display.unit: kind.unit} if display.unit else {}
+    is_same_datum = (kind.datum or "unknown") == (row.get("datum") or "unknown")
+    return is_same_datum and all(row.get(name) == value for name, value in wanted.items())
 
 
-def of_readings(
-    database: Database, series: Sequence[StoredSeries], display: TableDisplay
-) -> list[Chart]:
+def _trend(own: Sequence[Readings], slope: float) -> list[list[float]] | None:
+    """The line of a slope, through the median of the measured readings that the product took."""
+    used = [(each, each.are_taken & ~np.isnan(each.values) & ~each.are_above) for each in own]
+    if not any(rows.any() for _, rows in used):
+        return None
+    times, values = np.hstack([(each.times[rows], each.values[rows]) for each, rows in used])
+    ends = np.array([times.min(), times.max()])
+    line = np.median(values - slope * times / _YEAR_MS) + slope * ends / _YEAR_MS
+    return [ends.tolist(), line.tolist()]
+
+
+def of_readings(found: Sequence[Readings], display: TableDisplay) -> list[Chart]:
     """One chart for each series and kind of reading, since different kinds do not compare."""
-    found = []
-    own = {"quality": DOUBT}
-    if database.stored_format() == 1:  # Showing a database must not migrate it.
-        own = dict.fromkeys(("quality", "depth", "depth_unit"), "NULL")
-    columns = ", ".join(f"{own.get(name, name)} AS {name}" for name in _CHARTED)
-    sql = f"SELECT {columns} FROM {{readings}} WHERE series = :series ORDER BY time"
-    for each in sorted(series, key=lambda each: each.parameter):
-        kinds = {name: READING[name] for name in _CHARTED}
-        batches = list(database.read(Tables(database).sql(sql), kinds, series=each.id))
-        if not batches:
-            continue
-        table = pa.Table.from_batches(batches)
-        table = _without_loose_depths(table, _times(table))
-        numbered = table.append_column("row", pa.array(np.arange(len(table))))
-        groups = numbered.group_by(list(_APART), use_threads=False).aggregate([("row", "list")])
-        for group in groups.to_pylist():
-            rows, kind = group.pop("row_list"), Kind(**{name: group[name] for name in _APART})
-            has_bases = any(groups["basis"].to_pylist())
-            notes = [
-                kind.unit if kind.unit != "1" else None,
-                f"as {kind.basis}" if kind.basis else has_bases and "basis unknown",
-                kind.fraction,
-                kind.datum and f"from {kind.datum}",
-                kind.depth_unit and f"at {_depth(kind.depth, kind.depth_unit)}",
-                len({other.source for other in series}) > 1 and each.source,
-                f"{len(rows):,} reading{'s' * (len(rows) > 1)}",
-                len(rows) > MOST_READINGS and "highs and lows shown",
-            ]
-            chart = {
-                "parameter": each.parameter,
-                "kind": kind._asdict(),
-                "notes": list(filter(None, notes)),
-                "is_downward": each.parameter == DEPTH,
-                "limits": _limits(each.parameter, kind, display.limits),
-            }
-            found.append(chart | _marks(table.take(rows)))
-    return found
+    charts = []
+    for each in found:
+        parameter, kind, count = each.series.parameter, each.kind, len(each.table)
+        siblings = [other.kind for other in found if other.series == each.series]
+        # A source's `datum` is stored with its chemistry too, where it means nothing.
+        has_datum = parameter in (DEPTH, ELEVATION) or len({e.datum for e in siblings}) > 1
+        has_bases = any(other.basis for other in siblings)
+        notes = [
+            kind.unit if kind.unit != "1" else None,
+            f"as {kind.basis}" if kind.basis else has_bases and "basis unknown",
+            kind.fraction,
+            has_datum and kind.datum and f"from {kind.datum}",
+            kind.depth_unit and f"at {_depth(kind.depth, kind.depth_unit)}",
+            len({other.series.source for other in found}) > 1 and each.series.source,
+            f"{count:,} reading{'s' * (count > 1)}",
+            count > MOST_READINGS and "highs and lows shown",
+        ]
+        chart = {
+            "parameter": parameter,
+            "notes": list(filter(None, notes)),
+            "is_downward": parameter == DEPTH,
+            "limits": _limits(parameter, kind, display.limits),
+        }
+        charts.append(chart | _marks(each))
+    return charts
 
 
-def _times(table: pa.Table) -> Array:
-    return np.asarray(table["time"].to_numpy().astype("datetime64[ms]").astype(np.int64))
-
-
-def _marks(table: pa.Table) -> Chart:
+def _marks(readings: Readings) -> Chart:
     """Readings of one kind, as times and values for each way of drawing them."""
-
-    def flags(column: pa.ChunkedArray) -> Array:
-        return np.asarray(column.fill_null(False).to_numpy())
-
-    times, values = _times(table), table["value"].to_numpy()
+    times, values, table = readings.times, readings.values, readings.table
     limits = table["detection_limit"].to_numpy()
-    failed, suspect = (flags(pc.equal(table["quality"], word)) for word in ("fail", "suspect"))
-    below = np.isnan(values) & ~failed
-    above = flags(pc.starts_with(table["qualifier"], ">")) & ~below & ~failed
+    failed = readings.having("quality", "fail")
+    below, above = np.isnan(values) & ~failed, readings.are_above & ~failed
     measured = ~(below | above | failed)
     bounds = np.where(below, limits, values)
     marks = {
         "non_detects": below & ~np.isnan(limits),
         "no_limit": below & np.isnan(limits),
         "above": above,
-        "suspect": suspect & ~np.isnan(bounds),
+        "suspect": readings.having("quality", "suspect") & ~np.isnan(bounds),
+        "provisional": readings.having("approval", "provisional") & measured,
         "failed": failed,
     }
     chart = {name: _thinned(times, bounds, np.flatnonzero(rows)) for name, rows in marks.items()}
-    precisions = set(pc.unique(table["time_precision"]).to_pylist())
+    precisions = set(table["time_precision"].unique().to_pylist())
     return chart | {"values": _line(times, values, measured), "are_days": precisions <= set(DATES)}
 
 
@@ -205,23 +185,6 @@ def _limits(parameter: str, kind: Kind, declared: Mapping[str, Limit]) -> list[t
         for name, value in named.items()
         if value is not None
     ]
-
-
-def _without_loose_depths(table: pa.Table, times: Array) -> pa.Table:
-    """The readings with null depths, unless they are profiles: several depths on one day."""
-    if table["depth_unit"].null_count == len(table):
-        return table
-    days = table.select(_APART).append_column("day", pa.array(times // _DAY_MS))
-    counts = {
-        len(days.group_by(keys, use_threads=False).aggregate([]))
-        for keys in (days.column_names, ["day", *_APART[:-2]])
-    }
-    if len(counts) > 1:
-        return table
-    for name in _APART[-2:]:
-        place = table.column_names.index(name)
-        table = table.set_column(place, name, pa.nulls(len(table), table[name].type))
-    return table
 
 
 def _depth(depth: float | None, unit: str | None) -> str | None:

@@ -28,11 +28,11 @@ from strandline.sources.readings import ReadingsSource
 from strandline.store.database.address import is_postgres
 from strandline.web.catalogue import SESSION
 from strandline.web.own_tables import is_bare, own_tables
-from strandline.web.page import charts, snippets
+from strandline.web.page import charts, keys, readings, snippets
 from strandline.web.page.backdrop import backdrop
 from strandline.web.page.criteria import Filter, Where
 from strandline.web.page.replies import Viewport, as_json, bounds_of
-from strandline.web.page.rows import ROWS_A_PAGE, SelectedFeatures
+from strandline.web.page.rows import ROWS_A_PAGE, Row, SelectedFeatures
 from strandline.web.page.sites import SiteFeatures, SitesCache
 from strandline.web.page.tables import Features, TableFeatures
 from strandline.web.page.view import View, describe_for_page, map_for
@@ -160,8 +160,7 @@ def feature_routes(project: Project) -> APIRouter:
         tests = _decoded("filters", filters, list[Filter])
         where = features.where(tests, search.replace("\0", " "))
         if within:
-            view = view_of(chosen, (bounds_of(within), 1))
-            where.tests.append(features.reaching(view.boxes_in(features.crs() or view.crs), where))
+            features.keep_to(view_of(chosen, (bounds_of(within), 1)), where)
         return where
 
     def ordered(chosen: Chosen, sort: str | None = None, descending: bool = False) -> str:
@@ -191,7 +190,9 @@ def feature_routes(project: Project) -> APIRouter:
                 "api": api if chosen.is_in_api and features.table.geometry else None,
                 "snippets": code,
                 "colour_by": display.colour_by if display.colour_by in columns else None,
+                "classes": display.classes if display.classes in columns else None,
                 "alarm": display.alarm,
+                "grades": display.grades,
                 "facets": facets,
                 "combinations": facets and features.tally(facets, features.where(), _IN_FACETS),
             }
@@ -242,36 +243,41 @@ def feature_routes(project: Project) -> APIRouter:
         name = f"{chosen.name}.csv"
         return FileResponse(path, media_type="text/csv", filename=name, background=afterwards)
 
+    def charts_of(chosen: OpenedFeatures, found: Row) -> list[charts.Chart]:
+        features, database = chosen.features, chosen.features.database
+        if isinstance(features, SiteFeatures):
+            series = features.sites.series[int(found["id"])]
+            stored = list(readings.read(database, features.sites.selection, series))
+            return charts.of_readings(stored, features.display)
+        row = dict(zip(features.columns, found["values"], strict=True))
+        if features.display.series:
+            return [charts.of_rows(features, row)]
+        by_series = {}
+        for index, need in enumerate(chosen.needs):
+            selection = sites.get(chosen.context, (chosen.name, index), need).selection
+            for each in readings.read(
+                database, selection, charts.series_behind(selection.series, row)
+            ):
+                by_series[each.series.id, each.kind] = each
+        return charts.behind(list(by_series.values()), row, features.display)
+
     @router.get("/feature")
     def feature(chosen: Chosen, id: str | None = None, key: str = "{}") -> Response:
         """One feature: by its id, as just drawn, or by the key that an address holds."""
         features = chosen.features
         wanted = _decoded("feature", key, dict[str, str | int | float | bool | None])
         wanted = {features.table.id or "": id} if id else wanted
-        if len(found := features.named(wanted)) != 1:
+        if len(found := keys.named(features, wanted)) != 1:
             given = (each for each in wanted.items() if each[1] is not None)
             named = ", ".join(f"{column} {value}" for column, value in given)
             trouble = "names several rows" if found else "is gone"
             return as_json({"gone": f"That feature {trouble}: {named}."})
-        row = dict(zip(features.columns, found[0]["values"], strict=True))
-        place, display = None, features.display
+        place = None
         if (shown := map_of(chosen)) and (shape := features.shape(found[0]["id"])):
             x, y = shapely.get_coordinates(shapely.point_on_surface(shape)).T
             place = np.ravel(transformer(features.crs() or shown[0], shown[0])(x, y)).tolist()
-        if isinstance(features, SiteFeatures):
-            series = features.sites.series[int(found[0]["id"])]
-            drawn = charts.of_readings(features.database, series, display)
-        elif display.series:
-            drawn = [charts.of_rows(features, row)]
-        else:
-            series = [
-                each
-                for index, need in enumerate(chosen.needs)
-                for own in sites.get(chosen.context, (chosen.name, index), need).series.values()
-                for each in own
-            ]
-            drawn = charts.behind(features.database, series, chosen.needs, row, display)
-        lasting = features.key_of(found[0]) if id else wanted
+        lasting = keys.key_of(features, found[0]) if id else wanted
+        drawn = charts_of(chosen, found[0])
         return as_json(found[0] | {"key": lasting, "place": place, "charts": drawn})
 
     return router

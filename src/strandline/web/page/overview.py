@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from strandline._version import VERSION
@@ -60,12 +61,23 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
         shown.append(asdict(StatusLine(name, "product", "table")) | loose)
     return {
         "name": project.origin.folder.name if project.origin else None,
+        "is_edited": _is_edited(project),
         "version": VERSION,
         "lines": shown,
         "tables": list(tables.items()),
         "trouble": trouble,
         "scales": {name: colours.css_colours(name) for name in colours.SCALES},
     }
+
+
+def _is_edited(project: Project) -> bool:
+    """Whether the project's file is no longer the one that is being served."""
+    if not (project.origin and project.origin.is_file):
+        return False
+    try:
+        return Path(project.origin.file).read_bytes() != project.origin.source
+    except OSError:
+        return True
 
 
 def _written_in_place(project: Project, lines: list[StatusLine]) -> list[StatusLine]:

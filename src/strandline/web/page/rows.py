@@ -12,14 +12,12 @@ from strandline.formats.iso_times import iso_text
 from strandline.store.database.base import Database
 from strandline.store.database.features import FeatureStream
 from strandline.store.database.schema import Table, quote
-from strandline.web.page.criteria import Filter, Where, equal_to
+from strandline.web.page.criteria import Filter, Where
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 ROWS_A_PAGE = 100
-_NAMING = ("id", "code", "site", "name")
-_MOST_TRIED = 3
 
 Row = dict[str, Any]
 
@@ -96,23 +94,6 @@ class Rows:
             for id_, *values in self.select(what, where, rest)
         ]
 
-    def named(self, key: Row) -> list[Row]:
-        """The rows with these values: none, one, or the first two."""
-        return self.rows(self.where(equal_to(key)), "LIMIT 2")
-
-    def key_of(self, row: Row) -> Row:
-        """Values that name a row through a rebuild: its key, or else a column that only it has."""
-        values = dict(zip(self.columns, row["values"], strict=True))
-        declared = [name for name in self.display.key if name in values]
-        words = [name for name, kind in self.columns.items() if kind == "text" and values[name]]
-        whole = [name for name, kind in self.columns.items() if kind == "int"]
-        likely = sorted([*words, *whole], key=lambda name: name not in _NAMING)[:_MOST_TRIED]
-        for names in filter(None, [declared, *([name] for name in likely), likely]):
-            if len(self.named(key := {name: values[name] for name in names})) == 1:
-                return key
-        # With its values, an id that has passed to another row finds nothing.
-        return {name: values[name] for name in likely} | {self.table.id or "": row["id"]}
-
     def tally(self, columns: Sequence[str], where: Where, most: int) -> list[tuple[Any, ...]]:
         """The commonest combinations of some columns' values, each followed by its count."""
         sql = ", ".join(where.column(name)[0] for name in columns)
@@ -123,10 +104,10 @@ class Rows:
     def summary(self, column: str, where: Where, most: int) -> Row:
         """The count of all the rows and of a column's nulls, and its range or commonest values."""
         sql, kind = where.column(column)
-        is_number = kind in ("int", "float")
+        is_number = kind in ("int", "float") and column != self.display.classes
         ends = f", min({sql}), max({sql})" * is_number
         [(count, given, *range_)] = self.select(f"count(*), count({sql}){ends}", where)
-        where.tests.append(where.test(Filter(column, "not empty")))
+        where.tests.append(f"{sql} IS NOT NULL")
         values = None if is_number else self.tally([column], where, most)
         return {"count": count, "nulls": count - given, "range": range_, "values": values}
 

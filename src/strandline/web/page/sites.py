@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from strandline.core.display import TableDisplay
 from strandline.core.needs import ReadingsNeed
 from strandline.formats.tabular.types import ColumnType
 from strandline.raster.crs import LONLAT, Array
-from strandline.series.selection import StoredSeries, select
+from strandline.series.selection import Selection, StoredSeries, select
 from strandline.series.storage.stored import among
 from strandline.series.storage.tables import OTHER_IDS, SITE, Tables
 from strandline.store.database.base import Database
@@ -30,7 +29,8 @@ _NO_SITES = "(SELECT 0 AS id, '' AS site, '' AS parameters WHERE FALSE) AS sites
 class Sites:
     """The sites of some series: their columns, and the SQL that selects them."""
 
-    def __init__(self, database: Database, series: Sequence[StoredSeries]) -> None:
+    def __init__(self, database: Database, selection: Selection) -> None:
+        self.selection, series = selection, selection.series
         self.series: dict[int, list[StoredSeries]] = defaultdict(list)
         """By the site's key."""
         for each in series:
@@ -72,7 +72,7 @@ class SitesCache:
         version = _version(context.database)
         with self._lock:  # A view asks for its rows, count and shapes at once.
             if name not in self._kept or self._kept[name][0] != version:
-                self._kept[name] = version, Sites(context.database, select(context, need).series)
+                self._kept[name] = version, Sites(context.database, select(context, need))
             return self._kept[name][1]
 
 

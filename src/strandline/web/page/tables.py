@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import shapely
 
-from strandline.raster.crs import Array
+from strandline.raster.crs import Array, same_crs
 from strandline.raster.grid import Bounds
+from strandline.series.storage.stored import among
 from strandline.store.database.schema import quote
 from strandline.web.filters import Box
 from strandline.web.page.criteria import Where, equal_to
@@ -69,6 +71,16 @@ class Features(Rows, ABC):
     def reaching(self, boxes: list[Box], where: Where) -> str:
         """The condition that a row reaches into any of the boxes."""
         return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {overlap(boxes, where)})"
+
+    def keep_to(self, view: View, where: Where) -> None:
+        """Add to a condition that a row reaches into a view."""
+        crs = self.crs() or view.crs
+        where.tests.append(self.reaching(view.boxes_in(crs), where))
+        if not (view.is_upright or same_crs(crs, view.crs)):
+            # A polar view is no box in degrees, and SQLite cannot project.
+            shapes, rows = self._located(self._id or "", where)
+            is_seen = shapely.intersects(view.projected(shapes, crs), shapely.box(*view.bounds))
+            where.tests.append(among(self._id or "", (row[0] for row in compress(rows, is_seen))))
 
     def extent(self) -> Bounds | None:
         sql = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {self._boxes()}"

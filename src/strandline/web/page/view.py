@@ -20,6 +20,7 @@ from strandline.raster.grid import Bounds
 from strandline.web.filters import Box, split_at_antimeridian
 
 _STEPS = 48
+_MERCATOR, _PACIFIC_MERCATOR = "EPSG:3857", "EPSG:3832"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,11 @@ class View:
     bounds: Bounds
     pixel: float
     """The side of a screen pixel, in the units of the CRS."""
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether the view's edges are meridians and parallels."""
+        return self.crs in (_MERCATOR, _PACIFIC_MERCATOR) or is_geographic(self.crs)
 
     def on_globe(self) -> list[Box]:
         """Boxes of longitude and latitude that cover the view."""
@@ -44,7 +50,8 @@ class View:
         held = poles[shapely.intersects_xy(shapely.box(*self.bounds), pole_x, pole_y)]
         lat = np.append(lat, held)
         lon = min(near_longitude(lon, 0), near_longitude(lon, 180), key=np.ptp)
-        across, up = np.ptp(lon) / _STEPS, np.ptp(lat) / _STEPS
+        # A curved edge may bulge between the points that were tried.
+        across, up = (0, 0) if self.is_upright else (np.ptp(lon) / _STEPS, np.ptp(lat) / _STEPS)
         south, north = max(lat.min() - up, -90.0), min(lat.max() + up, 90.0)
         if len(held) or np.ptp(lon) > 300:
             return [(-180.0, float(south), 180.0, float(north))]
@@ -87,9 +94,9 @@ def map_for(crs: str, extent: Bounds, narrowest: Bounds) -> tuple[str, Bounds]:
     if extent.south >= 60 or extent.north <= -60:
         shown = "EPSG:3413" if extent.south > 0 else "EPSG:3031"
     elif narrowest != extent and extent.south > -75 and extent.north < 75:
-        shown, extent = "EPSG:3832", narrowest  # Mercator, centred on the Pacific.
+        shown, extent = _PACIFIC_MERCATOR, narrowest
     elif extent.north - extent.south < 60 and extent.south > -75 and extent.north < 75:
-        shown = "EPSG:3857"
+        shown = _MERCATOR
     else:
         return crs, extent
     lon, lat = np.meshgrid(np.linspace(*extent[::2], _STEPS), np.linspace(*extent[1::2], _STEPS))

@@ -13,6 +13,7 @@ const MARKS = {
   },
   above: { sign: "△", symbol: "triangle-up-open", says: "greater than the value" },
   suspect: { sign: "○", symbol: "circle-open", says: "suspect", size: 13 },
+  provisional: { sign: "•", symbol: "circle", says: "provisional", size: 6 },
   failed: {
     sign: "×",
     symbol: "x-thin-open",

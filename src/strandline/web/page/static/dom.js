@@ -67,7 +67,8 @@ export function address(path, query = {}) {
 
 export async function get(path, query, signal) {
   const reply = await fetch(address(`page/${path}`, query), { signal }).catch((error) => {
-    throw signal?.aborted ? error : new Error("The server does not answer. Is it still running?");
+    const silence = new Error("The server does not answer. Is it still running?");
+    throw signal?.aborted ? error : Object.assign(silence, { isCutOff: true });
   });
   if (reply.ok) return reply.json();
   const { detail } = await reply.json().catch(() => ({}));
@@ -85,6 +86,7 @@ export function latest(view, work) {
       await work(signal, ...values);
       view.say(work, null);
     } catch (error) {
+      view.wasCutOff ||= error.isCutOff;
       if (!signal.aborted) view.say(work, error.message);
     }
   };

@@ -70,8 +70,10 @@ export async function showFeatures(view) {
     const named = new Map(attributes);
     const label = ["site", "name", "id"].map((column) => named.get(column)).find(Boolean);
     const figures = found.charts.map(figure);
-    const nodes = figures.map((each) => each.node);
-    picked.show(String(label ?? Object.values(found.key)[0]), nodes, facts(attributes));
+    const nodes = (areAside) =>
+      figures.filter((_, at) => Boolean(found.charts[at].is_aside) === areAside).map((e) => e.node);
+    const title = String(label ?? Object.values(found.key)[0]);
+    picked.show(title, nodes(false), facts(attributes), nodes(true));
     await Promise.all(figures.map((each) => each.draw(signal)));
   });
   const pickAsked = () => view.asked.has("feature") && pick({ key: view.asked.get("feature") });

@@ -12,15 +12,18 @@ const KINDS = [
   "#e6a5c8",
   "#b9a27a",
 ];
+const GRADES = ["#ff4d5e", "#ffb454", "#f2e86d", "#7ddc84", "#6ea8ff"];
+const UNGRADED = KINDS.filter((colour) => !GRADES.includes(colour)).toReversed();
 const [NONE, OTHERS, ALARM] = ["#8595a3", "#e8eef2", "#ff4d5e"];
 
 /** Shapes are drawn in order of `rankOf`, so the highest lies on top. */
 export const PLAIN = { colourOf: () => KINDS[0], rankOf: () => 0, node: null };
 
 /** `known` carries colours from one selection to the next, so that a filter changes none. */
-export function legend(summary, scales, alarm, known) {
+export function legend(summary, scales, display, known) {
   const nulls = summary.nulls > 0 && swatch(NONE, "no value", summary.nulls);
-  return summary.values ? ofKinds(summary, nulls, alarm, known) : ofNumbers(summary, nulls, scales);
+  if (!summary.values) return ofNumbers(summary, nulls, scales);
+  return ofKinds(summary, nulls, display, known);
 }
 
 function ofNumbers({ range, count, nulls: lacking }, nulls, scales) {
@@ -50,29 +53,31 @@ function ofNumbers({ range, count, nulls: lacking }, nulls, scales) {
   };
 }
 
-function ofKinds({ values, count, nulls: lacking }, nulls, alarm, known) {
+function ofKinds({ values, count, nulls: lacking }, nulls, { alarm, grades = [] }, known) {
   const counts = new Map(values);
+  const gradeOf = (value) => (grades.includes(value) ? grades.indexOf(value) : grades.length);
   for (const value of known.keys())
     if (!counts.has(value) && known.size >= KINDS.length) known.delete(value);
   for (const value of counts.keys()) {
-    const free = KINDS.find((colour) => ![...known.values()].includes(colour));
+    const free = (grades.length ? UNGRADED : KINDS).find((e) => ![...known.values()].includes(e));
+    if (grades.includes(value))
+      known.set(value, GRADES[Math.round((gradeOf(value) / (grades.length - 1)) * 4) || 0]);
     if (!known.has(value)) known.set(value, value === alarm ? ALARM : (free ?? OTHERS));
   }
   const others = values.reduce((rest, [, each]) => rest - each, count - lacking);
   return {
     colourOf: (value) => (value == null ? NONE : counts.has(value) ? known.get(value) : OTHERS),
-    // The rare lie over the common. No verdict lies over a clean one, and an alarm over all.
-    rankOf: (value) =>
-      value == null
-        ? alarm == null
-          ? -Infinity
-          : 1
-        : value === alarm
-          ? 2
-          : -(counts.get(value) ?? 0),
+    // The rare lie over the common. No verdict lies over a clean one, and the worst over all.
+    rankOf(value) {
+      if (value == null) return alarm == null || grades.length ? -Infinity : 1;
+      if (value === alarm || grades.includes(value)) return 2 + grades.length - gradeOf(value);
+      return -(counts.get(value) ?? 0);
+    },
     node: el(
       ".swatches",
-      values.map(([value, each]) => swatch(known.get(value), String(value), each)),
+      values
+        .toSorted(([one], [other]) => gradeOf(one) - gradeOf(other))
+        .map(([value, each]) => swatch(known.get(value), String(value), each)),
       others > 0 && swatch(OTHERS, "others", others),
       nulls,
     ),

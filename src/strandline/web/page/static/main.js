@@ -9,6 +9,8 @@ import { showRaster } from "./raster.js";
 /** Each draws a view, and may return a function that draws new data into it. */
 const VIEWS = { raster: showRaster, table: showFeatures, sites: showFeatures };
 const SHORTEST_WAIT = 2000;
+const EDITED =
+  "The project file has changed or moved, so this page may be wrong. Restart strandline serve.";
 
 const main = document.querySelector("main");
 let project, current;
@@ -80,6 +82,7 @@ function drawFrame(view) {
   );
   fill(document.getElementById("version"), `Version ${project.version} · read-only`);
   document.title = [view.line?.name ?? project.name, "Strandline"].filter(Boolean).join(" · ");
+  view.say(drawFrame, project.is_edited ? EDITED : null);
   if (view.line) fill(view.header, heading(view.line));
 }
 
@@ -107,7 +110,7 @@ async function route() {
     const show = VIEWS[view.line?.view] ?? (view.path === "#/" ? showOverview : showGone);
     view.update = await show(view);
   } catch (error) {
-    view.hasFailed = true;
+    view.wasCutOff ||= error.isCutOff;
     if (!view.signal.aborted) fill(view.body, el("p.blank", { role: "alert" }, error.message));
   }
   view.isDrawn = true;
@@ -125,9 +128,10 @@ async function catchUp() {
   view.say(catchUp, null);
   if (hasChanged) drawFrame(view);
   const isBehind = view.path === "#/" ? hasChanged : view.revision !== view.line?.revision;
-  if (!view.isDrawn || !(isBehind || (view.hasFailed && view.wasCutOff))) return;
+  if (!view.isDrawn || !(isBehind || view.wasCutOff)) return;
   view.revision = view.line?.revision;
-  if (view.update && (view.line || view.path === "#/")) await view.update();
+  // Any request may have been lost while the server was away, so the view is drawn anew.
+  if (view.update && !view.wasCutOff && (view.line || view.path === "#/")) await view.update();
   else await route();
 }
 

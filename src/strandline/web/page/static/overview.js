@@ -48,7 +48,8 @@ export function showOverview(view) {
   return draw;
 }
 
-function verdict({ lines }) {
+function verdict({ lines, is_edited }) {
+  if (is_edited) return el("span.badge.stale", "Out of date");
   const count = (state) =>
     lines.filter((line) => line.state === state || (state === "stale" && line.is_late)).length;
   const words = {
@@ -101,6 +102,9 @@ function flow(lines, signal) {
     for (const line of members.sort((one, other) => wanted(one) - wanted(other))) {
       const row = read(line).length ? Math.max(next, wanted(line)) : next;
       rows.set(line, row);
+      // Such a link passes behind other cards, and may seem to come from one of them.
+      const isFar = read(line).some((each) => depthOf(each) < depths[column - 1]);
+      cards.get(line).classList.toggle("far", isFar);
       Object.assign(cards.get(line).style, { gridColumn: column + 1, gridRow: row });
       next = row + Math.max(1, lines.filter((each) => read(each)[0] === line).length);
     }

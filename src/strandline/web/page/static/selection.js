@@ -62,7 +62,7 @@ export class Selection {
       const isDate = kinds.get(column) === "date";
       // Every parameter means every unit too.
       if (isMixed && !isDate) return [];
-      const valueOf = (combination) => String(combination[index] ?? NOT_GIVEN);
+      const valueOf = (combination) => String(combination[index] ?? "") || NOT_GIVEN;
       const counts = new Map();
       for (const each of left)
         counts.set(valueOf(each), (counts.get(valueOf(each)) ?? 0) + each.at(-1));

@@ -49,8 +49,8 @@ export function shapesOn(mapView, view, source, selection, pick) {
     const asked = JSON.stringify([wanted, view.revision]);
     if (summarised?.[0] !== asked)
       summarised = [asked, await get(`${root}/summary`, wanted, signal)];
-    const alarm = column === table.colour_by ? table.alarm : null;
-    return legend(summarised[1], view.project.scales, alarm, known);
+    const isUsual = column === table.colour_by;
+    return legend(summarised[1], view.project.scales, isUsual ? table : {}, known);
   }
 
   function shapeOf(shape, colour, radius) {
@@ -64,6 +64,11 @@ export function shapesOn(mapView, view, source, selection, pick) {
 
   const refresh = latest(view, async (signal) => {
     fill(note, "Loading…");
+    if (table.classes && !view.asked.has("colour")) {
+      const query = { name, ...selection.query(), within: null, column: table.classes };
+      const { count, nulls } = await get(`${root}/summary`, query, signal);
+      column = choice.value = nulls < count ? table.classes : table.colour_by;
+    }
     const wanted = { name, ...selection.query(), column };
     const [{ features, total, is_sample }, colours] = await Promise.all([
       get(`${root}/shapes`, { ...wanted, within: null, ...mapView.frame(0.1) }, signal),
@@ -81,10 +86,12 @@ export function shapesOn(mapView, view, source, selection, pick) {
     group.on("click", ({ propagatedFrom }) => pick(propagatedFrom.id ?? ownerOf(propagatedFrom)));
     fill(key, colours.node);
     const sample = `A sample of ${whole(features.length)} from ${whole(total)}. Zoom in to see all.`;
-    fill(
-      note,
-      is_sample ? sample : `${whole(features.length)} of ${counted(source.table.count, noun)}`,
+    // Those in the margin are drawn too, ready for a pan.
+    const bounds = map.getBounds();
+    const seen = [...drawn.values()].filter((each) =>
+      each.getLatLng ? bounds.contains(each.getLatLng()) : bounds.intersects(each.getBounds()),
     );
+    fill(note, is_sample ? sample : `${whole(seen.length)} of ${counted(table.count, noun)}`);
     highlight(chosen);
   });
 
@@ -110,6 +117,6 @@ export function shapesOn(mapView, view, source, selection, pick) {
 
   map.on("choose", nearest);
   const options = [["", "One colour"], ...[...kinds.keys()].map((each) => [each, each])];
-  const node = section("Colour by", select("Colour by", options, column ?? "", colourBy), key);
-  return { node, refresh, choose };
+  const choice = select("Colour by", options, column ?? "", colourBy);
+  return { node: section("Colour by", choice, key), refresh, choose };
 }
