@@ -40,3 +40,8 @@ def test_a_long_outage_is_no_rhythm():
 
 def test_a_stray_day_does_not_make_a_series_daily():
     assert gaps(days([*range(0, 120, 12), 13])) == []
+
+
+def test_an_interval_seen_once_is_no_rhythm():
+    assert gaps(days([0, 33, 8400])) == []
+    assert gaps(days([0, 12, 24, 48])) == days([36])

@@ -64,6 +64,15 @@ def rasters_of_the_world(folder):
             flat(number, (2, 2)),
             origin=(500_010 + 60 * number, 6e6),
         )
+    for day, (left, width) in enumerate([(0, 600), (650, 90)], 1):
+        place = {"origin": (500_010 + 30 * left, 6e6), "nodata": 0}
+        values = np.tile(np.uint16([22280, 24144][day - 1]), (600, width))
+        write_tif(folder / f"drift/2024030{day}.tif", values, **place)
+    for name, value in (("a", (10, 99, 7)), ("b", (30, 1, 5))):
+        values = np.stack([flat(each) for each in value])
+        path = write_tif(folder / f"weather/{name}_20240301.tif", values, units=["K", "hPa", "1"])
+        with rasterio.open(path, "r+") as raster:
+            raster.descriptions = ("air", "pressure", "cloud")
     packed = noise((1100, 700), dtype="int16")
     write_tif(folder / "theirs/20240301.tif", packed, nodata=7, scales=[0.5], offsets=[3])
     return {
@@ -75,6 +84,13 @@ def rasters_of_the_world(folder):
         "world": {"type": "mosaic", "source": files("world"), "period": "month"},
         "many": {"type": "mosaic", "source": files("many")},
         "theirs": {"type": "cube", "source": files("theirs")},
+        "drift": {"type": "mosaic", "source": files("drift")},
+        "weather": {
+            "type": "mosaic",
+            "source": files("weather"),
+            "overlap": "max",
+            "provenance": True,
+        },
         "unbuilt": {"type": "mosaic", "source": "scenes"},
     }
 
@@ -97,6 +113,7 @@ def classes_and_series(folder):
     return {
         "classes": {"type": "mosaic", "source": files("classes"), "grid": square(600)},
         "classes-cube": {"type": "cube", "mosaic": "classes"},
+        "classes-as-given": {"type": "cube", "source": files("classes")},
         "cover": {"type": "mosaic", "source": files("cover")},
         "repeat": {"type": "mosaic", "source": files("repeat"), "provenance": True},
         "by-field": {"type": "zonal", **zonal},

@@ -97,7 +97,7 @@ def test_postgis_snippets_connect_and_hold_no_password(sites, postgres):
         ("rasters/ice/2024-03-03", 404),
         ("rasters/ice/soon", 422),
         (f"rasters/ice/{DAYS[0]}/tiles/9/0/0.png", 404),
-        (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?band=1", 404),
+        (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?bands=1", 404),
         (f"rasters/ice/{DAYS[0]}/tiles/0/0/0.png?scale=colour", 400),
         (f"rasters/ice/{DAYS[0]}/pixel?x=nan&y=0", 422),
         (f"rasters/ice/{DAYS[0]}/backdrop?bbox=1,2,3&pixel=1", 400),

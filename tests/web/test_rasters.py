@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from starlette.testclient import TestClient
 
-from tests.support.rasters import noise
+import strandline
+from strandline.core.outputs import FolderOutput
+from strandline.web.app import create_app
+from tests.core.test_contract import Report
+from tests.support.rasters import noise, write_tif
 from tests.web.asking import get, in_process
-from tests.web.shown import DAYS, scene
+from tests.web.shown import DAYS, scene, square
 
 
 def assert_shows(image, values):
@@ -101,3 +106,56 @@ def test_the_extremes_are_those_of_every_pixel(site):
     for name in ("ice", "ice-cube"):
         [band] = get(site.client, f"rasters/{name}/{DAYS[1]}/statistics")
         assert (band["least"], band["most"]) == (scene(1).min(), scene(1).max())
+
+
+def test_a_history_leaves_out_days_in_another_unit(workspace):
+    for day, unit in enumerate(["K", "degC", "K"], 1):
+        workspace.granule(f"a_2024030{day}", day, units=[unit])
+    workspace.declare()
+    assert workspace.run().ok
+    found = get(in_process(workspace), f"rasters/daily/{DAYS[0]}/pixel", x=500_100, y=5_999_900)
+    assert (list(found["values"].values()), found["unlike"]) == ([[1], [3]], [DAYS[1]])
+
+
+def test_a_mean_is_not_said_to_be_one_granules(workspace):
+    workspace.granule("a_20240301", 12)
+    workspace.granule("b_20240301", 32)
+    workspace.declare(overlap="mean", provenance=True)
+    assert workspace.run().ok
+    found = get(in_process(workspace), f"rasters/daily/{DAYS[0]}/granule", x=500_100, y=5_999_900)
+    assert found == {"name": "b_20240301.tif", "is_mean": True}
+
+
+def test_bands_named_for_colours_open_as_them_where_the_data_lie(workspace):
+    path = write_tif(workspace.folder / "scenes/20240301.tif", np.ones((3, 20, 20), "float32"))
+    with rasterio.open(path, "r+") as raster:
+        raster.descriptions = ("blue", "Green", "red")
+    workspace.declare(grid=square(2000))
+    assert workspace.run().ok
+    found = get(in_process(workspace), f"rasters/daily/{DAYS[0]}")
+    assert (found["rgb"], found["is_picture"]) == ([2, 1, 0], False)
+    assert found["focus"] == [500_010, 5_999_400, 500_610, 6_000_000]
+
+
+class Anomaly(Report):
+    def outputs(self, name):
+        return (FolderOutput(f"anomalies/{name}", "cogs"),)
+
+
+def test_a_plugins_cogs_are_drawn_as_gdal_wrote_them(workspace):
+    values = noise((1101, 1301))
+    path = workspace.store / "anomalies/warm/2024/03/01/warm_20240301_COG.tif"
+    write_tif(path, values, driver="COG")
+    workspace.write(sources={"scenes": {"type": "files", "path": "."}})
+    products = {"warm": Anomaly(type="report", of="scenes")}
+    project = strandline.load_project(workspace.file).model_copy(update={"products": products})
+    client, day = TestClient(create_app(project), "http://localhost"), f"rasters/warm/{DAYS[0]}"
+    assert get(client, "project")["lines"][-1]["view"] == "raster"
+    assert get(client, "rasters/warm")["days"] == [DAYS[0]]
+    described = get(client, day)
+    assert (described["files"], described["granules"], described["deepest"]) == (["cog"], [], 2)
+    with rasterio.open(path, overview_level=0) as overview:
+        corner = overview.read(1)[512:, 512:]
+    assert_shows(get(client, f"{day}/tiles/1/1/1.png", low=0, high=255), corner)
+    pixel = get(client, f"{day}/pixel", x=500_025, y=5_999_985)
+    assert pixel["values"] == {DAYS[0]: [pytest.approx(values[0, 0])]}

@@ -16,17 +16,22 @@ def gaps(days: Iterable[date]) -> list[date]:
     held = sorted(set(days))
     if len(held) < 2:
         return []
-    step = _usual_step(held)
+    step, times = _usual_step(held)
+    if step > 1 and times < 2:  # A few stray scenes have no rhythm.
+        return []
     due = [day for one, other in pairwise(held) for day in _due_between(one, other, step)]
     return _without_days_off(due, held) if due else []
 
 
-def _usual_step(days: Sequence[date]) -> int:
-    """The shortest interval that is common. A stray day does not make a series daily."""
+def _usual_step(days: Sequence[date]) -> tuple[int, int]:
+    """The shortest interval that is common, and how many are near it.
+
+    A stray day does not make a series daily.
+    """
     intervals = sorted((other - one).days for one, other in pairwise(days))
     quartile = intervals[(len(intervals) - 1) // 4]
     near = Counter(each for each in intervals if quartile <= each < 1.5 * quartile)
-    return near.most_common(1)[0][0]
+    return near.most_common(1)[0][0], near.total()
 
 
 def _due_between(one: date, other: date, step: int) -> Iterator[date]:

@@ -75,8 +75,8 @@ class FolderOutput(FileOutput):
 
     kind = "folder"
 
-    format: Literal["cogs", "zarr"] | None = field(default=None, compare=False)
-    """The layout of its days, where it is one that the page can draw."""
+    format: Literal["cogs"] | None = field(default=None, compare=False)
+    """`cogs` if it holds a COG for each day, named as a mosaic's are, which the page draws."""
 
     def entries(self, context: Context) -> list[Entry]:
         return context.store.list(self.name)

@@ -94,7 +94,7 @@ class Cube(Product):
         return (self.mosaic,) if self.mosaic else super().inputs()
 
     def outputs(self, name: str) -> tuple[Output, ...]:
-        return (FolderOutput(product_folder(name), "zarr"),)
+        return (FolderOutput(product_folder(name)),)
 
     def publications(self, name: str, project: Project) -> dict[str, Node]:
         if self.stac_api is None:

@@ -16,9 +16,11 @@ from strandline.store import Entry, Store
 T = TypeVar("T")
 R = TypeVar("R")
 
+ROOT = "cogs/"
 
-def product_folder(product: str) -> str:
-    return f"cogs/{product}"
+
+def product_folder(product: str, root: str = ROOT) -> str:
+    return root + product
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class DayKeys:
 
     product: str
     day: date
+    root: str = ROOT
+    """What comes before the product's name, which differs for a plugin's folder."""
 
     @property
     def id(self) -> str:
@@ -35,7 +39,7 @@ class DayKeys:
 
     @property
     def folder(self) -> str:
-        return f"{product_folder(self.product)}/{str(self.day).replace('-', '/')}"
+        return f"{product_folder(self.product, self.root)}/{str(self.day).replace('-', '/')}"
 
     @property
     def cog(self) -> str:
@@ -88,14 +92,15 @@ class StoredDay:
 
 
 def stored_files(
-    store: Store, product: str, day: date | None = None
+    store: Store, product: str, day: date | None = None, root: str = ROOT
 ) -> dict[date, dict[str, Entry]]:
     """List the product's own files by day, oldest first, without reading any."""
     days: dict[date, dict[str, Entry]] = {}
-    for entry in store.list(DayKeys(product, day).folder if day else product_folder(product)):
+    folder = DayKeys(product, day, root).folder if day else product_folder(product, root)
+    for entry in store.list(folder):
         if found := re.search(r"/(\d{4})/(\d\d)/(\d\d)/[^/]+$", entry.key):
             with suppress(ValueError):
-                keys = DayKeys(product, date(*map(int, found.groups())))
+                keys = DayKeys(product, date(*map(int, found.groups())), root)
                 if entry.key in keys.all():
                     days.setdefault(keys.day, {})[entry.key] = entry
     return days

@@ -43,6 +43,7 @@ def test_a_phone_shows_a_shared_view_above_its_panel(tab):
         ("product/cover", ".swatches"),
         ("product/ice-cube?pixel=0,0", ".chart .point"),
         ("product/true?pixel=500100,5999900", ".chart .point"),
+        ("product/weather?scale=colour", ".channel"),
         ("product/many", ".granules li"),
         ("product/repeat?day=2020-01-01", ".blank a"),
         ("product/unbuilt", "p.blank:has-text('Run')"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from colorsys import hls_to_rgb
 from functools import cache
 from typing import Any
@@ -24,6 +25,12 @@ SCALES = {
 """Our names, and Plotly's. Its greys are not linear."""
 
 Palette = tuple[tuple[int, ...], ...]
+
+CLASS_COLOURS: Palette = tuple(
+    tuple(round(255 * e) for e in hls_to_rgb(n * 0.381966 % 1, (0.62, 0.45, 0.75)[n % 3], 0.7))
+    for n in range(1, 257)
+)
+"""Hues a golden angle apart, so that the first few dozen look unlike."""
 
 BINS = 48
 _GREY = [[0, "rgb(0,0,0)"], [1, "rgb(255,255,255)"]]
@@ -73,22 +80,19 @@ def in_scale(values: Array, scale: str, low: float, high: float) -> bytes:
     return _png(ramp(scale).take(stretched(values, low, high), axis=0), ~np.isnan(values))
 
 
-@cache
-def _own_palette() -> Array:
-    """Hues a golden angle apart, so that classes with near numbers look unlike."""
-    shades = (hls_to_rgb(n * 0.381966 % 1, (0.62, 0.45, 0.75)[n % 3], 0.7) for n in range(251))
-    return np.multiply(list(shades), 255).round()
+def of_palette(value: int, palette: Palette | None) -> tuple[int, ...] | None:
+    return palette[min(max(value, 0), len(palette) - 1)][:3] if palette else None
 
 
-def of_classes(classes: Array, palette: Palette | None) -> Array:
-    """The opaque colours of some classes. Without a palette, each has the same on every day."""
-    shades = np.array([each[:3] for each in palette]) if palette else _own_palette()
-    table = np.column_stack([shades, np.full(len(shades), 255)]).astype(np.uint8)
-    return table.take(classes if palette else classes % len(table), axis=0, mode="clip")
-
-
-def in_classes(values: Array, palette: Palette | None) -> bytes:
-    return _png(of_classes(np.nan_to_num(values).astype(int), palette), ~np.isnan(values))
+def in_classes(values: Array, palette: Palette | None, listed: Sequence[int]) -> bytes:
+    """One band as a PNG. With no palette, classes take `CLASS_COLOURS` in the order listed."""
+    places = np.nan_to_num(values).astype(int)
+    if not palette:
+        order, known = np.argsort(listed or [0]), np.sort(listed or [0])
+        at = known.searchsorted(places).clip(max=len(known) - 1)
+        places = np.where(known[at] == places, order[at], places) % len(CLASS_COLOURS)
+    table = np.array([(*each[:3], 255) for each in palette or CLASS_COLOURS], np.uint8)
+    return _png(table.take(places, axis=0, mode="clip"), ~np.isnan(values))
 
 
 def in_colour(values: Array, low: float, high: float) -> bytes:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,12 @@ _FEW_VALUES = 16
 _RGB = ("red", "green", "blue")
 
 
-def is_colour(layout: Layout) -> bool:
-    return {band.colour for band in layout.bands} >= set(_RGB)
-
-
-def in_rgb(layout: Layout) -> list[int]:
-    """The bands to show as red, green and blue."""
-    hues = [band.colour for band in layout.bands]
-    return [hues.index(each) for each in _RGB] if is_colour(layout) else [0, 1, 2]
+def in_rgb(layout: Layout) -> list[int] | None:
+    """The bands that are red, green and blue, by their names or by what the file says."""
+    for hues in ([e.name.lower() for e in layout.bands], [e.colour for e in layout.bands]):
+        if set(hues) >= set(_RGB):
+            return [hues.index(each) for each in _RGB]
+    return None
 
 
 def _may_be_classes(band: Band, layout: Layout) -> bool:
@@ -35,7 +34,7 @@ def described(raster: Raster) -> list[dict[str, Any]]:
     layout, found = raster.layout, []
     for band, values in zip(layout.bands, raster.sample, strict=True):
         seen = np.unique(values[~np.isnan(values)]) if _may_be_classes(band, layout) else None
-        is_few = seen is not None and len(seen) <= _FEW_VALUES and not is_colour(layout)
+        is_few = seen is not None and len(seen) <= _FEW_VALUES and not in_rgb(layout)
         found.append(
             {
                 "name": band.name,
@@ -69,11 +68,20 @@ def exact(raster: Raster) -> list[dict[str, Any]]:
 
 
 def _classes(values: Iterable[float], band: Band, layout: Layout) -> list[Any] | None:
-    """Each value with its colour and name, or None if there are too many to list."""
+    """Each value with its palette's colour and its name, or None if there are too many to list."""
     if len(numbers := sorted(set(map(int, values)))) > MOST_CLASSES:
         return None
-    shades = colours.of_classes(np.array(numbers, int), layout.palette)[:, :3].tolist()
-    return [(each, shade, _name(each, band)) for each, shade in zip(numbers, shades, strict=True)]
+    return [(e, colours.of_palette(e, layout.palette), _name(e, band)) for e in numbers]
+
+
+def names_of(pixels: Collection[list[float]], layout: Layout) -> list[dict[int, str]]:
+    """For each band, the names of the classes among some pixels' values."""
+    return [
+        {int(v): _name(int(v), band) for v in {each[at] for each in pixels} if math.isfinite(v)}
+        if band.labels
+        else {}
+        for at, band in enumerate(layout.bands)
+    ]
 
 
 def _name(value: int, band: Band) -> str:

@@ -17,10 +17,10 @@ from strandline.settings import fingerprint
 from strandline.store.database.schema import TableStamp
 from strandline.web.page import colours
 from strandline.web.page.feature_routes import read_only_context, sources_of_readings, table_owners
-from strandline.web.page.rasters import RasterCache, raster_format
+from strandline.web.page.timelines import Timelines
 
 
-def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
+def describe_project(project: Project, timelines: Timelines) -> dict[str, Any]:
     """Each line has a `view`, and a `revision` by which an open page knows to read it again."""
     tables: dict[str, str | None] = {}
     stamps: dict[str, TableStamp] = {}
@@ -38,9 +38,9 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
         with suppress(StrandlineError):  # Its line says why it cannot be read.
             if line.role == "source" and name in sites:
                 view, held = "sites", (line.count, line.loaded)
-            elif line.role == "product" and raster_format(project, name):
+            elif line.role == "product" and (timeline := timelines.of(name)):
                 view = "raster"
-                held = rasters.revision(name)
+                held = timeline.revision()
             elif line.role == "product":
                 view = "table"
                 held = [stamps[e].revision for e in stamps if tables.get(e) == name], line.count
@@ -66,6 +66,7 @@ def describe_project(project: Project, rasters: RasterCache) -> dict[str, Any]:
         "lines": shown,
         "tables": list(tables.items()),
         "trouble": trouble,
+        "class_colours": colours.CLASS_COLOURS,
         "scales": {name: colours.css_colours(name) for name in colours.SCALES},
     }
 

@@ -11,68 +11,65 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from strandline.core.context import Context
-from strandline.cubes.state import cube_folder, item_key
-from strandline.mosaics.stored import DayKeys
 from strandline.raster.crs import LONLAT, transformer
 from strandline.raster.grid import MAX_SIDE, Window
 from strandline.settings import fingerprint
-from strandline.web.page import colours, legends, snippets
+from strandline.web.page import colours, legends
 from strandline.web.page.backdrop import backdrop
-from strandline.web.page.rasters import Raster, RasterCache, raster_format
+from strandline.web.page.rasters import Raster
 from strandline.web.page.replies import Number, Viewport, as_json
+from strandline.web.page.timelines import Timeline, Timelines
 from strandline.web.page.view import View, describe_for_page
 
 _PIECE = 8 << 20
 
 TileIndex = Annotated[int, Path(ge=0, le=MAX_SIDE)]
+Numbers = Annotated[str, Query(pattern=r"^(-?[0-9]{1,18}(,-?[0-9]{1,18})*)?$")]
 
 
-def raster_routes(context: Context, rasters: RasterCache) -> APIRouter:
+def _numbers(text: str) -> list[int]:
+    return [int(each) for each in text.split(",") if each]
+
+
+def raster_routes(context: Context, timelines: Timelines) -> APIRouter:
     router, exact = APIRouter(prefix="/rasters/{name}"), lru_cache(16)(legends.exact)
 
-    def format_of(name: str) -> str:
-        if (found := raster_format(context.project, name)) is None:
+    def timeline_of(name: str) -> Timeline:
+        if name not in context.project.products or not (found := timelines.of(name)):
             raise HTTPException(404, f"This project has no mosaic or cube '{name}'.")
         return found
 
     def opened(name: str, day: date) -> Raster:
-        format_of(name)
-        if (raster := rasters.day(name, day)) is None:
+        if (raster := timeline_of(name).day(day)) is None:
             raise HTTPException(404, f"'{name}' has nothing for {day}.")
         return raster
 
-    def files_of(name: str, day: date) -> dict[str, str]:
-        if format_of(name) == "zarr":
-            return {"item": item_key(name)}
-        return {"cog": DayKeys(name, day).cog, "item": DayKeys(name, day).item}
-
     @router.get("")
     def days(name: str) -> Response:
-        format_of(name)
-        return as_json({"days": rasters.days(name)})
+        """The days, and the last day of each one's period. The one period of `all` has none."""
+        timeline = timeline_of(name)
+        held, periods = timeline.days(), timeline.periods
+        ends = [None if periods.length == "all" else periods.around(day).last for day in held]
+        return as_json({"days": held, "ends": ends, "unit": periods.noun})
 
     @router.get("/{day}")
     def described(name: str, day: date) -> Response:
-        raster, href = opened(name, day), context.store.href
-        layout, rgb = raster.layout, legends.in_rgb(raster.layout)
-        if format_of(name) == "zarr":
-            format_ = rasters.cube(name).format
-            code = snippets.for_cube(href(cube_folder(name, format_)), name, format_)
-        else:
-            code = snippets.for_cog(href(DayKeys(name, day).cog), DayKeys(name, day).id)
+        timeline, raster = timeline_of(name), opened(name, day)
+        layout, grid = raster.layout, raster.grid
         return as_json(
             {
-                "grid": asdict(raster.grid) | {"crs": describe_for_page(raster.grid.crs)},
+                "date": day,
+                "grid": asdict(grid) | {"crs": describe_for_page(grid.crs)},
                 "deepest": raster.deepest,
-                "extent": list(raster.grid.cut(raster.occupied()).bounds),
-                "version": fingerprint([raster.version, asdict(raster.grid)]),
+                "extent": list(grid.cut(raster.occupied()).bounds),
+                "focus": list(grid.cut(raster.focus()).bounds),
+                "version": fingerprint([raster.version, asdict(grid)]),
                 "bands": legends.described(raster),
-                "colour": colours.spread(raster.sample[rgb]) if len(layout.bands) > 2 else None,
-                "rgb": rgb,
-                "is_colour": legends.is_colour(layout),
+                "rgb": legends.in_rgb(layout),
+                "is_picture": raster.is_8_bit and bool(legends.in_rgb(layout)),
                 "granules": raster.granules(),
-                "files": list(files_of(name, day)),
-                "snippets": code,
+                "files": [k for k, key in timeline.files(day).items() if context.store.stat(key)],
+                "snippets": timeline.snippets(day),
             }
         )
 
@@ -85,20 +82,22 @@ def raster_routes(context: Context, rasters: RasterCache) -> APIRouter:
         col: TileIndex,
         low: Number = 0,
         high: Number = 1,
-        band: Annotated[int, Query(ge=0)] = 0,
+        bands: Numbers = "0",
         scale: str = "grey",
+        classes: Numbers = "",
         version: str = "",
     ) -> Response:
         raster = opened(name, day)
-        if depth > raster.deepest or band >= len(raster.layout.bands):
+        shown = _numbers(bands) or [0]
+        if depth > raster.deepest or not all(0 <= e < len(raster.layout.bands) for e in shown):
             raise HTTPException(404, f"'{name}' has no such zoom or band.")
         values = raster.read(depth, Window.of_tile(row, col))
         if scale in colours.SCALES:
-            image = colours.in_scale(values[band], scale, low, high)
+            image = colours.in_scale(values[shown[0]], scale, low, high)
         elif scale == "classes":
-            image = colours.in_classes(values[band], raster.layout.palette)
-        elif scale == "colour" and len(values) > 2:
-            image = colours.in_colour(values[legends.in_rgb(raster.layout)], low, high)
+            image = colours.in_classes(values[shown[0]], raster.layout.palette, _numbers(classes))
+        elif scale == "colour" and len(shown) == 3:
+            image = colours.in_colour(values[shown], low, high)
         else:
             raise HTTPException(400, f"scale must be one of: {', '.join(colours.SCALES)}.")
         # The page puts the day's version in the address, so a rebuilt day has other addresses.
@@ -111,8 +110,7 @@ def raster_routes(context: Context, rasters: RasterCache) -> APIRouter:
 
     @router.get("/{day}/granule")
     def granule(name: str, day: date, x: Number, y: Number) -> Response:
-        format_of(name)
-        return as_json(rasters.granule_at(name, day, x, y))
+        return as_json(timeline_of(name).provenance(day, x, y))
 
     @router.get("/{day}/backdrop")
     def orientation(name: str, day: date, viewport: Viewport) -> Response:
@@ -120,15 +118,16 @@ def raster_routes(context: Context, rasters: RasterCache) -> APIRouter:
 
     @router.get("/{day}/pixel")
     def pixel(name: str, day: date, x: Number, y: Number) -> Response:
-        crs = opened(name, day).grid.crs
-        lon, lat = transformer(crs, LONLAT)(np.array([x]), np.array([y]))
-        values, damaged = rasters.through_time(name, crs, x, y)
+        raster = opened(name, day)
+        lon, lat = transformer(raster.grid.crs, LONLAT)(np.array([x]), np.array([y]))
+        history = timeline_of(name).history(raster, x, y)
         place = {"longitude": lon.item(), "latitude": lat.item()}
-        return as_json(place | {"values": values, "damaged": damaged})
+        names = legends.names_of(history.values.values(), raster.layout)
+        return as_json(place | history._asdict() | {"names": names})
 
     @router.get("/{day}/files/{kind}")
     def file(name: str, day: date, kind: Literal["cog", "item"]) -> Response:
-        key = files_of(name, day).get(kind)
+        key = timeline_of(name).files(day).get(kind)
         if key is None or (entry := context.store.stat(key)) is None:
             raise HTTPException(404, f"'{name}' has no such file for {day}.")
 

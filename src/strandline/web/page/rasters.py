@@ -4,30 +4,23 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from strandline.core.context import Context
-from strandline.core.outputs import FolderOutput
-from strandline.core.project import Project
-from strandline.cubes.cogs import list_cogs
-from strandline.cubes.formats import head_key, open_files
-from strandline.cubes.product import Cube
 from strandline.cubes.reading import StoredSlice
-from strandline.cubes.state import CubeState, Slice, cube_folder, read_state
+from strandline.cubes.state import CubeState
 from strandline.errors import GranuleError
-from strandline.mosaics.cog_metadata import read_inputs
-from strandline.mosaics.stored import DayKeys, stored_files
+from strandline.mosaics.cog_metadata import read_inputs, read_metadata
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import Array, full_turn, near_longitude, same_crs, transformer
 from strandline.raster.grid import TILE, Grid, Window
-from strandline.raster.scene import Layout
+from strandline.raster.scene import Layout, has_data
 from strandline.store import Entry, Store
 from strandline.web.page.pixels import SimilarCogs
 
@@ -57,7 +50,11 @@ class Raster(ABC):
     def granules(self) -> list[dict[str, Any]]:
         return []
 
-    @property
+    @cached_property
+    def is_8_bit(self) -> bool:
+        return _is_8_bit(self.layout)
+
+    @cached_property
     def deepest(self) -> int:
         """How many times the grid is halved at the coarsest zoom."""
         return len(self.grid.levels()) - 1
@@ -78,7 +75,7 @@ class Raster(ABC):
         """Each band's value under a point."""
         grid = self.grid
         xs, ys = transformer(crs, grid.crs)(np.array([x]), np.array([y]))
-        if (turn := full_turn(grid.crs)) and crs != grid.crs:
+        if (turn := full_turn(grid.crs)) and not grid.bounds.west <= xs[0] < grid.bounds.east:
             xs = near_longitude(xs, (grid.bounds.west + grid.bounds.east) / 2, turn)
         row, col = (grid.north - ys[0]) / grid.cell_height, (xs[0] - grid.west) / grid.cell_width
         row, col = (math.floor(each) if math.isfinite(each) else -1 for each in (row, col))
@@ -86,17 +83,30 @@ class Raster(ABC):
         return [float(str(v)) for v in self.read(0, Window(row, col, row + 1, col + 1))[:, 0, 0]]
 
     @cached_property
-    def sample(self) -> Array:
-        """All the data, at a zoom where that is small."""
+    def _overview(self) -> tuple[int, Window, Array]:
         window, depth = self.occupied(), 0
         while max(window.width, window.height) > TILE and depth < self.deepest:
             top, left, bottom, right = window
             window, depth = Window(top // 2, left // 2, -(-bottom // 2), -(-right // 2)), depth + 1
-        return self.read(depth, window)
+        return depth, window, self.read(depth, window)
+
+    @property
+    def sample(self) -> Array:
+        """All the data, at a zoom where that is small."""
+        return self._overview[2]
+
+    def focus(self) -> Window:
+        """The window of the data that `sample` shows. `occupied` is of whole tiles."""
+        depth, window, values = self._overview
+        rows, cols = (np.flatnonzero(has_data(values).any(axis)).tolist() for axis in (1, 0))
+        if not rows:
+            return self.occupied()
+        seen = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
+        return Window(*(edge << depth for edge in seen)).intersection(self.grid.window)
 
 
 class CogDay(Raster):
-    """A mosaic's day, read from its COG."""
+    """A day of a mosaic or of a plugin's product, read from its COG."""
 
     def __init__(self, store: Store, entry: Entry, similar: SimilarCogs | None = None) -> None:
         """With `similar`, it opens sooner, and only the full image can be read."""
@@ -104,9 +114,15 @@ class CogDay(Raster):
         with self._named():
             self._cog = cog = similar.open(entry) if similar else Cog(store, entry.key, entry.size)
         self.grid, self.layout, self.version = cog.grid, cog.layout, entry.version
-        has_overviews = similar or [e.window for e in cog.levels] == cog.grid.levels()
-        if not (cog.levels[0].page.is_tiled and has_overviews):
-            raise GranuleError(f"{self._href} lacks the tiles and overviews of a mosaic's COG.")
+        if not cog.levels[0].page.is_tiled:
+            raise GranuleError(f"{self._href} is not tiled. Write it as a COG.")
+
+    @cached_property
+    def deepest(self) -> int:
+        """As far as its overviews go on halving. GDAL rounds their sides down, and we up."""
+        pairs = zip(self._cog.levels, self.grid.levels(), strict=False)
+        are_halves = (np.abs(np.subtract(own.window, due)).max() <= 1 for own, due in pairs)
+        return len(list(takewhile(bool, are_halves))) - 1
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -116,14 +132,25 @@ class CogDay(Raster):
             raise GranuleError(f"{self._href}: {error} Run: strandline verify") from error
 
     def stored(self, depth: int, window: Window) -> Array:
+        level = self._cog.levels[depth]
+        inside = window.intersection(level.window)
         with self._named():
-            return self._cog.read(self._cog.levels[depth], window)
+            values = self._cog.read(level, inside)
+        # An overview that was rounded down lacks the last row or column.
+        lacking = (0, 0), (0, window.height - inside.height), (0, window.width - inside.width)
+        return values if inside == window else np.pad(values, lacking, constant_values=np.nan)
 
     def occupied(self) -> Window:
         return self._cog.levels[0].occupied()
 
     def stored_tiles(self) -> list[Window]:
         return self._cog.levels[0].stored_tiles()
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings that a mosaic's day was built with."""
+        metadata = read_metadata(self._cog.store, self._cog.key)
+        return metadata.settings if metadata else {}
 
     def granules(self) -> list[dict[str, Any]]:
         shown = ("name", "start", "status", "reason", "outline")
@@ -162,7 +189,7 @@ class CubeDay(Raster):
         return (self._thinned if depth > 1 else self._every_nth)(depth, window)
 
     def read(self, depth: int, window: Window) -> Array:
-        if depth and self._cog_day:
+        if self._cog_day and 0 < depth <= self._cog_day.deepest:
             return self._cog_day.read(depth, window)
         return super().read(depth, window)
 
@@ -187,119 +214,12 @@ class CubeDay(Raster):
             pairs = zip(self.layout.bands, other.bands, strict=True)
             bands = tuple(replace(own, colour=theirs.colour) for own, theirs in pairs)
             self.layout = replace(self.layout, bands=bands, palette=other.palette)
+            self.is_8_bit = _is_8_bit(other)  # A cube may widen bytes to make room for its gaps.
+
+
+def _is_8_bit(layout: Layout) -> bool:
+    return layout.dtype == "uint8" and not any(band.is_scaled for band in layout.bands)
 
 
 def _is_same_grid(one: Grid, other: Grid) -> bool:
     return replace(one, crs=other.crs) == other and same_crs(one.crs, other.crs)
-
-
-def raster_format(project: Project, name: str) -> str | None:
-    """The format of a product's folder of days, or None if it has none to draw."""
-    outputs = project.products[name].outputs(name) if name in project.products else ()
-    return next((each.format for each in outputs if isinstance(each, FolderOutput)), None)
-
-
-class RasterCache:
-    """Opens days, and keeps the last few open for as long as they are unchanged."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._cog = lru_cache(16)(lambda entry: CogDay(context.store, entry))
-        self._state = lru_cache(16)(self._open_cube)
-        self._slice = lru_cache(16)(self._open_slice)
-
-    def days(self, name: str) -> list[date]:
-        if self._is_cube(name):
-            *_, state = self._state(name, self._head(name))
-            return [each.day for each in state.shown] if state else []
-        return list(self._cogs(name))
-
-    def revision(self, name: str) -> object:
-        """What changes whenever any of a product's days does."""
-        return self._head(name) if self._is_cube(name) else list(self._cogs(name).values())
-
-    def _cogs(self, name: str) -> dict[date, Entry]:
-        held = stored_files(self._context.store, name)
-        cogs = {day: files.get(DayKeys(name, day).cog) for day, files in held.items()}
-        return {day: cog for day, cog in cogs.items() if cog}
-
-    def _mosaic_of(self, name: str) -> str | None:
-        """The product whose COGs a product's days are, or were copied from."""
-        project = self._context.project
-        mosaics = project.products[name].products_read(project) if self._is_cube(name) else [name]
-        return next(iter(mosaics), None)
-
-    def granule_at(self, name: str, day: date, x: float, y: float) -> str | None:
-        """The name of the granule that gave a pixel, where provenance is stored."""
-        mosaic, raster = self._mosaic_of(name), self.day(name, day)
-        entry = self._context.store.stat(DayKeys(mosaic, day).provenance) if mosaic else None
-        if not (raster and entry and (granules := raster.granules())):
-            return None
-        [mark] = self._cog(entry).at(raster.grid.crs, x, y)
-        return granules[int(mark) - 1]["name"] if 1 <= mark <= len(granules) else None
-
-    def day(self, name: str, day: date) -> Raster | None:
-        if not self._is_cube(name):
-            entry = self._context.store.stat(DayKeys(name, day).cog)
-            return self._cog(entry) if entry else None
-        mosaic = self._mosaic_of(name)
-        mirrored = self._context.store.stat(DayKeys(mosaic, day).cog) if mosaic else None
-        return self._slice(name, day, self._head(name), mirrored)
-
-    def through_time(
-        self, name: str, crs: str, x: float, y: float
-    ) -> tuple[dict[date, list[float]], list[date]]:
-        """A point's values on each day that has any, and the days that cannot be read."""
-        store = self._context.store
-        files, folder, state = (
-            self._state(name, self._head(name)) if self._is_cube(name) else (store, "", None)
-        )
-
-        def at(slot: int) -> list[float] | None:
-            try:
-                if state:
-                    return CubeDay(files, folder, state, slot, None).at(crs, x, y)
-                return CogDay(store, cogs[days[slot]], similar).at(crs, x, y)
-            except GranuleError:
-                return None
-            except FileNotFoundError:  # It has just been pruned.
-                return []
-
-        cogs, similar = {} if state else self._cogs(name), SimilarCogs(store)
-        days = [each.day for each in state.shown] if state else list(cogs)
-        found = dict(zip(days, store.each(at, range(len(days))), strict=True))
-        held = {day: each for day, each in found.items() if each and any(map(math.isfinite, each))}
-        return held, [day for day in days if found[day] is None]
-
-    def _is_cube(self, name: str) -> bool:
-        return raster_format(self._context.project, name) == "zarr"
-
-    def cube(self, name: str) -> Cube:
-        cube = self._context.project.products[name]
-        assert isinstance(cube, Cube)
-        return cube
-
-    def _head(self, name: str) -> Entry | None:
-        return self._context.store.stat(head_key(name, self.cube(name).format))
-
-    def _open_cube(self, name: str, _head: Entry | None) -> tuple[Store, str, CubeState | None]:
-        format_ = self.cube(name).format
-        files, folder = open_files(name, format_, self._context.store), cube_folder(name, format_)
-        return files, folder, read_state(files, folder)
-
-    def _open_slice(
-        self, name: str, day: date, root: Entry | None, mirrored: Entry | None
-    ) -> Raster | None:
-        (files, folder, state), cube = self._state(name, root), self.cube(name)
-        slices: dict[date, Slice] = {each.day: each for each in state.shown} if state else {}
-        if state is None or day not in slices:
-            return None
-        copied = {each.slice for each in list_cogs(cube, self._context)} if mirrored else set()
-        cog_day = self._cog(mirrored) if slices[day] in copied else None
-        slot = state.shown.index(slices[day])
-        opened = CubeDay(files, folder, state, slot, cog_day)
-        mosaic = self._mosaic_of(name)
-        if like := [mirrored] if mirrored else list(self._cogs(mosaic).values()) if mosaic else []:
-            with suppress(GranuleError):  # The cube's own pixels are still good to show.
-                opened.coloured_like(self._cog(like[-1]).layout)
-        return opened

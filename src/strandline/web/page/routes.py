@@ -12,13 +12,11 @@ from strandline.core.context import Context
 from strandline.core.project import Project
 from strandline.errors import StrandlineError, explain
 from strandline.store.database.address import is_postgres
-from strandline.web.page.feature_routes import (
-    feature_routes,
-)
+from strandline.web.page.feature_routes import feature_routes
 from strandline.web.page.overview import describe_project
 from strandline.web.page.raster_routes import raster_routes
-from strandline.web.page.rasters import RasterCache
 from strandline.web.page.replies import as_json
+from strandline.web.page.timelines import Timelines
 
 POLICY = (
     # Plotly writes its style sheets into the page. They can load nothing from elsewhere.
@@ -46,7 +44,7 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 def add_page(app: FastAPI, project: Project) -> None:
     router = APIRouter(prefix="/page", include_in_schema=False)
     context = Context(project)
-    rasters = RasterCache(context)
+    timelines = Timelines(context)
     static = {path.name: path for path in _OWN.iterdir() if path.suffix in _TYPES}
     static |= {name: Path(str(files(at) / path)) for name, (at, path) in _LIBRARIES.items()}
 
@@ -59,9 +57,9 @@ def add_page(app: FastAPI, project: Project) -> None:
 
     @router.get("/project")
     def overview() -> Response:
-        return as_json(describe_project(project, rasters))
+        return as_json(describe_project(project, timelines))
 
-    router.include_router(raster_routes(context, rasters))
+    router.include_router(raster_routes(context, timelines))
     router.include_router(feature_routes(project))
     app.include_router(router)
     for kind in (StrandlineError, OSError):

@@ -43,6 +43,7 @@ export function figure(chart) {
     ...(chart.limits ?? []).map(([name, value]) => entry("┄", "failed", `${name} ${brief(value)}`)),
     chart.trend && entry("╌", "text", "trend"),
     chart.range?.length > 0 && entry("▒", "accent", "least to greatest"),
+    ...Object.entries(chart.names ?? {}).map(([value, name]) => el("span", `${value} ${name}`)),
     chart.is_downward && el("span", "depth runs downward"),
   ];
   const plot = el(".chart", { role: "img", "aria-label": inWords(chart) });
@@ -147,7 +148,10 @@ async function draw(node, chart, signal, onPick) {
       ...axis,
       fixedrange: true,
       autorange: chart.is_downward ? "reversed" : true,
-      ...(chart.are_classes && { tickvals: [...new Set(values)].filter((each) => each != null) }),
+      ...(chart.are_classes && {
+        tickvals: [...new Set(values)].filter((each) => each != null),
+        tickformat: "d",
+      }),
     },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   };

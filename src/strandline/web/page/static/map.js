@@ -88,12 +88,23 @@ export class MapView {
       minZoom: Math.min(0, Math.floor(Math.log2(160 / side))),
       maxZoom,
     });
+    this.#keepToCrs(!old);
     const [x, y, pixel] = (!old && numbers(this.view.asked.get("at"), 3)) || [];
     if (kept) map.setView(...kept, { reset: true });
     else if (pixel > 0 && this.isInReach(x, y))
       map.setView([y, x], Math.log2(grid.cell_width / pixel), { reset: true });
     else this.fit({ reset: true });
     map.fire("zoomlevelschange");
+  }
+
+  /** An address's coordinates mean another place in another CRS, so it names theirs. */
+  #keepToCrs(isOpening) {
+    const [former, crs] = [this.view.asked.get("crs"), this.grid.crs.name];
+    const isStale = isOpening && former && former !== crs;
+    this.view.remember({ crs, ...(isStale && { at: null, pixel: null }) });
+    if (!isStale) return;
+    this.view.say(this, `The place in the address is gone: it was in ${former}, and this is ${crs}.`);
+    this.map.once("click choose dragstart", () => this.view.say(this, null));
   }
 
   /** Whether the data can be seen from a centre, zoomed right out. One in another CRS seldom can. */

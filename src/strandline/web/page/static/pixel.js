@@ -20,19 +20,25 @@ export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
   function valueOn(date) {
     const { bands } = stretch.day;
     const indexes = stretch.shownBands();
-    const values = indexes.map((index) => found.values[date]?.[index]);
-    const { classes, unit } = bands[indexes[0]];
-    const name = indexes.length === 1 && classes?.find(([value]) => value === values[0])?.[2];
-    const text = values.some((each) => each != null)
-      ? `${values.map((each) => brief(each ?? "–", 6)).join(", ")} ${name || unit}`.trim()
-      : "No data";
+    const hasOneUnit = new Set(indexes.map((index) => bands[index].unit)).size === 1;
+    const spelled = (index, place) => {
+      const value = found.values[date]?.[index];
+      const unit = hasOneUnit && place < indexes.length - 1 ? "" : bands[index].unit;
+      return `${brief(value ?? "–", 6)} ${found.names[index][value] || unit}`.trim();
+    };
+    const hasData = indexes.some((index) => found.values[date]?.[index] != null);
+    const text = hasData ? indexes.map(spelled).join(", ") : "No data";
     return el("p.reading", el("strong", text), el("small", shown.named(date)));
   }
 
   const trace = latest(view, async (signal) => {
     fill(granule);
-    const name = await get(`${root}/${shown.date}/granule`, point(), signal);
-    fill(granule, name && el("small", `From ${name}`));
+    const given = await get(`${root}/${shown.date}/granule`, point(), signal);
+    if (!given) return;
+    // Provenance is stored for the first band, and another may be from another granule.
+    const { bands } = stretch.day;
+    const whose = bands.length > 1 ? `${bandName(bands[0], 0)} is from` : "From";
+    fill(granule, el("small", `${given.is_mean ? "A mean. Its latest is" : whose} ${given.name}`));
   });
 
   const chart = latest(view, async (signal) => {
@@ -45,11 +51,16 @@ export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
         notes: indexes.length > 1 && [],
         are_days: true,
         are_classes: indexes.length === 1 && stretch.day.bands[index].is_classes,
+        names: found.names[index],
         values: [dates, dates.map((date) => found.values[date]?.[index] ?? null)],
       }),
     );
-    const lost = `Left out: ${counted(found.damaged.length, "damaged day")}. Run: strandline verify`;
-    const warning = found.damaged.length > 0 && el("small.warn", lost);
+    const leftOut = (days, why) =>
+      days.length > 0 && el("small.warn", `Left out: ${counted(days.length, "day")} ${why}`);
+    const warning = [
+      leftOut(found.damaged, "with a damaged file. Run: strandline verify"),
+      leftOut(found.unlike, "with other bands or units."),
+    ];
     panel.show(
       position(found),
       reading,

@@ -17,7 +17,7 @@ import { granuleList } from "./granules.js";
 import { MapView } from "./map.js";
 import { pixelPanel } from "./pixel.js";
 import { openElsewhere } from "./snippets.js";
-import { Stretch } from "./stretch.js";
+import { bandsOf, Stretch } from "./stretch.js";
 import { Tiles } from "./tiles.js";
 
 const FILES = { cog: "Download the COG", item: "STAC item" };
@@ -25,26 +25,32 @@ const FILES = { cog: "Download the COG", item: "STAC item" };
 export async function showRaster(view) {
   const { line, body, asked } = view;
   const root = `rasters/${line.name}`;
-  const { days } = await get(root, {}, view.signal);
-  const unit = line.unit || "day";
+  /** The days, their periods' `ends` and `unit`, and the `date` and any `other` in view. */
+  const shown = await get(root, {}, view.signal);
+  const { days, unit } = shown;
   if (!days.length)
     return void fill(body, el("p.blank", `No day is stored yet. Run: strandline run ${line.name}`));
-  if (asked.has("day") && !days.includes(asked.get("day"))) {
-    const newest = el("a", { href: linkTo(line) }, `Show the newest, ${days.at(-1)}`);
+  shown.label = (date) => {
+    const end = shown.ends[shown.days.indexOf(date)];
+    return unit === "day" ? date : end ? `${date} to ${end}` : "all dates";
+  };
+  shown.named = (date) => `${unit === "day" ? "on" : "over"} ${shown.label(date)}`;
+  /** The stored day, or period, that holds a date. */
+  const holding = (date) =>
+    shown.days.find((first, index) => first <= date && date <= (shown.ends[index] ?? date));
+  const first = asked.has("day") ? holding(asked.get("day")) : days.at(-1);
+  if (!first) {
+    const newest = el("a", { href: linkTo(line) }, `Show the newest, ${shown.label(days.at(-1))}`);
     return void fill(
       body,
       el(".blank", el("p", `That ${unit} is gone: ${asked.get("day")}.`), newest),
     );
   }
 
-  const shown = {
-    days,
-    named: (date) => (unit === "day" ? `on ${date}` : `in the ${unit} from ${date}`),
-  };
   let day, otherDay;
-  const exact = (signal) => get(`${root}/${shown.date}/statistics`, {}, signal);
+  const exact = (date, signal) => get(`${root}/${date}/statistics`, {}, signal);
   const stretch = new Stretch(view, exact, () => (paint(), pixel.draw()));
-  const slider = daySlider(shown, unit, view, (date) => open(date));
+  const slider = daySlider(shown, view, (date) => open(date));
   const [node, swipe, aside, comparing, rest] = [
     el(".map"),
     el(".days"),
@@ -59,7 +65,6 @@ export async function showRaster(view) {
   const pixel = pixelPanel(view, root, mapView, stretch, shown, slider.go);
   const granules = granuleList(view, map);
   const divider = node.appendChild(el(".divider", { hidden: true }));
-  stretch.onclasses = pixel.draw;
   fill(aside, stretch.node, pixel.node, comparing, granules.node, rest);
 
   function paint() {
@@ -88,17 +93,25 @@ export async function showRaster(view) {
   /** The day to set beside this one, if the address names one that can be. */
   async function compared(found, signal) {
     const date = asked.get("compare");
-    const other = shown.days.includes(date) && (await get(`${root}/${date}`, {}, signal));
-    const form = ({ grid, bands }) => JSON.stringify([grid, bands.length]);
-    const why = other ? form(other) !== form(found) && "is on another grid" : date && "is gone";
-    view.say(compared, why ? `The ${unit} to compare, ${date}, ${why}.` : null);
-    return other && !why ? [date, other] : [];
+    const pixels = ({ grid }) => String([grid.crs.text, grid.cell_width, grid.cell_height]);
+    let other, why;
+    try {
+      other = date && holding(date) && (await get(`${root}/${holding(date)}`, {}, signal));
+      if (!other) why = date && "is gone.";
+      else if (pixels(other) !== pixels(found)) why = "has another CRS or pixel size.";
+      else if (bandsOf(other) !== bandsOf(found)) why = "has other bands or units.";
+    } catch (error) {
+      if (signal.aborted || error.isCutOff) throw error;
+      why = `cannot be read. ${error.message}`;
+    }
+    view.say(compared, why ? `The ${unit} to compare, ${date}, ${why}` : null);
+    return other && !why ? [other.date, other] : [];
   }
 
   function drawComparison() {
-    const options = [["", "Nothing"], ...shown.days.toReversed().map((date) => [date, date])];
+    const options = shown.days.toReversed().map((date) => [date, shown.label(date)]);
     const choose = (date) => (view.remember({ compare: date || null }), open(shown.date));
-    const choice = select("Compare with", options, shown.other ?? "", choose);
+    const choice = select("Compare with", [["", "Nothing"], ...options], shown.other ?? "", choose);
     fill(
       comparing,
       (shown.days.length > 1 || asked.has("compare")) && section("Compare with", choice),
@@ -108,15 +121,27 @@ export async function showRaster(view) {
   }
 
   const open = latest(view, async (signal, date, isNews = !day) => {
-    const found = await get(`${root}/${date}`, {}, signal);
-    [shown.other, otherDay] = await compared(found, signal);
+    view.remember({ day: date });
+    let found;
+    try {
+      found = await get(`${root}/${date}`, {}, signal);
+      [shown.other, otherDay] = await compared(found, signal);
+    } catch (error) {
+      // The day before must not stay under this one's date.
+      if (!signal.aborted) {
+        (left.clear(), right.clear(), granules.show([]), fill(swipe));
+        aside.hidden = divider.hidden = true;
+      }
+      throw error;
+    }
+    aside.hidden = false;
+    isNews ||= bandsOf(found) !== bandsOf(day);
     if (day && found.grid.crs.text !== day.grid.crs.text) pixel.pick(null);
     if (day && JSON.stringify(found.grid) !== JSON.stringify(day.grid))
       (left.clear(), right.clear());
     [shown.date, day] = [date, found];
-    view.remember({ day: date });
-    mapView.use(day.grid, day.extent, 7);
-    stretch.show(day);
+    mapView.use(day.grid, day.focus, 7);
+    stretch.show(day, otherDay);
     paint();
     drawComparison();
     granules.show(day.granules);
@@ -125,14 +150,15 @@ export async function showRaster(view) {
     const links = day.files.map((kind) => [FILES[kind], `page/${root}/${date}/files/${kind}`]);
     fill(rest, openElsewhere(day.snippets, links), section("Grid", gridFacts(day.grid)));
   });
-  slider.go(asked.get("day") ?? days.at(-1));
+  slider.go(first);
 
   return async () => {
-    shown.days = (await get(root)).days;
+    Object.assign(shown, await get(root));
+    const date = asked.get("day");
     if (view.signal.aborted) return;
-    if (!shown.days.includes(shown.date)) return dispatchEvent(new Event("hashchange"));
-    slider.show(shown.date);
-    await open(shown.date, true);
+    if (!shown.days.includes(date)) return dispatchEvent(new Event("hashchange"));
+    slider.show(date);
+    await open(date, true);
   };
 }
 
@@ -144,7 +170,8 @@ function gridFacts({ crs, cell_width, width, height }) {
   ]);
 }
 
-function daySlider(shown, unit, view, open) {
+function daySlider(shown, view, open) {
+  const { unit } = shown;
   const step = (by) => () => go(shown.days[+range.value + by]);
   const label = unit[0].toUpperCase() + unit.slice(1);
   const range = el("input", { type: "range", min: 0, "aria-label": label, oninput: step(0) });
@@ -156,9 +183,9 @@ function daySlider(shown, unit, view, open) {
   let waiting;
   function show(date) {
     const [index, last] = [shown.days.indexOf(date), shown.days.length - 1];
-    Object.assign(range, { max: last, value: index, ariaValueText: date });
+    Object.assign(range, { max: last, value: index, ariaValueText: shown.label(date) });
     [before.ariaDisabled, after.ariaDisabled] = [index === 0, index === last];
-    fill(text, unit === "day" ? date : `${label} from ${date}`);
+    fill(text, shown.label(date));
     fill(place, `${index + 1} of ${whole(last + 1)}`);
   }
   function go(date) {

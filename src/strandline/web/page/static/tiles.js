@@ -3,10 +3,27 @@
 import { address } from "./dom.js";
 import { boundsOf } from "./map.js";
 
+const plain = L.TileLayer.prototype;
+
+/** Tiles counted from `options.corner`, since two days side by side may have other extents. */
 const Layer = L.TileLayer.extend({
+  shift(zoom) {
+    return this._map.project(this.options.corner, zoom);
+  },
+  _getTilePos(place) {
+    return plain._getTilePos.call(this, place).add(this.shift(place.z));
+  },
+  _getTiledPixelBounds(centre) {
+    const { min, max } = plain._getTiledPixelBounds.call(this, centre);
+    return L.bounds([min, max].map((each) => each.subtract(this.shift(this._tileZoom))));
+  },
+  _tileCoordsToNwSe(place) {
+    const first = place.scaleBy(this.getTileSize()).add(this.shift(place.z));
+    return [first, first.add(this.getTileSize())].map((each) => this._map.unproject(each, place.z));
+  },
   // Leaflet asks for tiles that only touch the bounds, and those can lie off the grid.
   _isValidTile(place) {
-    return place.x >= 0 && place.y >= 0 && L.TileLayer.prototype._isValidTile.call(this, place);
+    return place.x >= 0 && place.y >= 0 && plain._isValidTile.call(this, place);
   },
 });
 
@@ -31,6 +48,7 @@ export class Tiles {
       tileSize: 512,
       pane: this.name,
       bounds: boundsOf(extent),
+      corner: L.latLng(grid.north, grid.west),
     });
     layer.getTileUrl = ({ x, y, z }) =>
       address(`page/${path}/tiles/${-z}/${y}/${x}.png`, { ...style, version });
