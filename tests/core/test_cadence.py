@@ -42,6 +42,7 @@ def test_a_stray_day_does_not_make_a_series_daily():
     assert gaps(days([*range(0, 120, 12), 13])) == []
 
 
-def test_an_interval_seen_once_is_no_rhythm():
+def test_an_interval_seen_once_is_a_rhythm_only_if_it_is_mostly_kept():
     assert gaps(days([0, 33, 8400])) == []
-    assert gaps(days([0, 12, 24, 48])) == days([36])
+    assert gaps(days([0, 12, 36])) == days([24])
+    assert gaps([date(2024, month, 1) for month in (1, 2, 4)]) == [date(2024, 3, 1)]

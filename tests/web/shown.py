@@ -68,6 +68,10 @@ def rasters_of_the_world(folder):
         place = {"origin": (500_010 + 30 * left, 6e6), "nodata": 0}
         values = np.tile(np.uint16([22280, 24144][day - 1]), (600, width))
         write_tif(folder / f"drift/2024030{day}.tif", values, **place)
+    for day, colour in ((1, (255, 0, 0, 255)), (2, (0, 0, 255, 255))):
+        path = write_tif(folder / f"recoloured/2024030{day}.tif", flat(1, dtype="uint8"), nodata=0)
+        with rasterio.open(path, "r+") as raster:
+            raster.write_colormap(1, {1: colour})
     for name, value in (("a", (10, 99, 7)), ("b", (30, 1, 5))):
         values = np.stack([flat(each) for each in value])
         path = write_tif(folder / f"weather/{name}_20240301.tif", values, units=["K", "hPa", "1"])
@@ -84,6 +88,7 @@ def rasters_of_the_world(folder):
         "world": {"type": "mosaic", "source": files("world"), "period": "month"},
         "many": {"type": "mosaic", "source": files("many")},
         "theirs": {"type": "cube", "source": files("theirs")},
+        "recoloured": {"type": "mosaic", "source": files("recoloured")},
         "drift": {"type": "mosaic", "source": files("drift")},
         "weather": {
             "type": "mosaic",

@@ -114,7 +114,7 @@ def test_a_history_leaves_out_days_in_another_unit(workspace):
     workspace.declare()
     assert workspace.run().ok
     found = get(in_process(workspace), f"rasters/daily/{DAYS[0]}/pixel", x=500_100, y=5_999_900)
-    assert (list(found["values"].values()), found["unlike"]) == ([[1], [3]], [DAYS[1]])
+    assert (list(found["values"].values()), found["unlike"]) == ([[1], [3]], [[DAYS[1]]])
 
 
 def test_a_mean_is_not_said_to_be_one_granules(workspace):

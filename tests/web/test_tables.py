@@ -133,11 +133,12 @@ d,2024-03-06T00:00:00Z,2024-03-06T00:00:00,
     assert [found("wet", "contains", "true"), found("seen", "contains", "05T04")] == ["ac", "c"]
     for shown in get(client, "features/table/rows", name="rows")["rows"][2]["values"][1:3]:
         assert found(search=shown) == "c"
+    assert [found(search=year) for year in ("2023", "2024")] == ["", "abcd"]
     zoned = {"name": "rows", "filters": '[["clock", "=", "2024-03-05T00:00Z"]]'}
     assert "no zone" in client.get("/page/features/table/rows", params=zoned).json()["detail"]
 
 
-@pytest.mark.parametrize("header", ["permit_no", "depth"])
+@pytest.mark.parametrize("header", ["permit_no", "depth", "owner_name"])
 def test_an_address_never_passes_to_another_feature(workspace, database_address, header):
     client = layer_of(workspace, database_address, f"{header},lon,lat\n130,6,50\n140,7,50\n")
     [first, _] = get(client, "features/table/rows", name="rows")["rows"]
@@ -145,7 +146,7 @@ def test_an_address_never_passes_to_another_feature(workspace, database_address,
     assert get(client, "features/table/feature", name="rows", key=key)["id"] == first["id"]
     layer_of(workspace, database_address, f"{header},lon,lat\n140,6,50\n130,7,50\n")
     found = get(client, "features/table/feature", name="rows", key=key)
-    if header == "depth":
+    if header != "permit_no":
         assert "is gone" in found["gone"]
     else:  # The permit has moved.
         assert found["values"][:2] == [130, 7]
@@ -160,3 +161,27 @@ def test_in_view_keeps_just_the_rows_in_view(workspace, database_address, crs, s
     box = np.percentile([x, y], [25, 75], axis=1).ravel()
     count = get(client, "features/table/count", name="rows", within=",".join(map(str, box)))
     assert count == shapely.contains_xy(shapely.box(*box), x, y).sum() > 200
+    assert get(client, "features/table/count", name="rows", within="-2e7,-2e7,2e7,2e7") == 2000
+
+
+def test_a_row_like_others_is_found_by_its_place_when_rows_are_added(workspace, database_address):
+    header, rows = "texture,lon,lat\n", "clay,6.123456789,50\nclay,7,50\n"
+    client = layer_of(workspace, database_address, header + rows)
+    [first, _] = get(client, "features/table/rows", name="rows")["rows"]
+    key = json.dumps(get(client, "features/table/feature", name="rows", id=first["id"])["key"])
+    layer_of(workspace, database_address, header + "clay,5,50\n" + rows)
+    assert get(client, "features/table/feature", name="rows", key=key)["values"] == first["values"]
+
+
+def test_a_zone_of_wells_is_named_by_its_key_alone(workspace):
+    (workspace.folder / "wells.csv").write_text("lon,lat\n6.5,50.5\n")
+    (workspace.folder / "basins.csv").write_text(f'basin,wkt\nwest,"{shapely.box(6, 50, 7, 51)}"\n')
+    products = {
+        name: {"type": "layer", "source": {"type": "files", "path": f"{name}.csv"}}
+        for name in ("wells", "basins")
+    }
+    density = {"type": "well_density", "wells": "wells", "zones": "basins", "key": "basin"}
+    workspace.write(products=products | {"density": density})
+    assert workspace.run().ok
+    found = get(in_process(workspace), "features/table/feature", name="density", id=1)
+    assert found["key"] == {"basin": "west"}

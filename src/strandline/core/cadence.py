@@ -17,9 +17,9 @@ def gaps(days: Iterable[date]) -> list[date]:
     if len(held) < 2:
         return []
     step, times = _usual_step(held)
-    if step > 1 and times < 2:  # A few stray scenes have no rhythm.
-        return []
     due = [day for one, other in pairwise(held) for day in _due_between(one, other, step)]
+    if step > 1 and times < 2 and len(due) > len(held):  # A few stray scenes have no rhythm.
+        return []
     return _without_days_off(due, held) if due else []
 
 

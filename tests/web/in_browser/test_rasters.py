@@ -117,6 +117,7 @@ def test_an_address_names_what_has_gone_and_shows_the_rest(tab):
     page = tab("product/repeat?band=2")
     expect(page.locator(".alert")).to_contain_text("Band 2 is gone")
     tiles_are(page, "repeat/")
+    assert "band=2" in page.url
     tab("product/repeat?crs=EPSG:32634&pixel=500100,5999900")
     expect(page.locator(".alert")).to_contain_text("it was in EPSG:32634, and this is EPSG:32633")
     expect(page.locator(".picked")).to_contain_text("Choose a place")
@@ -137,6 +138,10 @@ def test_days_of_other_extents_and_classes_are_compared_under_one_legend(tab):
     width = page.locator(".map").bounding_box()["width"]
     drawn = [colour_at(page, 0.5 + (col - 367) / width, 0.46) for col in (300, 645, 655, 735, 745)]
     assert [each in (first, second) and each for each in drawn] == [first, 0, second, second, 0]
+
+    swatches = tab("product/recoloured?compare=2024-03-01").locator(".swatches")
+    expect(swatches.locator("span")).to_have_text(["1 (2024-03-02)", "1 (2024-03-01)"])
+    expect(swatches.locator("i").last).to_have_css("background-color", "rgb(255, 0, 0)")
 
 
 def test_bands_keep_their_names_units_and_granules(tab):

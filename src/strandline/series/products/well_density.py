@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import compress
 from statistics import linear_regression, median
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from strandline.core.display import TableDisplay
 from strandline.errors import ProjectError
 from strandline.publishing.published import Published
 from strandline.series.products import recency
@@ -70,6 +72,9 @@ class WellDensity(WholeProduct):
 
     def inputs(self) -> tuple[str | Source, ...]:
         return self.wells, self.zones
+
+    def display(self) -> TableDisplay:
+        return replace(super().display(), key=(column_name(self.key),))
 
     def check(self, name: str, project: Project) -> None:
         super().check(name, project)

@@ -44,7 +44,7 @@ def _clock(text: str) -> datetime:
 
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_DATED = re.compile(r"\d{4}-\d\d(-\d\d([Tt][\d:.]*[Zz]?)?)?")
+_DATED = re.compile(r"(18|19|20)\d\d|\d{4}-\d\d(-\d\d([Tt][\d:.]*[Zz]?)?)?")
 _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "int": (_number, "a number"),
     "float": (_number, "a number"),

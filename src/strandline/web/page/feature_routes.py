@@ -159,8 +159,8 @@ def feature_routes(project: Project) -> APIRouter:
         features = chosen.features
         tests = _decoded("filters", filters, list[Filter])
         where = features.where(tests, search.replace("\0", " "))
-        if within:
-            features.keep_to(view_of(chosen, (bounds_of(within), 1)), where)
+        if within and (shown := map_of(chosen)):
+            features.keep_to(View(shown[0], bounds_of(within), 1), shown[1], where)
         return where
 
     def ordered(chosen: Chosen, sort: str | None = None, descending: bool = False) -> str:

@@ -11,8 +11,8 @@ from strandline.web.page.rows import Row
 from strandline.web.page.tables import Features
 
 _PLACE = "@place"
-_NAMING = re.compile(r"(^|_)(id|code|site|name|no|key)$|(object|geo|global|site|uu)id$", re.I)
-_MOST_VALUES = 3
+_NAMING = re.compile(r"^(name|site)$|(^|_)(id|code|no|key)$|(object|geo|global|site|uu)id$", re.I)
+_MOST_VALUES, _MOST_AT_A_PLACE = 3, 100
 
 
 def key_of(features: Features, row: Row) -> Row:
@@ -23,22 +23,35 @@ def key_of(features: Features, row: Row) -> Row:
     words = [name for name, kind in kinds if kind == "text" and values[name]]
     whole = [name for name, kind in kinds if kind == "int" and values[name] is not None]
     naming = [name for name in (*words, *whole) if _NAMING.search(name)][:_MOST_VALUES]
-    for names in filter(None, [declared, *([name] for name in naming)]):
-        if len(named(features, key := {name: values[name] for name in names})) == 1:
-            return key
+
+    def having(*names: str) -> Row:
+        return {name: values[name] for name in names}
+
     # Any one of these may pass to another row in a rebuild, but hardly all of them together.
-    others = [*naming, *words, *whole]
-    key = {name: values[name] for name in (*declared, *list(dict.fromkeys(others))[:_MOST_VALUES])}
-    if len(named(features, key)) != 1:
-        key[features.table.id or ""] = row["id"]
-    return key | {_PLACE: place} if (place := _place(features, row)) else key
+    place = {_PLACE: text} if (text := _place(features, row)) else {}
+    by_words = having(*declared, *words[:_MOST_VALUES])
+    by_all = by_words | having(*whole[:_MOST_VALUES]) | place
+    # Words come first, since a number may be a count that the next run changes.
+    tried = [having(*declared), *map(having, naming), by_words and by_words | place, by_all]
+    unique = (key for key in tried if key and len(named(features, key)) == 1)
+    return next(unique, by_all | {features.table.id or "": row["id"]})
 
 
 def named(features: Features, key: Row) -> list[Row]:
-    """The rows that a key names: none, one, or the first two."""
-    values = {name: value for name, value in key.items() if name != _PLACE}
-    found = features.rows(features.where(equal_to(values)), "LIMIT 2")
-    return [row for row in found if _PLACE not in key or _place(features, row) == key[_PLACE]]
+    """The rows that a key names. Of many, only the first few."""
+    where = features.where(equal_to({name: key[name] for name in key if name != _PLACE}))
+    if _PLACE not in key:
+        return features.rows(where, "LIMIT 2")
+    try:
+        x, y = map(float, str(key[_PLACE]).split())
+    except ValueError:
+        return []
+    if not features.crs():
+        return []
+    near = 1e-7 * max(abs(x), abs(y), 1)
+    where.tests.append(features.reaching([(x - near, y - near, x + near, y + near)], where))
+    found = features.rows(where, f"LIMIT {_MOST_AT_A_PLACE}")
+    return [row for row in found if _place(features, row) == key[_PLACE]]
 
 
 def _place(features: Features, row: Row) -> str | None:

@@ -72,8 +72,12 @@ class Features(Rows, ABC):
         """The condition that a row reaches into any of the boxes."""
         return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {overlap(boxes, where)})"
 
-    def keep_to(self, view: View, where: Where) -> None:
-        """Add to a condition that a row reaches into a view."""
+    def keep_to(self, view: View, extent: Bounds, where: Where) -> None:
+        """Add to a condition that a row reaches into a view. `extent` is the table's, there."""
+        if shapely.box(*view.bounds).contains_properly(shapely.box(*extent)):
+            placed = self.table.geometry.column if self.table.geometry else "longitude"
+            where.tests.append(f"{quote(placed)} IS NOT NULL")
+            return
         crs = self.crs() or view.crs
         where.tests.append(self.reaching(view.boxes_in(crs), where))
         if not (view.is_upright or same_crs(crs, view.crs)):

@@ -33,8 +33,8 @@ class History(NamedTuple):
     values: dict[date, list[float]]
     """For each day that has any."""
     damaged: list[date]
-    unlike: list[date]
-    """The days that lack one of the bands, or have it in another unit."""
+    unlike: list[list[date]]
+    """For each band, the days that lack it or have it in another unit."""
 
 
 class Timeline(ABC):
@@ -80,13 +80,13 @@ class Timeline(ABC):
             places = _matching(like.layout.bands, raster.layout.bands)
             return [None if place is None else values[place] for place in places]
 
-        openers, history = self._openers(), History({}, [], [])
+        openers, history = self._openers(), History({}, [], [[] for _ in like.layout.bands])
         for day, found in zip(openers, self.store.each(at, list(openers)), strict=True):
             if found is None:
                 history.damaged.append(day)
                 continue
-            if None in found:
-                history.unlike.append(day)
+            for days, value in zip(history.unlike, found, strict=False):
+                days.extend([day] * (value is None))
             values = [math.nan if each is None else each for each in found]
             if any(map(math.isfinite, values)):
                 history.values[day] = values

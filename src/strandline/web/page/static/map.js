@@ -27,7 +27,7 @@ export class MapView {
     node.addEventListener("blur", () => node.classList.remove("pointed"));
     node.addEventListener("keydown", ({ key, target }) => {
       node.classList.remove("pointed");
-      if (key === "Enter" && target === node)
+      if (key === "Enter" && target === node && this.grid)
         this.map.fire("choose", { latlng: this.map.getCenter() });
     });
     this.renderers = {};

@@ -44,7 +44,9 @@ export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
   const chart = latest(view, async (signal) => {
     // A day that is missing breaks the line, as one with no value here does.
     const dates = [...new Set([...shown.days, ...view.line.gaps])].sort();
-    const indexes = Object.keys(found.values).length ? stretch.shownBands() : [];
+    // The one period of `all` has no place in time.
+    const isDated = Object.keys(found.values).length > 0 && shown.ends[0];
+    const indexes = isDated ? stretch.shownBands() : [];
     const figures = indexes.map((index) =>
       figure({
         parameter: bandName(stretch.day.bands[index], index),
@@ -57,9 +59,10 @@ export function pixelPanel(view, root, mapView, stretch, shown, goTo) {
     );
     const leftOut = (days, why) =>
       days.length > 0 && el("small.warn", `Left out: ${counted(days.length, "day")} ${why}`);
+    const unlike = new Set(stretch.shownBands().flatMap((index) => found.unlike[index]));
     const warning = [
       leftOut(found.damaged, "with a damaged file. Run: strandline verify"),
-      leftOut(found.unlike, "with other bands or units."),
+      leftOut([...unlike], "with other bands or units."),
     ];
     panel.show(
       position(found),

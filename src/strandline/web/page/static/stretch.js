@@ -37,9 +37,9 @@ export class Stretch {
           day.bands[index].classes &&= classes;
         day.isExact = true;
       }
-      const known = this.#order.length;
+      const known = String(this.#order);
       this.draw();
-      if (this.#order.length > known) this.onchange();
+      if (String(this.#order) !== known) this.onchange();
     });
   }
 
@@ -60,20 +60,21 @@ export class Stretch {
 
   /** The stretch of the first day shown is kept for the others, so that days compare. */
   show(day, other) {
-    const units = () => this.shownBands().map((index) => this.day.bands[index].unit);
-    const before = this.day && String(units());
+    const quantities = () => bandsOf({ bands: this.shownBands().map((at) => this.day.bands[at]) });
+    const before = this.day && quantities();
     [this.day, this.days] = [day, [day, other].filter(Boolean)];
     const names = ["band", ...Object.keys(CHANNELS).map((each) => each.toLowerCase())];
     const usual = [0, ...(day.rgb ?? [0, 1, 2])];
     const found = names.map((name, at) => this.#asked(name, usual[at]));
     const gone = this.view.asked.get(names[found.indexOf(-1)]);
     [this.band, ...this.rgb] = found.map((index, at) => (index < 0 ? usual[at] : index));
+    this.isStandIn = Boolean(gone);
     this.view.say(this, gone ? `Band ${gone} is gone, so another is shown.` : null);
     if (!this.offered().includes(this.scale)) {
       if (this.scale) this.low = null;
       this.scale = day.rgb ? "colour" : this.usualScale();
     }
-    if (gone || (before != null && before !== String(units()))) this.low = null;
+    if (gone || (before != null && before !== quantities())) this.low = null;
     if (this.low == null && day.is_picture && this.scale === "colour")
       [this.low, this.high] = [0, 255];
     if (this.low == null) this.toUsual();
@@ -114,7 +115,7 @@ export class Stretch {
   }
 
   change(values, isUsual) {
-    Object.assign(this, values);
+    Object.assign(this, values, { isStandIn: false });
     this.view.say(this, null);
     const isOwn = this.scale === "classes" || this.usualScale() === "classes";
     if ("band" in values && isOwn) [this.scale, this.#order] = [this.usualScale(), []];
@@ -128,7 +129,8 @@ export class Stretch {
     const stretch = low == null || scale === "classes" ? null : `${low},${high}`;
     const band = scale !== "colour" && this.day.bands.length > 1 ? this.#keyOf(this.band) : null;
     const [red, green, blue] = scale === "colour" ? this.rgb.map((each) => this.#keyOf(each)) : [];
-    this.view.remember({ band, red, green, blue, scale, stretch });
+    // The address keeps a band that this day lacks, since the next day may have it.
+    if (!this.isStandIn) this.view.remember({ band, red, green, blue, scale, stretch });
   }
 
   #bandMenu(label, chosen, onchange) {
@@ -189,16 +191,21 @@ export class Stretch {
   /** The classes of the days in view: their overviews' at once, and the rare ones when found. */
   classes() {
     const lists = this.days.map((day) => day.bands[this.band].classes);
-    const classes = new Map(lists.flatMap((list) => list ?? []).map((each) => [each[0], each]));
-    const values = [...classes.keys()].sort((one, other) => one - other);
+    const all = lists.flatMap((list, at) => (list ?? []).map((each) => [...each, this.days[at]]));
+    const values = [...new Set(all.map(([value]) => value))].sort((one, other) => one - other);
     this.#order = [...new Set([...this.#order, ...values])];
     if (this.#order.length > MOST_CLASSES) this.#order = values.slice(0, MOST_CLASSES);
     const unread = this.days.filter((day) => !day.isExact);
     if (unread.length) this.findClasses(unread);
+    // Two days may give one value different colours or names. It is then listed for each.
     const one = (value) => {
-      const [, own, name] = classes.get(value);
-      const rgb = own ?? this.view.project.class_colours[this.#order.indexOf(value)];
-      return swatch(`rgb(${rgb})`, `${value} ${name}`.trim());
+      const usual = this.view.project.class_colours[this.#order.indexOf(value)];
+      const looks = all
+        .filter((each) => each[0] === value)
+        .map(([, own, name, { date }]) => [`rgb(${own ?? usual})`, `${value} ${name}`.trim(), date]);
+      if (looks.every(([colour, text]) => colour === looks[0][0] && text === looks[0][1]))
+        return swatch(...looks[0].slice(0, 2));
+      return looks.map(([colour, text, date]) => swatch(colour, `${text} (${date})`));
     };
     const isListed = lists.every(Boolean) && values.length <= MOST_CLASSES;
     return [
