@@ -180,6 +180,7 @@ def test_a_zone_of_wells_is_named_by_its_key_alone(workspace):
         name: {"type": "layer", "source": {"type": "files", "path": f"{name}.csv"}}
         for name in ("wells", "basins")
     }
+    products["basins"]["source_crs"] = "EPSG:4326"
     density = {"type": "well_density", "wells": "wells", "zones": "basins", "key": "basin"}
     workspace.write(products=products | {"density": density})
     assert workspace.run().ok
