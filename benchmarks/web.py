@@ -40,6 +40,7 @@ QUERIES = {
     "sort by text, descending": {"sort": "site", "descending": True},
     "next page, sorted": {"sort": "value", "offset": 100},
     "filter and sort": {"filters": '[["samples", ">", "4000"]]', "sort": "day"},
+    "half in view": {"within": "0,-90,180,90"},
 }
 VIEWS = {"whole extent": (-180, -90, 180, 90), "10 by 6 degrees": (10, 40, 20, 46)}
 DRAWN = """async () => {
@@ -126,12 +127,15 @@ def points(client):
         yield {"request": view, **figures([each for each, _ in replies]), "drawn": drawn}
 
 
-def expected_sites(table, search="", filters=None, sort=None, descending=False, offset=0):
+def expected_sites(
+    table, search="", filters=None, sort=None, descending=False, offset=0, within=None
+):
     """The page of sites that Arrow finds in the input."""
     if search:
         found = pc.match_substring(table["site"], search, ignore_case=True)
         table = table.filter(pc.or_(found, pc.equal(table["samples"].cast("string"), search)))
     table = table.filter(pc.greater(table["samples"], 4000)) if filters else table
+    table = table.filter(pc.greater_equal(table["longitude"], 0)) if within else table
     table = table.sort_by([(sort, "descending" if descending else "ascending")]) if sort else table
     return table["site"][offset : offset + 100].to_pylist()
 

@@ -102,7 +102,9 @@ export async function showFeatures(view) {
 /** A grid of metres for the map, and the extent to show. A lone point gets a few kilometres. */
 function gridFor({ crs, extent: [west, south, east, north] }) {
   const metre = 1 / (crs.metres ?? 111000);
-  const margin = Math.max(east - west, north - south) * 0.03 || 2500 * metre;
+  // A GeoPackage's index rounds outward, so even one point spans a metre or so.
+  const side = Math.max(east - west, north - south);
+  const margin = side > 5 * metre ? side * 0.03 : 2500 * metre;
   const [width, height] = [(east - west) / metre, (north - south) / metre];
   return [
     { crs, west, north, cell_width: metre, cell_height: metre, width, height },

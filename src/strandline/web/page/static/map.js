@@ -103,7 +103,10 @@ export class MapView {
     const isStale = isOpening && former && former !== crs;
     this.view.remember({ crs, ...(isStale && { at: null, pixel: null }) });
     if (!isStale) return;
-    this.view.say(this, `The place in the address is gone: it was in ${former}, and this is ${crs}.`);
+    this.view.say(
+      this,
+      `The place in the address is gone: it was in ${former}, and this is ${crs}.`,
+    );
     this.map.once("click choose dragstart", () => this.view.say(this, null));
   }
 

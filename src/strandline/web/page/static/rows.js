@@ -75,7 +75,9 @@ export function rowsOf(view, source, selection, pick) {
     draw(rows, rows.length > 0 && rows.length === source.table.count);
     const range = `Rows ${whole(start + 1)} to ${whole(start + rows.length)}`;
     const only = selection.facets.filter(({ chosen }) => chosen);
-    const none = ["No rows", ...only.map(({ column, chosen }) => `${column} ${chosen}`)].join(" · ");
+    const none = ["No rows", ...only.map(({ column, chosen }) => `${column} ${chosen}`)].join(
+      " · ",
+    );
     fill(place, rows.length ? range : start ? "No rows this far on" : none);
     if (!rows.length) return;
     // The rows do not wait for their count, which takes a pass over the table.

@@ -202,7 +202,11 @@ export class Stretch {
       const usual = this.view.project.class_colours[this.#order.indexOf(value)];
       const looks = all
         .filter((each) => each[0] === value)
-        .map(([, own, name, { date }]) => [`rgb(${own ?? usual})`, `${value} ${name}`.trim(), date]);
+        .map(([, own, name, { date }]) => [
+          `rgb(${own ?? usual})`,
+          `${value} ${name}`.trim(),
+          date,
+        ]);
       if (looks.every(([colour, text]) => colour === looks[0][0] && text === looks[0][1]))
         return swatch(...looks[0].slice(0, 2));
       return looks.map(([colour, text, date]) => swatch(colour, `${text} (${date})`));
