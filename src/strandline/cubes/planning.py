@@ -69,7 +69,8 @@ def _plan_sync(name: str, cube: Cube, plan: Plan, listed: list[DayCog]) -> None:
     selection = select(cube, stored, cogs, context, built)
     if selection.note or not selection.days:
         note = Remark(name, selection.note or "there are no COGs to mirror.")
-        plan.notes += [note] * (note not in plan.notes)
+        if note not in plan.notes:  # Planning starts again if a day is pruned meanwhile.
+            plan.notes.append(note)
     reason = why_sync(cube, stored, selection, context)
     if not (reason or upstream):
         return

@@ -23,14 +23,21 @@ def read_preview(cog: Cog) -> tuple[Grid, Array]:
         if max(window.width, window.height) <= PREVIEW_SIDE:
             break
     values = cog.read(level, window)
-    valid = has_data(values)
-    rows, cols = (np.flatnonzero(valid.any(axis=axis)).tolist() for axis in (1, 0))
-    tight = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
+    tight = data_window(values, window)
     full = cog.grid
     grid = replace(
         full, cell_width=full.cell_width * 2**depth, cell_height=full.cell_height * 2**depth
     )
     return grid.cut(tight), values[:, *tight.within(window)]
+
+
+def data_window(values: Array, window: Window) -> Window:
+    """Return the part of a window in which its values have data, or all of it if they have none."""
+    valid = has_data(values)
+    rows, cols = (np.flatnonzero(valid.any(axis=axis)).tolist() for axis in (1, 0))
+    if not rows:
+        return window
+    return Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
 
 
 def picture(values: Array, layout: Layout) -> bytes:

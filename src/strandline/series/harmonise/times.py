@@ -67,6 +67,18 @@ def offsets_at(zone: tzinfo, instants: NDArray[np.int64]) -> NDArray[np.int64]:
     return found
 
 
+def site_clocks(
+    instants: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    are_timed: NDArray[np.bool_],
+    zone: tzinfo | None,
+) -> NDArray[np.int64]:
+    """Instants as the site's clock showed them. A time of day with no offset takes the zone's."""
+    if zone:
+        offsets = offsets + offsets_at(zone, instants) * (are_timed & (offsets == 0))
+    return instants + offsets * MINUTE_MICROS
+
+
 @cache
 def _changes(zone: tzinfo, span: int) -> NDArray[np.int64]:
     """When each of a zone's offsets began within one `_SPAN`, and the offset."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strandline.series.harmonise.times import DAY_MICROS, MINUTE_MICROS, offset_at, offsets_at
+from strandline.series.harmonise.times import DAY_MICROS, offset_at, site_clocks
 from strandline.series.harmonise.units import DEPTH, ELEVATION
 
 if TYPE_CHECKING:
@@ -188,11 +188,8 @@ class SiteSeries:
         if not (self.zone or any(each.offset for each in self.details)):
             return self.times
         offsets = np.array([each.offset or 0 for each in self.details])[self.codes]
-        if self.zone:
-            is_usual = [not each.offset and each.precision not in DATES for each in self.details]
-            offsets += offsets_at(self.zone, self.times) * np.array(is_usual)[self.codes]
-        clocks: NDArray[np.int64] = self.times + offsets * MINUTE_MICROS
-        return clocks
+        are_timed = np.array([each.precision not in DATES for each in self.details])[self.codes]
+        return site_clocks(self.times, offsets, are_timed, self.zone)
 
     def doubted(self) -> NDArray[np.bool_] | None:
         """Which readings are suspect or have failed, or None if none can be."""

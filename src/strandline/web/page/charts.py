@@ -11,6 +11,7 @@ import numpy as np
 
 from strandline.core import cadence
 from strandline.core.display import TableDisplay
+from strandline.formats.tabular.arrays import floats
 from strandline.raster.crs import Array
 from strandline.series.harmonise.analytes import usual_name
 from strandline.series.harmonise.units import DEPTH, ELEVATION
@@ -18,6 +19,7 @@ from strandline.series.products.limits import EPA, Limit, scale_for, with_built_
 from strandline.series.products.site_series import DATES, Kind
 from strandline.series.selection import StoredSeries
 from strandline.store.database.schema import quote
+from strandline.tasks import counted
 from strandline.web.page.criteria import equal_to
 from strandline.web.page.readings import Readings
 from strandline.web.page.rows import Row, Rows
@@ -119,7 +121,7 @@ def of_readings(found: Sequence[Readings], display: TableDisplay) -> list[Chart]
             has_datum and kind.datum and f"from {kind.datum}",
             kind.depth_unit and f"at {_depth(kind.depth, kind.depth_unit)}",
             len({other.series.source for other in found}) > 1 and each.series.source,
-            f"{count:,} reading{'s' * (count > 1)}",
+            counted(count, "reading"),
             count > MOST_READINGS and "highs and lows shown",
         ]
         chart = {
@@ -135,7 +137,7 @@ def of_readings(found: Sequence[Readings], display: TableDisplay) -> list[Chart]
 def _marks(readings: Readings) -> Chart:
     """Readings of one kind, as times and values for each way of drawing them."""
     times, values, table = readings.times, readings.values, readings.table
-    limits = table["detection_limit"].to_numpy()
+    limits = floats(table["detection_limit"])
     failed = readings.having("quality", "fail")
     below, above = np.isnan(values) & ~failed, readings.are_above & ~failed
     measured = ~(below | above | failed)

@@ -27,14 +27,18 @@ def key_of(features: Features, row: Row) -> Row:
     def having(*names: str) -> Row:
         return {name: values[name] for name in names}
 
+    def first_unique(*tried: Row) -> Row | None:
+        return next((key for key in tried if key and len(named(features, key)) == 1), None)
+
+    if own := first_unique(having(*declared), *map(having, naming)):
+        return own
     # Any one of these may pass to another row in a rebuild, but hardly all of them together.
     place = {_PLACE: text} if (text := _place(features, row)) else {}
     by_words = having(*declared, *words[:_MOST_VALUES])
     by_all = by_words | having(*whole[:_MOST_VALUES]) | place
     # Words come first, since a number may be a count that the next run changes.
-    tried = [having(*declared), *map(having, naming), by_words and by_words | place, by_all]
-    unique = (key for key in tried if key and len(named(features, key)) == 1)
-    return next(unique, by_all | {features.table.id or "": row["id"]})
+    found = first_unique(by_words and by_words | place, by_all)
+    return found or by_all | {features.table.id or "": row["id"]}
 
 
 def named(features: Features, key: Row) -> list[Row]:

@@ -20,7 +20,8 @@ from strandline.mosaics.cog_metadata import read_inputs, read_metadata
 from strandline.raster.cog.reader import Cog
 from strandline.raster.crs import Array, full_turn, near_longitude, same_crs, transformer
 from strandline.raster.grid import TILE, Grid, Window
-from strandline.raster.scene import Layout, has_data
+from strandline.raster.preview import data_window
+from strandline.raster.scene import Layout
 from strandline.store import Entry, Store
 from strandline.web.page.pixels import SimilarCogs
 
@@ -98,10 +99,7 @@ class Raster(ABC):
     def focus(self) -> Window:
         """The window of the data that `sample` shows. `occupied` is of whole tiles."""
         depth, window, values = self._overview
-        rows, cols = (np.flatnonzero(has_data(values).any(axis)).tolist() for axis in (1, 0))
-        if not rows:
-            return self.occupied()
-        seen = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shifted(window.top, window.left)
+        seen = data_window(values, window)
         return Window(*(edge << depth for edge in seen)).intersection(self.grid.window)
 
 
@@ -169,6 +167,11 @@ class CubeDay(Raster):
         self.version = state.shown[slot].version
         self._cog_day = cog_day if cog_day and _is_same_grid(cog_day.grid, self.grid) else None
         self._thinned = lru_cache(16)(self._every_nth)
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether it holds the pixels that its mosaic's day has now."""
+        return self._cog_day is not None
 
     def _every_nth(self, depth: int, window: Window) -> Array:
         step, layout = 2**depth, self.layout

@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from strandline.formats.tabular.arrays import flags, floats
 from strandline.formats.tabular.types import ColumnType
 from strandline.raster.crs import Array
-from strandline.series.harmonise.times import MINUTE_MICROS, offsets_at
+from strandline.series.harmonise.times import site_clocks
 from strandline.series.harmonise.units import spelled
 from strandline.series.products.kinds import pooled_kinds
 from strandline.series.products.site_series import DATES, Kind
 from strandline.series.selection import Selection, StoredSeries
 from strandline.series.storage.tables import DOUBT, OFFSET, READING, Tables
 from strandline.store.database.base import Database
+from strandline.store.database.batches import numbers
 
 _STORED = ("time", "value", "detection_limit", "qualifier", "quality", "approval", "time_precision")
 _COLUMNS: dict[str, ColumnType] = {name: READING[name] for name in (*_STORED, *Kind._fields)}
@@ -31,21 +33,21 @@ class Readings:
 
     series: StoredSeries
     kind: Kind
-    table: pa.Table
+    table: pa.RecordBatch
 
     @cached_property
     def times(self) -> Array:
         """Milliseconds since 1970."""
-        return _microseconds(self.table) // 1000
+        return np.asarray(numbers(self.table["time"], "i8") // 1000)
 
     @cached_property
     def values(self) -> Array:
-        return np.asarray(self.table["value"].to_numpy())
+        return floats(self.table["value"])
 
     @cached_property
     def are_above(self) -> Array:
         """Which values are lower bounds."""
-        return _flags(pc.starts_with(self.table["qualifier"], ">")) & ~np.isnan(self.values)
+        return flags(pc.starts_with(self.table["qualifier"], ">")) & ~np.isnan(self.values)
 
     @property
     def are_taken(self) -> Array:
@@ -53,7 +55,7 @@ class Readings:
         return self.having("taken", 1)
 
     def having(self, column: str, value: str | int) -> Array:
-        return _flags(pc.equal(self.table[column], value))
+        return flags(pc.equal(self.table[column], value))
 
 
 def read(
@@ -69,19 +71,19 @@ def read(
     rest = Tables(database).sql("FROM {readings} WHERE series = :series ORDER BY time")
     for each in sorted(series, key=lambda each: each.parameter):
         if batches := list(database.read(f"SELECT {columns} {rest}", _COLUMNS, series=each.id)):
-            yield from _by_kind(pa.Table.from_batches(batches), each, selection)
+            yield from _by_kind(pa.concat_batches(batches), each, selection)
 
 
-def _by_kind(table: pa.Table, series: StoredSeries, selection: Selection) -> Iterator[Readings]:
+def _by_kind(
+    table: pa.RecordBatch, series: StoredSeries, selection: Selection
+) -> Iterator[Readings]:
     def clocks() -> Array:
-        times, offsets = _microseconds(table), table["utc_offset"].fill_null(0).to_numpy()
-        if zone := selection.zones.get(series.id):
-            are_dates = _flags(pc.is_in(table["time_precision"], pa.array(DATES)))
-            offsets = offsets + offsets_at(zone, times) * ((offsets == 0) & ~are_dates)
-        return np.asarray(times + offsets * MINUTE_MICROS)
+        times, offsets = numbers(table["time"], "i8"), table["utc_offset"].fill_null(0).to_numpy()
+        are_timed = ~flags(pc.is_in(table["time_precision"], pa.array(DATES)))
+        return site_clocks(times, offsets, are_timed, selection.zones.get(series.id))
 
     are_bare = pc.and_(table["value"].is_null(), table["detection_limit"].is_null())
-    keys = table.select(Kind._fields).append_column("is_bare", are_bare)
+    keys = pa.table(table).select(Kind._fields).append_column("is_bare", are_bare)
     numbered = keys.append_column("row", pa.array(np.arange(len(table))))
     groups = numbered.group_by(keys.column_names, use_threads=False).aggregate([("row", "list")])
     codes = np.empty(len(table), np.int32)
@@ -93,11 +95,3 @@ def _by_kind(table: pa.Table, series: StoredSeries, selection: Selection) -> Ite
     for kind in dict.fromkeys(kinds):
         is_of_kind = np.array([each == kind for each in kinds])
         yield Readings(series, kind, table.filter(is_of_kind[codes]))
-
-
-def _microseconds(table: pa.Table) -> Array:
-    return np.asarray(table["time"].to_numpy().astype("datetime64[us]").astype(np.int64))
-
-
-def _flags(column: pa.ChunkedArray) -> Array:
-    return np.asarray(column.fill_null(False).to_numpy())

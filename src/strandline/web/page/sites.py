@@ -113,8 +113,9 @@ class SiteFeatures(Features):
         inside = "(longitude >= {} AND latitude >= {} AND longitude <= {} AND latitude <= {})"
         return overlap(boxes, where, inside)
 
+    def _has_place(self) -> str:
+        return "longitude IS NOT NULL"
+
     def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
-        rows = self.select(
-            f"{what}, longitude, latitude", where, f"AND longitude IS NOT NULL {rest}"
-        )
+        rows = self.select(f"{what}, longitude, latitude", where, f"AND {self._has_place()} {rest}")
         return np.asarray(shapely.points(np.reshape([row[-2:] for row in rows], (-1, 2)))), rows

@@ -65,6 +65,10 @@ class Features(Rows, ABC):
         """A relation with each row's `id`, `minx`, `miny`, `maxx` and `maxy`."""
 
     @abstractmethod
+    def _has_place(self) -> str:
+        """The condition that a row has a place."""
+
+    @abstractmethod
     def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
         """The shapes of some rows, and what else is selected."""
 
@@ -75,8 +79,7 @@ class Features(Rows, ABC):
     def keep_to(self, view: View, extent: Bounds, where: Where) -> None:
         """Add to a condition that a row reaches into a view. `extent` is the table's, there."""
         if shapely.box(*view.bounds).contains_properly(shapely.box(*extent)):
-            placed = self.table.geometry.column if self.table.geometry else "longitude"
-            where.tests.append(f"{quote(placed)} IS NOT NULL")
+            where.tests.append(self._has_place())
             return
         crs = self.crs() or view.crs
         where.tests.append(self.reaching(view.boxes_in(crs), where))
@@ -201,6 +204,10 @@ class TableFeatures(Features):
             return super()._sampled(boxes, where, share)
         test = f"{_scattered('id', share)} AND {overlap(boxes, where)}"
         return f"{self._id} IN (SELECT id FROM {self._boxes()} WHERE {test})"
+
+    def _has_place(self) -> str:
+        assert self.table.geometry
+        return f"{quote(self.table.geometry.column)} IS NOT NULL"
 
     def _located(self, what: str, where: Where, rest: str = "") -> tuple[Array, list[Any]]:
         assert self.table.geometry

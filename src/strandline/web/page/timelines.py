@@ -86,7 +86,8 @@ class Timeline(ABC):
                 history.damaged.append(day)
                 continue
             for days, value in zip(history.unlike, found, strict=False):
-                days.extend([day] * (value is None))
+                if value is None:
+                    days.append(day)
             values = [math.nan if each is None else each for each in found]
             if any(map(math.isfinite, values)):
                 history.values[day] = values
@@ -186,10 +187,12 @@ class CubeTimeline(Timeline):
         cog_day = layout = None
         with suppress(StrandlineError, OSError):  # The cube's own pixels are still good to show.
             cogs = {each.slice.day: each for each in list_cogs(self._cube, self._context)}
-            if like := cogs.get(day) or next(reversed(cogs.values()), None):
+            like = cogs.get(day) or next(reversed(cogs.values()), None)
+            if self._mosaic and mirrored and like and like.slice == state.shown[slots[day]]:
+                cog_day = self._mosaic.open(mirrored)
+                layout = cog_day.layout
+            elif like:
                 layout = like.open(self._cube).layout
-                if self._mosaic and mirrored and like.slice == state.shown[slots[day]]:
-                    cog_day = self._mosaic.open(mirrored)
         opened = CubeDay(files, self._folder, state, slots[day], cog_day)
         if layout:
             opened.coloured_like(layout)
@@ -202,8 +205,7 @@ class CubeTimeline(Timeline):
         return for_cube(self.store.href(self._folder), self._name, self._cube.format)
 
     def provenance(self, day: date, x: float, y: float) -> dict[str, Any] | None:
-        # It has granules only while it holds the pixels of its mosaic's day.
-        is_mirrored = (raster := self.day(day)) and raster.granules()
+        is_mirrored = (raster := self.day(day)) and raster.is_mirrored
         return self._mosaic.provenance(day, x, y) if self._mosaic and is_mirrored else None
 
     def _openers(self) -> dict[date, Callable[[], Raster]]:

@@ -75,6 +75,16 @@ export async function get(path, query, signal) {
   throw new Error(typeof detail === "string" ? detail : `The server answered ${reply.status}.`);
 }
 
+/** A `get` of one path, which asks again only when the query or the view's data have changed. */
+export function lastAnswer(view, path) {
+  let [asked, answer] = [];
+  return async (query, signal) => {
+    const key = JSON.stringify([query, view.revision]);
+    if (key !== asked) [answer, asked] = [await get(path, query, signal), key];
+    return answer;
+  };
+}
+
 /** Wraps `work(signal, ...)` so that each call cancels the one before, as does leaving the view. */
 export function latest(view, work) {
   let last;

@@ -1,6 +1,6 @@
 // The selected rows, a page at a time. The server sorts them.
 
-import { address, brief, el, fill, get, latest, stepper, whole } from "./dom.js";
+import { address, brief, el, fill, get, lastAnswer, latest, stepper, whole } from "./dom.js";
 
 export function rowsOf(view, source, selection, pick) {
   const [head, body, place] = [el("thead"), el("tbody"), el("small", { role: "status" })];
@@ -14,7 +14,8 @@ export function rowsOf(view, source, selection, pick) {
     stepper("Previous rows", "‹", turn(-1)),
     stepper("Next rows", "›", turn(1)),
   ];
-  let chosen, counted;
+  const countOf = lastAnswer(view, `${source.root}/count`);
+  let chosen;
   const sort = view.asked.get("sort");
   if (sort && !source.table.columns.some(([name]) => name === sort)) {
     view.say(head, `The column ${sort} is gone.`);
@@ -61,6 +62,11 @@ export function rowsOf(view, source, selection, pick) {
     highlight(chosen);
   }
 
+  function noRows() {
+    const only = selection.facets.filter(({ chosen }) => chosen);
+    return ["No rows", ...only.map(({ column, chosen }) => `${column} ${chosen}`)].join(" · ");
+  }
+
   const load = latest(view, async (signal) => {
     const wanted = { name: source.name, ...selection.query() };
     const order = { sort: view.asked.get("sort"), descending: view.asked.get("descending") };
@@ -74,18 +80,11 @@ export function rowsOf(view, source, selection, pick) {
     [before.ariaDisabled, after.ariaDisabled] = [start === 0, !has_more];
     draw(rows, rows.length > 0 && rows.length === source.table.count);
     const range = `Rows ${whole(start + 1)} to ${whole(start + rows.length)}`;
-    const only = selection.facets.filter(({ chosen }) => chosen);
-    const none = ["No rows", ...only.map(({ column, chosen }) => `${column} ${chosen}`)].join(
-      " · ",
-    );
-    fill(place, rows.length ? range : start ? "No rows this far on" : none);
+    fill(place, rows.length ? range : start ? "No rows this far on" : noRows());
     if (!rows.length) return;
     // The rows do not wait for their count, which takes a pass over the table.
-    const asked = JSON.stringify([wanted, view.revision]);
-    if (!has_more) counted = [asked, start + rows.length];
-    if (counted?.[0] !== asked)
-      counted = [asked, await get(`${source.root}/count`, wanted, signal)];
-    fill(place, `${range} of ${whole(counted[1])}`);
+    const count = has_more ? await countOf(wanted, signal) : start + rows.length;
+    fill(place, `${range} of ${whole(count)}`);
   });
 
   function highlight(id) {

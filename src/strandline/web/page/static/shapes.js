@@ -1,6 +1,6 @@
 // The selected features on the map, coloured by a column.
 
-import { counted, el, fill, get, latest, section, select, whole } from "./dom.js";
+import { counted, el, fill, get, lastAnswer, latest, section, select, whole } from "./dom.js";
 import { legend, PLAIN } from "./legend.js";
 
 /** How near the centre, in screen pixels, a point must be for Enter to choose it. */
@@ -12,7 +12,7 @@ export function shapesOn(mapView, view, source, selection, pick) {
   const kinds = new Map(table.columns);
   const asked = view.asked.get("colour") ?? table.colour_by;
   let column = kinds.has(asked) ? asked : null;
-  let [known, drawn, group, chosen, summarised] = [new Map(), new Map()];
+  let [known, drawn, group, chosen] = [new Map(), new Map()];
   const renderer = L.canvas({ padding: 0.1, tolerance: 3 });
   const [key, note] = [el(".legend"), el(".note", { role: "status" })];
   map.getContainer().append(note);
@@ -41,16 +41,18 @@ export function shapesOn(mapView, view, source, selection, pick) {
     if (shouldPan && point && !isInView && !map.getBounds().contains(point)) map.panTo(point);
   }
 
+  // A summary takes a pass over the table, and a pan does not change it.
+  const summaryOf = lastAnswer(view, `${root}/summary`);
+  const classesOf = lastAnswer(view, `${root}/summary`);
+
   async function colouring(wanted, signal) {
     const mixed = selection.facets.find((facet) => !facet.chosen && !facet.isDate);
     if (!column) return PLAIN;
     if (mixed && /int|float/.test(kinds.get(column)))
       return { ...PLAIN, node: el("small", `Choose one ${mixed.column}: they share no scale.`) };
-    const asked = JSON.stringify([wanted, view.revision]);
-    if (summarised?.[0] !== asked)
-      summarised = [asked, await get(`${root}/summary`, wanted, signal)];
     const isUsual = column === table.colour_by;
-    return legend(summarised[1], view.project.scales, isUsual ? table : {}, known);
+    const summary = await summaryOf(wanted, signal);
+    return legend(summary, view.project.scales, isUsual ? table : {}, known);
   }
 
   function shapeOf(shape, colour, radius) {
@@ -66,7 +68,7 @@ export function shapesOn(mapView, view, source, selection, pick) {
     fill(note, "Loading…");
     if (table.classes && !view.asked.has("colour")) {
       const query = { name, ...selection.query(), within: null, column: table.classes };
-      const { count, nulls } = await get(`${root}/summary`, query, signal);
+      const { count, nulls } = await classesOf(query, signal);
       column = choice.value = nulls < count ? table.classes : table.colour_by;
     }
     const wanted = { name, ...selection.query(), column };
